@@ -4,6 +4,7 @@ import hmac
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
+from poolkeeper.domain.defaults import with_defaults
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.facts import ControlPlane, Image, InstanceType, Reservation, Subnet, TargetGroup
 from poolkeeper.domain.files import Fetched, FileStore, Unreadable
@@ -13,7 +14,8 @@ from poolkeeper.domain.parsing import parse
 from poolkeeper.domain.plan import Plan
 from poolkeeper.domain.records import StackRef
 from poolkeeper.domain.requests import ClusterDefaults, PoolRequest
-from poolkeeper.domain.resolve import Surroundings, resolve, with_defaults
+from poolkeeper.domain.resolution import Surroundings
+from poolkeeper.domain.resolve import resolve
 from poolkeeper.domain.work import Work
 from poolkeeper.stacks.home import Home
 from poolkeeper.stacks.limits import check_limits

@@ -1,9 +1,10 @@
 """The real services on a real table, with CloudFormation and Step Functions scripted, to stage one race at a time."""
 
 import uuid
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import yaml
 
@@ -15,7 +16,23 @@ from poolkeeper.store.table import Table
 
 STACK_ID = "arn:aws:cloudformation:eu-west-1:111122223333:stack/group/new"
 MACHINES = "arn:aws:states:eu-west-1:111122223333:stateMachine:poolkeeper-"
-SETTINGS = Settings("eu-west-1", "poolkeeper", "", "", MACHINES, "", "", 1, 1, 1, 1, 60, 0, 10, 90)
+SETTINGS = Settings(
+    aws_region="eu-west-1",
+    deployment="poolkeeper",
+    table_name="",
+    event_bus_name="",
+    state_machine_prefix=MACHINES,
+    function_roles="",
+    stack_role_arn="",
+    node_poll_seconds=1,
+    boot_poll_seconds=1,
+    stack_poll_seconds=1,
+    change_set_poll_seconds=1,
+    abort_grace_seconds=60,
+    sweep_age_seconds=0,
+    max_stack_operations=10,
+    retention_days=90,
+)
 
 
 def stack(status, stack_id=STACK_ID):
@@ -81,9 +98,9 @@ class ScriptedContext(Context):
         layout = ("BillingMode", "AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes")
         name = f"scripted-{uuid.uuid4().hex}"
         dynamodb.create_table(TableName=name, **{key: properties[key] for key in layout})
-        super().__init__(replace(SETTINGS, table_name=name), session=None)
-        self.store = Store(Table(dynamodb, name), SETTINGS.retention_days)
+        super().__init__(SETTINGS.model_copy(update={"table_name": name}), session=None)
+        self.store = Store(Table(dynamodb, name, self.clock), SETTINGS.retention_days)
         self.cloudformation, self.workflows = ScriptedStacks(), ScriptedWorkflows()
 
-    def stacks(self, _):
-        return self.cloudformation
+    def aws(self, _):
+        return SimpleNamespace(stacks=self.cloudformation)

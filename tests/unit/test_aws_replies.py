@@ -9,8 +9,8 @@ import botocore.session
 import pytest
 from botocore.stub import ANY, Stubber
 
-from poolkeeper.aws.alarms import alarm_states
-from poolkeeper.aws.cloudtrail import changes_to
+from poolkeeper.aws.alarms import CloudWatchAlarms
+from poolkeeper.aws.cloudtrail import CloudTrail
 from poolkeeper.aws.instances import Instances
 
 SOURCE = Path("layers/core/poolkeeper/aws")
@@ -38,14 +38,14 @@ def test_a_log_alarm_is_found_and_is_asked_for_only_when_a_name_is_still_missing
     aws.add_response("describe_alarms", {}, {"AlarmNames": ["a100"], "AlarmTypes": ["MetricAlarm", "CompositeAlarm"]})
     found = {"LogAlarms": [{"AlarmName": "a100", "StateValue": "ALARM"}]}
     aws.add_response("describe_alarms", found, {"AlarmNames": ["a100"], "AlarmTypes": ["LogAlarm"]})
-    assert alarm_states(clients, names) == dict.fromkeys(names, "OK") | {"a100": "ALARM"}
+    assert CloudWatchAlarms(clients).states(names) == dict.fromkeys(names, "OK") | {"a100": "ALARM"}
 
 
 def test_a_region_without_log_alarms_has_no_alarm_of_that_name(stubbed):
     clients, aws = stubbed("cloudwatch")
     aws.add_response("describe_alarms", {})
     aws.add_client_error("describe_alarms", "ValidationError")
-    assert alarm_states(clients, ["absent"]) == {}
+    assert CloudWatchAlarms(clients).states(["absent"]) == {}
 
 
 def test_a_change_is_found_behind_a_page_of_reads_and_the_search_ends(stubbed):
@@ -57,7 +57,7 @@ def test_a_change_is_found_behind_a_page_of_reads_and_the_search_ends(stubbed):
     reads = {"Events": [event("DescribeStacks", "true")] * 50}
     for number, page in enumerate([reads, {"Events": [event("UpdateStack", "false")]}, {"Events": []}, reads]):
         aws.add_response("lookup_events", page | {"NextToken": str(number)})
-    assert [change.status for change in changes_to(clients, "stack")] == ["UpdateStack"]
+    assert [change.status for change in CloudTrail(clients).changes_to("stack")] == ["UpdateStack"]
     aws.assert_no_pending_responses()
 
 

@@ -8,6 +8,8 @@ from types import SimpleNamespace
 import pytest
 from botocore.exceptions import ClientError
 
+from poolkeeper.aws.notifications import NotificationTopic
+from poolkeeper.aws.scheduler import Scheduler
 from poolkeeper.domain.fleet import Fleet, Group, GroupMember, Instance, Node
 from poolkeeper.domain.records import Pool
 from poolkeeper.domain.rollout.journal import Journal
@@ -21,7 +23,6 @@ from poolkeeper.services.scaling.timers import follow_pool
 from poolkeeper.store import items
 from poolkeeper.store.scaling import Memory
 from tests.support.samples import spec
-from tests.support.scripted import SETTINGS
 
 POOL = spec(size=1, autoscaling={"enabled": True, "minSize": 0, "maxSize": 10, "builtIn": {}})
 LABELS = {"poolkeeper.io/pool": "web", "eks.amazonaws.com/capacityType": "SPOT"}
@@ -60,7 +61,7 @@ def pod(cpu, on=None, gpus=0, selects="poolkeeper.io/pool=web", **fields):
 def decision(nodes, cluster, pool=POOL, memory=None, holder=None):
     group = Group("group", 0, 10, len(nodes), tuple(each.member for each in nodes))
     fleet = Fleet({"group": group}, {each.id: each for each in nodes})
-    return decide(BuiltIn(), look(pool, fleet, cluster, memory or Memory(), holder))
+    return decide(BuiltIn(), look(pool, fleet, cluster, memory or Memory(), time.time(), holder))
 
 
 def test_a_new_node_that_does_not_show_its_gpus_yet_is_not_launched_again():
@@ -135,7 +136,8 @@ def follow(aws, **holders):
         pool = Pool(cluster="demo", spec=POOL, status="READY", operation_id=holder, created_at=now, updated_at=now)
         item = items.item_of(pool) | {"sk": "POOL#web", "revision": 1}
         change[side] = {name: {"N" if isinstance(value, int) else "S": str(value)} for name, value in item.items()}
-    follow_pool(SimpleNamespace(settings=SETTINGS, clients=lambda: aws), change)
+    context = SimpleNamespace(scheduler=Scheduler(aws, "group", "", "", ""), topic=NotificationTopic(aws, ""))
+    follow_pool(context, change)
 
 
 def test_a_timer_that_is_refused_is_told_and_made_up_for_when_an_operation_ends():

@@ -11,7 +11,7 @@ from botocore.exceptions import ClientError
 from botocore.stub import Stubber
 
 from poolkeeper.aws.clients import Clients
-from poolkeeper.aws.permissions import Denial, denied_reads, simulated_denials
+from poolkeeper.aws.permissions import Denial, Permissions
 from poolkeeper.aws.sessions import RoleRefused, Sessions
 from poolkeeper.domain.errors import Unreachable
 from poolkeeper.runtime.http import Api
@@ -72,7 +72,7 @@ def test_a_read_counts_as_denied_in_each_service_s_own_words_and_not_when_the_th
     ec2.add_client_error("describe_instances", "UnauthorizedOperation")
     ec2.add_response("describe_subnets", {})
     stubbed(clients, "ssm").add_client_error("get_parameter", "AccessDeniedException")
-    assert denied_reads(clients) == [
+    assert Permissions(clients).denied_reads() == [
         "autoscaling:DescribeAutoScalingGroups",
         "ec2:DescribeInstances",
         "ssm:GetParameter",
@@ -90,7 +90,7 @@ def test_the_simulator_is_believed_only_as_far_as_it_knows(session):
     }
     reply = {"EvaluationResults": [{"EvalActionName": action, **result} for action, result in results.items()]}
     stubbed(clients, "iam").add_response("simulate_principal_policy", reply)
-    found = simulated_denials(clients, ROLE, {"*": list(results)}, {})
+    found = Permissions(clients).simulated_denials(ROLE, {"*": list(results)}, {})
     assert found == [Denial("s:Ungranted", certain=True), Denial("s:Barred", certain=False)]
 
 

@@ -75,8 +75,10 @@ def test_a_stack_that_was_only_throttled_is_tried_twice_more(action, failures, r
     stacks, ref = FlakyStacks(action, failures, reason), StackRef(name="name")
     settings = SimpleNamespace(stack_poll_seconds=1, change_set_poll_seconds=1)
     nothing = dict.fromkeys(("save", "note", "recheck"), lambda *_: None)
-    context = SimpleNamespace(stacks=lambda _: stacks, settings=settings)
-    run = SimpleNamespace(operation=operation(None, spec()), context=context, cluster=None, **nothing)
+    context = SimpleNamespace(settings=settings)
+    run = SimpleNamespace(
+        operation=operation(None, spec()), context=context, aws=SimpleNamespace(stacks=stacks), **nothing
+    )
 
     def step():
         work = Unqueued(run, ref, "deploy")

@@ -9,18 +9,22 @@ from poolkeeper.domain.views import PoolEvent
 _PAGES = 4
 
 
-def changes_to(clients: Clients, stack_id: str) -> list[PoolEvent]:
-    by_stack = [{"AttributeKey": "ResourceName", "AttributeValue": stack_id}]
-    pages = clients.get("cloudtrail").get_paginator("lookup_events").paginate(LookupAttributes=by_stack)
-    return [
-        PoolEvent(
-            at=event["EventTime"],
-            source="cloudtrail",
-            resource=stack_id,
-            status=event["EventName"],
-            message=f"by {event.get('Username', 'an unnamed caller')}",
-        )
-        for page in islice(pages, _PAGES)
-        for event in page.get("Events", [])
-        if event.get("ReadOnly") != "true"
-    ]
+class CloudTrail:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
+
+    def changes_to(self, stack_id: str) -> list[PoolEvent]:
+        by_stack = [{"AttributeKey": "ResourceName", "AttributeValue": stack_id}]
+        pages = self._clients.get("cloudtrail").get_paginator("lookup_events").paginate(LookupAttributes=by_stack)
+        return [
+            PoolEvent(
+                at=event["EventTime"],
+                source="cloudtrail",
+                resource=stack_id,
+                status=event["EventName"],
+                message=f"by {event.get('Username', 'an unnamed caller')}",
+            )
+            for page in islice(pages, _PAGES)
+            for event in page.get("Events", [])
+            if event.get("ReadOnly") != "true"
+        ]

@@ -17,88 +17,94 @@ _GROUP_TAGS = (
 _EFFECTS = {"NO_SCHEDULE": "NoSchedule", "PREFER_NO_SCHEDULE": "PreferNoSchedule", "NO_EXECUTE": "NoExecute"}
 
 
-def eksctl_stacks(clients: Clients, eks_name: str) -> list[EksctlStack]:
-    found = []
-    # The first releases tagged nothing, and these were their names.
-    untagged = {f"eksctl-{eks_name}-nodegroup-0": "legacy-nodegroup-0"}
-    untagged |= {f"{prefix}-{eks_name}-DefaultNodeGroup": "legacy-default" for prefix in ("EKS", "eksctl")}
-    for stack in clients.get("cloudformation").get_paginator("describe_stacks").paginate().search("Stacks[]"):
-        name, tags = stack["StackName"], _tags(stack)
-        owners = {tags[key] for key in _CLUSTER_TAGS if key in tags}
-        if stack["StackStatus"] != "DELETE_COMPLETE" and (eks_name in owners or (not owners and name in untagged)):
-            group = next((tags[key] for key in _GROUP_TAGS if key in tags), untagged.get(name))
-            managed = tags.get("alpha.eksctl.io/nodegroup-type") == "managed"
-            found.append(EksctlStack(name, stack["StackStatus"], group, managed))
-    return found
+class Discovery:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
 
+    def eksctl_stacks(self, eks_name: str) -> list[EksctlStack]:
+        found = []
+        # The first releases tagged nothing, and these were their names.
+        untagged = {f"eksctl-{eks_name}-nodegroup-0": "legacy-nodegroup-0"}
+        untagged |= {f"{prefix}-{eks_name}-DefaultNodeGroup": "legacy-default" for prefix in ("EKS", "eksctl")}
+        for stack in self._clients.get("cloudformation").get_paginator("describe_stacks").paginate().search("Stacks[]"):
+            name, tags = stack["StackName"], _tags(stack)
+            owners = {tags[key] for key in _CLUSTER_TAGS if key in tags}
+            if stack["StackStatus"] != "DELETE_COMPLETE" and (eks_name in owners or (not owners and name in untagged)):
+                group = next((tags[key] for key in _GROUP_TAGS if key in tags), untagged.get(name))
+                managed = tags.get("alpha.eksctl.io/nodegroup-type") == "managed"
+                found.append(EksctlStack(name, stack["StackStatus"], group, managed))
+        return found
 
-def node_groups(clients: Clients, eks_name: str) -> list[ForeignNodeGroup]:
-    eks, found = clients.get("eks"), []
-    for name in eks.get_paginator("list_nodegroups").paginate(clusterName=eks_name).search("nodegroups[]"):
-        with tolerating("ResourceNotFoundException"):
-            group = eks.describe_nodegroup(clusterName=eks_name, nodegroupName=name)["nodegroup"]
-            behind = group.get("resources", {}).get("autoScalingGroups", [])
-            found.append(
-                ForeignNodeGroup(
-                    name=name,
-                    status=group["status"],
-                    group=behind[0]["name"] if behind else None,
-                    role_arn=group["nodeRole"],
-                    labels=group.get("labels", {}),
-                    taints=tuple(
-                        f"{t['key']}={t.get('value', '')}:{_EFFECTS[t['effect']]}" for t in group.get("taints", [])
-                    ),
-                    tags=group.get("tags", {}),
+    def node_groups(self, eks_name: str) -> list[ForeignNodeGroup]:
+        eks, found = self._clients.get("eks"), []
+        for name in eks.get_paginator("list_nodegroups").paginate(clusterName=eks_name).search("nodegroups[]"):
+            with tolerating("ResourceNotFoundException"):
+                group = eks.describe_nodegroup(clusterName=eks_name, nodegroupName=name)["nodegroup"]
+                behind = group.get("resources", {}).get("autoScalingGroups", [])
+                found.append(
+                    ForeignNodeGroup(
+                        name=name,
+                        status=group["status"],
+                        group=behind[0]["name"] if behind else None,
+                        role_arn=group["nodeRole"],
+                        labels=group.get("labels", {}),
+                        taints=tuple(
+                            f"{t['key']}={t.get('value', '')}:{_EFFECTS[t['effect']]}" for t in group.get("taints", [])
+                        ),
+                        tags=group.get("tags", {}),
+                    )
                 )
-            )
-    return found
+        return found
 
+    def group_names(self, eks_name: str) -> list[str]:
+        pages = self._clients.get("autoscaling").get_paginator("describe_auto_scaling_groups")
+        tagged = [{"Name": "tag-key", "Values": [f"kubernetes.io/cluster/{eks_name}"]}]
+        return list(pages.paginate(Filters=tagged).search("AutoScalingGroups[].AutoScalingGroupName"))
 
-def group_names(clients: Clients, eks_name: str) -> list[str]:
-    pages = clients.get("autoscaling").get_paginator("describe_auto_scaling_groups")
-    tagged = [{"Name": "tag-key", "Values": [f"kubernetes.io/cluster/{eks_name}"]}]
-    return list(pages.paginate(Filters=tagged).search("AutoScalingGroups[].AutoScalingGroupName"))
+    def cluster_tagged(self, security_groups: list[str], eks_name: str) -> set[str]:
+        reply = self._clients.get("ec2").describe_security_groups(
+            Filters=[{"Name": "group-id", "Values": security_groups}]
+        )
+        return {
+            group["GroupId"] for group in reply["SecurityGroups"] if f"kubernetes.io/cluster/{eks_name}" in _tags(group)
+        }
 
-
-def cluster_tagged(clients: Clients, security_groups: list[str], eks_name: str) -> set[str]:
-    reply = clients.get("ec2").describe_security_groups(Filters=[{"Name": "group-id", "Values": security_groups}])
-    return {
-        group["GroupId"] for group in reply["SecurityGroups"] if f"kubernetes.io/cluster/{eks_name}" in _tags(group)
-    }
-
-
-def read_launching(clients: Clients, name: str) -> Launching | None:
-    """None if the group, or what it launches from, is gone."""
-    groups = clients.get("autoscaling").describe_auto_scaling_groups(AutoScalingGroupNames=[name])["AutoScalingGroups"]
-    if not groups or (data := _launch_data(clients, group := groups[0])) is None:
-        return None
-    mixed = group.get("MixedInstancesPolicy", {})
-    overrides = [o["InstanceType"] for o in mixed.get("LaunchTemplate", {}).get("Overrides", []) if "InstanceType" in o]
-    market, interfaces = data.get("InstanceMarketOptions", {}), data.get("NetworkInterfaces", [])
-    shares, metadata = mixed.get("InstancesDistribution", {}), data.get("MetadataOptions", {})
-    on_demand = 0 if market.get("MarketType") == "spot" else shares.get("OnDemandPercentageAboveBaseCapacity", 100)
-    reservation = data.get("CapacityReservationSpecification", {}).get("CapacityReservationTarget", {})
-    security_groups = [*data.get("SecurityGroupIds", []), *(g for i in interfaces for g in i.get("Groups", []))]
-    return Launching(
-        image=data["ImageId"] if re.fullmatch("ami-[0-9a-f]+", data.get("ImageId", "")) else None,
-        instance_types=tuple(overrides or filter(None, [data.get("InstanceType")])),
-        on_demand_percent=max(on_demand, min(shares.get("OnDemandBaseCapacity", 0), 1)),
-        spot_price=shares.get("SpotMaxPrice") or market.get("SpotOptions", {}).get("MaxPrice"),
-        disks={d["DeviceName"]: _disk(d["Ebs"]) for d in data.get("BlockDeviceMappings", []) if "Ebs" in d},
-        security_groups=tuple(dict.fromkeys(security_groups)),
-        profile=next(iter(data.get("IamInstanceProfile", {}).values()), None),
-        key_name=data.get("KeyName"),
-        hop_limit=metadata.get("HttpPutResponseHopLimit", 1),
-        tokens_required=metadata.get("HttpTokens") == "required",
-        monitoring=data.get("Monitoring", {}).get("Enabled", False),
-        placement_group=group.get("PlacementGroup") or data.get("Placement", {}).get("GroupName"),
-        reservation=next(iter(reservation.values()), None),
-        efa=any(interface.get("InterfaceType", "").startswith("efa") for interface in interfaces),
-        target_groups=tuple(group.get("TargetGroupARNs", [])),
-        classic_balancers=tuple(group.get("LoadBalancerNames", [])),
-        tags=next((_tags(s) for s in data.get("TagSpecifications", []) if s["ResourceType"] == "instance"), {}),
-        user_data=base64.b64decode(data.get("UserData", "")),
-    )
+    def read_launching(self, name: str) -> Launching | None:
+        """None if the group, or what it launches from, is gone."""
+        groups = self._clients.get("autoscaling").describe_auto_scaling_groups(AutoScalingGroupNames=[name])[
+            "AutoScalingGroups"
+        ]
+        if not groups or (data := _launch_data(self._clients, group := groups[0])) is None:
+            return None
+        mixed = group.get("MixedInstancesPolicy", {})
+        overrides = [
+            o["InstanceType"] for o in mixed.get("LaunchTemplate", {}).get("Overrides", []) if "InstanceType" in o
+        ]
+        market, interfaces = data.get("InstanceMarketOptions", {}), data.get("NetworkInterfaces", [])
+        shares, metadata = mixed.get("InstancesDistribution", {}), data.get("MetadataOptions", {})
+        on_demand = 0 if market.get("MarketType") == "spot" else shares.get("OnDemandPercentageAboveBaseCapacity", 100)
+        reservation = data.get("CapacityReservationSpecification", {}).get("CapacityReservationTarget", {})
+        security_groups = [*data.get("SecurityGroupIds", []), *(g for i in interfaces for g in i.get("Groups", []))]
+        return Launching(
+            image=data["ImageId"] if re.fullmatch("ami-[0-9a-f]+", data.get("ImageId", "")) else None,
+            instance_types=tuple(overrides or filter(None, [data.get("InstanceType")])),
+            on_demand_percent=max(on_demand, min(shares.get("OnDemandBaseCapacity", 0), 1)),
+            spot_price=shares.get("SpotMaxPrice") or market.get("SpotOptions", {}).get("MaxPrice"),
+            disks={d["DeviceName"]: _disk(d["Ebs"]) for d in data.get("BlockDeviceMappings", []) if "Ebs" in d},
+            security_groups=tuple(dict.fromkeys(security_groups)),
+            profile=next(iter(data.get("IamInstanceProfile", {}).values()), None),
+            key_name=data.get("KeyName"),
+            hop_limit=metadata.get("HttpPutResponseHopLimit", 1),
+            tokens_required=metadata.get("HttpTokens") == "required",
+            monitoring=data.get("Monitoring", {}).get("Enabled", False),
+            placement_group=group.get("PlacementGroup") or data.get("Placement", {}).get("GroupName"),
+            reservation=next(iter(reservation.values()), None),
+            efa=any(interface.get("InterfaceType", "").startswith("efa") for interface in interfaces),
+            target_groups=tuple(group.get("TargetGroupARNs", [])),
+            classic_balancers=tuple(group.get("LoadBalancerNames", [])),
+            tags=next((_tags(s) for s in data.get("TagSpecifications", []) if s["ResourceType"] == "instance"), {}),
+            user_data=base64.b64decode(data.get("UserData", "")),
+        )
 
 
 def _launch_data(clients: Clients, group: Any) -> Any:

@@ -1,5 +1,6 @@
-"""EKS clusters, and the administrator's rights that registration borrows."""
+"""EKS clusters, their access entries and OpenID Connect issuers, and the admin rights that registration borrows."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from poolkeeper.aws.clients import Clients
@@ -8,6 +9,19 @@ from poolkeeper.domain.facts import ControlPlane
 
 if TYPE_CHECKING:
     from types_boto3_eks import EKSClient
+
+
+@dataclass(frozen=True)
+class Issuer:
+    url: str
+    provider_arn: str
+    audiences: list[str] | None  # None while IAM has no provider
+
+
+@dataclass(frozen=True)
+class AccessEntry:
+    groups: list[str]
+    policy_arns: list[str]
 
 
 class Eks:
@@ -55,6 +69,24 @@ class Eks:
             self._api.disassociate_access_policy(
                 clusterName=cluster, principalArn=role_arn, policyArn=_admin_policy(role_arn)
             )
+
+    def issuer_of(self, eks_name: str) -> Issuer:
+        cluster = self._clients.get("eks").describe_cluster(name=eks_name)["cluster"]
+        url = cluster["identity"]["oidc"]["issuer"]
+        _, partition, _, _, account, _ = cluster["arn"].split(":", 5)
+        arn = f"arn:{partition}:iam::{account}:oidc-provider/{url.removeprefix('https://')}"
+        with tolerating("NoSuchEntity"):
+            found = self._clients.get("iam").get_open_id_connect_provider(OpenIDConnectProviderArn=arn)
+            return Issuer(url, arn, found.get("ClientIDList", []))
+        return Issuer(url, arn, None)
+
+    def access_entry(self, eks_name: str, role_arn: str) -> AccessEntry | None:
+        api, which = self._clients.get("eks"), {"clusterName": eks_name, "principalArn": role_arn}
+        with tolerating("ResourceNotFoundException"):
+            groups = api.describe_access_entry(**which)["accessEntry"].get("kubernetesGroups", [])
+            pages = api.get_paginator("list_associated_access_policies").paginate(**which)
+            return AccessEntry(groups, list(pages.search("associatedAccessPolicies[].policyArn")))
+        return None
 
 
 def _admin_policy(role_arn: str) -> str:

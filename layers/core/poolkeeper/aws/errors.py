@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from botocore.exceptions import ClientError, ConnectionError, HTTPClientError
+from botocore.exceptions import BotoCoreError, ClientError, ConnectionError, HTTPClientError
+
+# What use cases catch: AWS has answered with an error, or a call has failed in any way.
+AwsError = ClientError
+AWS_FAILURES = (ClientError, BotoCoreError)
 
 _PASSING = {
     "EC2ThrottledException",

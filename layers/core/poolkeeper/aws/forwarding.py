@@ -14,17 +14,20 @@ class Inlet:
     admits_organization: bool
 
 
-def inlet_of(clients: Clients, bus_name: str) -> Inlet:
-    bus = clients.get("events").describe_event_bus(Name=bus_name)
-    statements = json.loads(bus.get("Policy") or "{}").get("Statement", [])
-    grants = json.dumps(
-        [[each.get("Principal"), each.get("Condition")] for each in statements if each["Effect"] == "Allow"]
-    )
-    return Inlet(bus["Arn"], frozenset(re.findall(r"\b[0-9]{12}\b", grants)), "aws:principalorg" in grants.lower())
+class Forwarding:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
 
+    def inlet_of(self, bus_name: str) -> Inlet:
+        bus = self._clients.get("events").describe_event_bus(Name=bus_name)
+        statements = json.loads(bus.get("Policy") or "{}").get("Statement", [])
+        grants = json.dumps(
+            [[each.get("Principal"), each.get("Condition")] for each in statements if each["Effect"] == "Allow"]
+        )
+        return Inlet(bus["Arn"], frozenset(re.findall(r"\b[0-9]{12}\b", grants)), "aws:principalorg" in grants.lower())
 
-def rules_sending_to(clients: Clients, bus_arn: str) -> dict[str, bool]:
-    """The name of each, and whether it is enabled."""
-    api = clients.get("events")
-    names = api.get_paginator("list_rule_names_by_target").paginate(TargetArn=bus_arn).search("RuleNames[]")
-    return {name: api.describe_rule(Name=name)["State"].startswith("ENABLED") for name in names}
+    def rules_sending_to(self, bus_arn: str) -> dict[str, bool]:
+        """The name of each, and whether it is enabled."""
+        api = self._clients.get("events")
+        names = api.get_paginator("list_rule_names_by_target").paginate(TargetArn=bus_arn).search("RuleNames[]")
+        return {name: api.describe_rule(Name=name)["State"].startswith("ENABLED") for name in names}

@@ -4,16 +4,19 @@ from poolkeeper.aws.clients import Clients
 from poolkeeper.domain.logs import ARCHIVE_BYTES, LINK_SECONDS, Collection
 
 
-def upload_form(clients: Clients, collection: Collection) -> tuple[str, dict[str, str]]:
-    post = clients.get("s3").generate_presigned_post(
-        collection.bucket,
-        collection.folder + "${filename}",
-        Conditions=[["content-length-range", 1, ARCHIVE_BYTES]],
-        ExpiresIn=LINK_SECONDS,
-    )
-    return post["url"], post["fields"]
+class LogLinks:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
 
+    def upload_form(self, collection: Collection) -> tuple[str, dict[str, str]]:
+        post = self._clients.get("s3").generate_presigned_post(
+            collection.bucket,
+            collection.folder + "${filename}",
+            Conditions=[["content-length-range", 1, ARCHIVE_BYTES]],
+            ExpiresIn=LINK_SECONDS,
+        )
+        return post["url"], post["fields"]
 
-def download_url(clients: Clients, collection: Collection, instance_id: str) -> str:
-    wanted = {"Bucket": collection.bucket, "Key": f"{collection.folder}{instance_id}.tar.gz"}
-    return str(clients.get("s3").generate_presigned_url("get_object", wanted, LINK_SECONDS))
+    def download_url(self, collection: Collection, instance_id: str) -> str:
+        wanted = {"Bucket": collection.bucket, "Key": f"{collection.folder}{instance_id}.tar.gz"}
+        return str(self._clients.get("s3").generate_presigned_url("get_object", wanted, LINK_SECONDS))

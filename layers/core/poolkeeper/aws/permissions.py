@@ -26,50 +26,53 @@ class Denial:
     certain: bool
 
 
-def denied_reads(clients: Clients) -> list[str]:
-    denied = []
-    for action, method, parameters in _READS:
-        try:
-            getattr(clients.get(action.partition(":")[0]), method)(**parameters)
-        except ClientError as error:
-            if is_passing(error):
-                raise
-            if is_denial(error):
-                denied.append(action)
-    return denied
+class Permissions:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
 
+    def denied_reads(self) -> list[str]:
+        denied = []
+        for action, method, parameters in _READS:
+            try:
+                getattr(self._clients.get(action.partition(":")[0]), method)(**parameters)
+            except ClientError as error:
+                if is_passing(error):
+                    raise
+                if is_denial(error):
+                    denied.append(action)
+        return denied
 
-def trusts_service(clients: Clients, role_arn: str, service: str) -> bool | None:
-    """None if there is no such role."""
-    with tolerating("NoSuchEntity"):
-        role = clients.get("iam").get_role(RoleName=role_arn.rpartition("/")[2])["Role"]
-        return f'"{service}.' in json.dumps(role["AssumeRolePolicyDocument"]) if role["Arn"] == role_arn else None
-    return None
+    def trusts_service(self, role_arn: str, service: str) -> bool | None:
+        """None if there is no such role."""
+        with tolerating("NoSuchEntity"):
+            role = self._clients.get("iam").get_role(RoleName=role_arn.rpartition("/")[2])["Role"]
+            return f'"{service}.' in json.dumps(role["AssumeRolePolicyDocument"]) if role["Arn"] == role_arn else None
+        return None
 
+    def policy_exists(self, arn: str) -> bool:
+        with tolerating("NoSuchEntity"):
+            self._clients.get("iam").get_policy(PolicyArn=arn)
+            return True
+        return False
 
-def policy_exists(clients: Clients, arn: str) -> bool:
-    with tolerating("NoSuchEntity"):
-        clients.get("iam").get_policy(PolicyArn=arn)
-        return True
-    return False
-
-
-def simulated_denials(
-    clients: Clients, role_arn: str, needs: Mapping[str, Sequence[str]], context: Mapping[str, str]
-) -> list[Denial]:
-    """`needs` has the actions for each resource. A grant that hangs on a key that we did not give counts as one."""
-    entries = [{"ContextKeyName": k, "ContextKeyValues": [v], "ContextKeyType": "string"} for k, v in context.items()]
-    denials, simulator = [], clients.get("iam").get_paginator("simulate_principal_policy")
-    for resource, actions in needs.items():
-        pages = simulator.paginate(
-            PolicySourceArn=role_arn, ActionNames=list(actions), ResourceArns=[resource], ContextEntries=entries
-        )
-        for result in pages.search("EvaluationResults[]"):
-            parts = [result, *result.get("ResourceSpecificResults", [])]
-            by_organization = not result.get("OrganizationsDecisionDetail", {}).get("AllowedByOrganizations", True)
-            undecided = any(part.get("MissingContextValues") for part in parts)
-            decision = result["EvalDecision"]
-            if decision != "allowed" and (decision == "explicitDeny" or by_organization or not undecided):
-                # The simulator misjudges an organisation's policies that have conditions.
-                denials.append(Denial(result["EvalActionName"], certain=not (undecided or by_organization)))
-    return denials
+    def simulated_denials(
+        self, role_arn: str, needs: Mapping[str, Sequence[str]], context: Mapping[str, str]
+    ) -> list[Denial]:
+        """`needs` has the actions for each resource. A grant that hangs on a key that we did not give counts as one."""
+        entries = [
+            {"ContextKeyName": k, "ContextKeyValues": [v], "ContextKeyType": "string"} for k, v in context.items()
+        ]
+        denials, simulator = [], self._clients.get("iam").get_paginator("simulate_principal_policy")
+        for resource, actions in needs.items():
+            pages = simulator.paginate(
+                PolicySourceArn=role_arn, ActionNames=list(actions), ResourceArns=[resource], ContextEntries=entries
+            )
+            for result in pages.search("EvaluationResults[]"):
+                parts = [result, *result.get("ResourceSpecificResults", [])]
+                by_organization = not result.get("OrganizationsDecisionDetail", {}).get("AllowedByOrganizations", True)
+                undecided = any(part.get("MissingContextValues") for part in parts)
+                decision = result["EvalDecision"]
+                if decision != "allowed" and (decision == "explicitDeny" or by_organization or not undecided):
+                    # The simulator misjudges an organisation's policies that have conditions.
+                    denials.append(Denial(result["EvalActionName"], certain=not (undecided or by_organization)))
+        return denials

@@ -21,13 +21,17 @@ _QUOTAS = {
 }
 
 
-def free_vcpus(clients: Clients, instance_type: str, spot: bool) -> tuple[str, int] | None:
-    """The quota's name and what is left of it; None for a family whose quota we do not know."""
-    if not (codes := _codes(instance_type)):
-        return None
-    quota = clients.get("service-quotas").get_service_quota(ServiceCode="ec2", QuotaCode=codes[spot])["Quota"]
-    used = sum(n for kind, n in Instances(clients).running_vcpus(spot).items() if _codes(kind) == codes)
-    return quota["QuotaName"], int(quota["Value"]) - used
+class Quotas:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
+
+    def free_vcpus(self, instance_type: str, spot: bool) -> tuple[str, int] | None:
+        """The quota's name and what is left of it; None for a family whose quota we do not know."""
+        if not (codes := _codes(instance_type)):
+            return None
+        quota = self._clients.get("service-quotas").get_service_quota(ServiceCode="ec2", QuotaCode=codes[spot])["Quota"]
+        used = sum(n for kind, n in Instances(self._clients).running_vcpus(spot).items() if _codes(kind) == codes)
+        return quota["QuotaName"], int(quota["Value"]) - used
 
 
 def _codes(instance_type: str) -> tuple[str, str] | None:

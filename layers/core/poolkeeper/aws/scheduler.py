@@ -9,36 +9,34 @@ from poolkeeper.aws.errors import tolerating
 
 
 @dataclass(frozen=True)
-class Callee:
+class Scheduler:
+    clients: Clients
+    group: str
     function_arn: str
     role_arn: str
     dead_letter_arn: str
 
+    def create(self, name: str, expression: str, time_zone: str, payload: dict[str, Any]) -> None:
+        with tolerating("ConflictException"):
+            self.clients.get("scheduler").create_schedule(
+                GroupName=self.group,
+                Name=name,
+                ScheduleExpression=expression,
+                ScheduleExpressionTimezone=time_zone,
+                FlexibleTimeWindow={"Mode": "OFF"},
+                Target={
+                    "Arn": self.function_arn,
+                    "RoleArn": self.role_arn,
+                    "Input": json.dumps(payload | {"timer": name, "at": "<aws.scheduler.scheduled-time>"}),
+                    "DeadLetterConfig": {"Arn": self.dead_letter_arn},
+                },
+            )
 
-def create_schedule(
-    clients: Clients, group: str, name: str, expression: str, time_zone: str, callee: Callee, payload: dict[str, Any]
-) -> None:
-    with tolerating("ConflictException"):
-        clients.get("scheduler").create_schedule(
-            GroupName=group,
-            Name=name,
-            ScheduleExpression=expression,
-            ScheduleExpressionTimezone=time_zone,
-            FlexibleTimeWindow={"Mode": "OFF"},
-            Target={
-                "Arn": callee.function_arn,
-                "RoleArn": callee.role_arn,
-                "Input": json.dumps(payload | {"timer": name, "at": "<aws.scheduler.scheduled-time>"}),
-                "DeadLetterConfig": {"Arn": callee.dead_letter_arn},
-            },
-        )
+    def delete(self, name: str) -> None:
+        with tolerating("ResourceNotFoundException"):
+            self.clients.get("scheduler").delete_schedule(GroupName=self.group, Name=name)
 
-
-def delete_schedule(clients: Clients, group: str, name: str) -> None:
-    with tolerating("ResourceNotFoundException"):
-        clients.get("scheduler").delete_schedule(GroupName=group, Name=name)
-
-
-def call_now(clients: Clients, function_arn: str, payload: dict[str, Any]) -> None:
-    """As a schedule would: without waiting for the answer."""
-    clients.get("lambda").invoke(FunctionName=function_arn, InvocationType="Event", Payload=json.dumps(payload))
+    def call_now(self, payload: dict[str, Any]) -> None:
+        """Invokes the function as a schedule would, without waiting for its answer."""
+        api = self.clients.get("lambda")
+        api.invoke(FunctionName=self.function_arn, InvocationType="Event", Payload=json.dumps(payload))

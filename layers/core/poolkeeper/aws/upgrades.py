@@ -11,16 +11,6 @@ from poolkeeper.domain.upgrades import Addon, AddonOffer
 _ZONES_WITHOUT_EKS = ("use1-az3", "usw1-az2", "cac1-az3")
 
 
-def control_plane_zones(clients: Clients) -> list[str]:
-    zones = clients.get("ec2").describe_availability_zones()["AvailabilityZones"]
-    return sorted(
-        zone["ZoneName"]
-        for zone in zones
-        if (zone["State"], zone.get("ZoneType", "availability-zone")) == ("available", "availability-zone")
-        and zone["ZoneId"] not in _ZONES_WITHOUT_EKS
-    )
-
-
 class Upgrades:
     def __init__(self, clients: Clients, cluster: str) -> None:
         self._clients = clients
@@ -102,6 +92,15 @@ class Upgrades:
 
     def _all(self, action: str, key: str, **asked: Any) -> list[Any]:
         return [each for page in self._api.get_paginator(action).paginate(**asked) for each in page.get(key, [])]
+
+    def control_plane_zones(self) -> list[str]:
+        zones = self._clients.get("ec2").describe_availability_zones()["AvailabilityZones"]
+        return sorted(
+            zone["ZoneName"]
+            for zone in zones
+            if (zone["State"], zone.get("ZoneType", "availability-zone")) == ("available", "availability-zone")
+            and zone["ZoneId"] not in _ZONES_WITHOUT_EKS
+        )
 
 
 def _token(text: str) -> str:

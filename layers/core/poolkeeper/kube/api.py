@@ -3,7 +3,6 @@
 import base64
 import json
 import ssl
-import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,6 +10,7 @@ from urllib.parse import urlencode
 
 import urllib3
 
+from poolkeeper.domain.clock import Clock
 from poolkeeper.domain.errors import ReplyTooLarge, Unreachable
 
 CONNECTIONS = 8
@@ -62,7 +62,8 @@ class Direct:
 
 
 class KubeApi:
-    def __init__(self, transport: Transport, token: Callable[[], str]) -> None:
+    def __init__(self, transport: Transport, token: Callable[[], str], clock: Clock | None = None) -> None:
+        self._clock = clock or Clock()
         self._transport = transport
         self._token = token
 
@@ -89,7 +90,7 @@ class KubeApi:
     def items(self, path: str, deadline: float | None = None, **selectors: str) -> Iterator[Any]:
         query, limit = {name: value for name, value in selectors.items() if value}, _PAGE
         while True:
-            if deadline and time.monotonic() > deadline:
+            if deadline and self._clock.now() > deadline:
                 raise Unreachable(f"listing {path} takes too long")
             try:
                 page = self.call("GET", f"{path}?{urlencode({**query, 'limit': limit})}").body
@@ -102,8 +103,3 @@ class KubeApi:
             if not (more := page["metadata"].get("continue")):
                 return
             query["continue"] = more
-
-
-def knock(transport: Transport) -> None:
-    """Raises Unreachable unless the API server answers. It needs no token: a refusal is an answer too."""
-    KubeApi(transport, lambda: "").call("GET", "/version", expect=[401, 403])

@@ -5,10 +5,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from botocore.exceptions import ClientError
-
-from poolkeeper.aws.errors import is_passing
-from poolkeeper.aws.notifications import notify
+from poolkeeper.aws.errors import AwsError, is_passing
 from poolkeeper.domain.notices import Notice, measures_of, notice_of
 from poolkeeper.domain.operation import Operation
 from poolkeeper.domain.records import Pool
@@ -52,8 +49,8 @@ def announce(context: Context, change_id: str, change: Mapping[str, Any]) -> dic
 def _deliver(context: Context, operation: Operation, notice: Notice) -> bool:
     attributes = {"status": operation.status, "cluster": operation.cluster}
     try:
-        notify(context.clients(), context.settings.notification_topic_arn, notice.subject, notice.message, attributes)
-    except ClientError as error:
+        context.topic.notify(notice.subject, notice.message, attributes)
+    except AwsError as error:
         if is_passing(error):
             raise
         # A topic that refuses us must not hold up the events behind this one.

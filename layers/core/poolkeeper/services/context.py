@@ -1,21 +1,20 @@
-"""Everything that a use case reaches the outside through."""
+"""Everything through which a use case reaches the outside: AWS, Kubernetes, the table and the clock."""
 
 import re
-import time
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import boto3
 
-from poolkeeper.aws.autoscaling import Groups
+from poolkeeper.aws.account import Account
 from poolkeeper.aws.bus import Bus
 from poolkeeper.aws.clients import Clients
-from poolkeeper.aws.cloudformation import Stacks
-from poolkeeper.aws.eks import Eks
-from poolkeeper.aws.relay import Relay
+from poolkeeper.aws.notifications import NotificationTopic
+from poolkeeper.aws.scheduler import Scheduler
 from poolkeeper.aws.sessions import Sessions
 from poolkeeper.aws.tokens import EksTokens
 from poolkeeper.aws.workflows import Workflows, execution_arn
+from poolkeeper.domain.clock import Clock
 from poolkeeper.domain.errors import NotFound, Unreachable
 from poolkeeper.domain.facts import ControlPlane
 from poolkeeper.domain.ids import OPERATION_ID
@@ -24,6 +23,7 @@ from poolkeeper.domain.records import Cluster, Pool
 from poolkeeper.domain.syntax import check_name
 from poolkeeper.kube.api import Direct, KubeApi, Transport
 from poolkeeper.kube.cluster import Kube
+from poolkeeper.kube.karpenter import KarpenterApi
 from poolkeeper.services.settings import Settings
 from poolkeeper.store.store import Store
 from poolkeeper.store.table import Table
@@ -40,24 +40,32 @@ class ClusterGone(Unreachable):
 class Context:
     settings: Settings
     session: boto3.Session
+    clock: Clock = field(default_factory=Clock)
     _session_name: str = "poolkeeper"
     _targets: dict[str, Sessions] = field(default_factory=dict)
     _kubes: dict[tuple[str | None, ...], tuple[float, Kube]] = field(default_factory=dict)
 
-    def clients(self, region: str | None = None) -> Clients:
-        """In our own account."""
-        return Clients(self.session, region or self.settings.aws_region)
+    def aws(self, cluster: Cluster) -> Account:
+        return self.aws_in(cluster.region, cluster.role_arn)
 
-    def clients_for(self, cluster: Cluster) -> Clients:
-        return self.clients_in(cluster.region, cluster.role_arn)
+    def aws_in(self, region: str, role_arn: str | None = None) -> Account:
+        """Without a role, the account is our own."""
+        keys = None
+        if role_arn:
+            # The role is assumed through our own region's STS, because our account may not have enabled the other.
+            terms = self.settings.external_id, self.settings.account_access
+            keys = self._targets.setdefault(role_arn, Sessions(self._own, role_arn, self._name, *terms)).keys
+        return Account(Clients(self.session, region, keys), self.stack_role(role_arn))
 
-    def clients_in(self, region: str, role_arn: str | None) -> Clients:
-        if not role_arn:
-            return self.clients(region)
-        # Our own region's STS: the cluster's may be one that our account has not enabled.
-        terms = self.settings.external_id, self.settings.account_access
-        sessions = self._targets.setdefault(role_arn, Sessions(self.clients(), role_arn, self._name, *terms))
-        return Clients(self.session, region, sessions.keys)
+    @property
+    def _own(self) -> Clients:
+        return Clients(self.session, self.settings.aws_region)
+
+    def eks_regions(self) -> list[str]:
+        return self.session.get_available_regions("eks", self.settings.partition)
+
+    def with_new_sessions(self) -> "Context":
+        return Context(self.settings, self.session, self.clock)
 
     def access_principal(self, cluster: Cluster) -> str:
         """An ARN pattern for the roles that may sign in to Kubernetes as the cluster's access role."""
@@ -76,44 +84,49 @@ class Context:
 
     @cached_property
     def store(self) -> Store:
-        return Store(Table(self.clients().get("dynamodb"), self.settings.table_name), self.settings.retention_days)
+        return Store(
+            Table(self._own.get("dynamodb"), self.settings.table_name, self.clock), self.settings.retention_days
+        )
 
     @property
     def workflows(self) -> Workflows:
-        return Workflows(self.clients())
+        return Workflows(self._own)
 
     @property
     def bus(self) -> Bus:
-        return Bus(self.clients(), self.settings.event_bus_name)
+        return Bus(self._own, self.settings.event_bus_name)
 
-    def stacks(self, cluster: Cluster) -> Stacks:
-        return Stacks(self.clients_for(cluster), self.stack_role(cluster.role_arn))
+    @property
+    def topic(self) -> NotificationTopic:
+        return NotificationTopic(self._own, self.settings.notification_topic_arn)
 
-    def groups(self, cluster: Cluster) -> Groups:
-        return Groups(self.clients_for(cluster))
-
-    def eks(self, cluster: Cluster) -> Eks:
-        return Eks(self.clients_for(cluster))
+    @property
+    def scheduler(self) -> Scheduler:
+        settings = self.settings
+        target = settings.schedule_function_arn, settings.schedule_role_arn, settings.schedule_queue_arn
+        return Scheduler(self._own, settings.deployment, *target)
 
     def kube(self, cluster: Cluster) -> Kube:
         if not cluster.identity:
             raise Unreachable(f"cluster {cluster.name} has no access role yet")
         role = cluster.identity.access_role_arn
         way = role, cluster.role_arn, cluster.relay_function_arn
-        if way not in self._kubes or time.time() > self._kubes[way][0]:
-            if not (plane := self.eks(cluster).describe(cluster.eks_name)):
+        if way not in self._kubes or self.clock.now() > self._kubes[way][0]:
+            if not (plane := self.aws(cluster).eks.describe(cluster.eks_name)):
                 raise ClusterGone(f"EKS has no cluster {cluster.eks_name} in {cluster.region}")
-            clients = self.clients_for(cluster)
-            tokens = EksTokens(self.clients(cluster.region), cluster.eks_name, Sessions(clients, role, self._name))
-            kube = Kube(KubeApi(self.transport(clients, plane, cluster.relay_function_arn), tokens))
-            self._kubes[way] = time.time() + _KUBE_SECONDS, kube
+            account = self.aws(cluster)
+            sessions = Sessions(account.clients, role, self._name)
+            tokens = EksTokens(Clients(self.session, cluster.region), cluster.eks_name, sessions)
+            kube = Kube(KubeApi(_transport(account, plane, cluster.relay_function_arn), tokens, self.clock))
+            self._kubes[way] = self.clock.now() + _KUBE_SECONDS, kube
         return self._kubes[way][1]
 
-    @staticmethod
-    def transport(clients: Clients, plane: ControlPlane, relay_arn: str | None) -> Transport:
-        if relay_arn:
-            return Relay(clients, relay_arn, plane.endpoint, plane.certificate_authority)
-        return Direct(plane.endpoint, plane.certificate_authority)
+    def karpenter(self, cluster: Cluster) -> KarpenterApi:
+        return KarpenterApi(self.kube(cluster).api)
+
+    def knock(self, account: Account, plane: ControlPlane, relay_arn: str | None) -> None:
+        """Raises Unreachable unless the API server answers. It needs no token, because a refusal is an answer too."""
+        KubeApi(_transport(account, plane, relay_arn), lambda: "").call("GET", "/version", expect=[401, 403])
 
     def execution_arn(self, kind: OperationType, name: str) -> str:
         return execution_arn(self.settings.state_machine_prefix + MACHINES[kind], name)
@@ -133,3 +146,7 @@ class Context:
         if not well_formed or not (operation := self.store.operation(cluster, operation_id)):
             raise NotFound("OperationNotFound", f"Cluster {cluster[:100]} has no operation {operation_id[:100]}.")
         return operation
+
+
+def _transport(account: Account, plane: ControlPlane, relay_arn: str | None) -> Transport:
+    return account.relay(plane, relay_arn) if relay_arn else Direct(plane.endpoint, plane.certificate_authority)

@@ -2,11 +2,9 @@
 
 import json
 import random
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from poolkeeper.aws.alarms import alarm_states
 from poolkeeper.domain.errors import Conflict, Invalid, Outraced, Unavailable
 from poolkeeper.domain.fleet_pause import has_work_to_stop, is_batch
 from poolkeeper.domain.ids import digest
@@ -128,7 +126,7 @@ def _check(run: Run, asked: ResumeRequest) -> None:
     if asked.options and asked.options.roll not in (None, run.operation.options.roll):
         raise Invalid.of("options.roll", "cannot change on resume; cancel to leave the remaining nodes outdated")
     health = run.operation.options.overridden(asked.options).health
-    known = alarm_states(run.context.clients_for(run.cluster), health.alarms + health.gates)
+    known = run.aws.alarms.states(health.alarms + health.gates)
     if unknown := sorted({*health.alarms, *health.gates} - set(known)):
         raise Invalid.of("options.health", f"CloudWatch has no alarm {', '.join(unknown)}")
 
@@ -153,7 +151,7 @@ def change_operation(
         try:
             run.save()
         except Outraced:
-            time.sleep(random.uniform(0, 0.1))
+            context.clock.sleep(random.uniform(0, 0.1))
             continue
         if operation.parked and operation.status != "PAUSED":
             context.workflows.wake(operation.task_token)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from poolkeeper.aws import discovery
 from poolkeeper.domain.adoption import Adoptable, AdoptableList, EksctlStack, ForeignNodeGroup
 from poolkeeper.domain.fleet import Group
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG
@@ -32,11 +31,11 @@ def list_adoptable(context: Context, cluster_name: str, paging: Paging) -> Adopt
 
 
 def candidates(context: Context, cluster: Cluster) -> list[Candidate]:
-    clients = context.clients_for(cluster)
-    stacks = [stack for stack in discovery.eksctl_stacks(clients, cluster.eks_name) if stack.node_group]
-    managed = discovery.node_groups(clients, cluster.eks_name)
-    names = {*discovery.group_names(clients, cluster.eks_name), *(found.group for found in managed if found.group)}
-    groups = context.groups(cluster).describe(sorted(names))
+    aws = context.aws(cluster)
+    stacks = [stack for stack in aws.discovery.eksctl_stacks(cluster.eks_name) if stack.node_group]
+    managed = aws.discovery.node_groups(cluster.eks_name)
+    names = {*aws.discovery.group_names(cluster.eks_name), *(found.group for found in managed if found.group)}
+    groups = context.aws(cluster).groups.describe(sorted(names))
 
     found: list[tuple[EksctlStack | None, Group | None, ForeignNodeGroup | None]] = []
     for node_group in managed:

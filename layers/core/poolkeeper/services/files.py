@@ -13,7 +13,7 @@ from poolkeeper.services.context import Context
 
 def files_of(context: Context, cluster: Cluster | None) -> Files | None:
     store = cluster.identity.files if cluster and cluster.identity else None
-    return Files(context.clients_for(cluster), store) if cluster and store else None
+    return context.aws(cluster).files(store) if cluster and store else None
 
 
 def without_secrets(context: Context, cluster_name: str, body: Document) -> Document:

@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 
 from poolkeeper.domain.errors import Conflict
 from poolkeeper.domain.fleet_pause import FleetOperation, FleetPause, FleetView, has_work_to_stop, is_batch, motion_of
@@ -18,7 +17,7 @@ _THREADS = 8
 
 def pause_fleet(context: Context, by: str) -> FleetView:
     """The stored pause stops every operation, later ones too. The write to each only stops its step in flight."""
-    pause = FleetPause(id=uuid.uuid4().hex, by=by, at=datetime.now(UTC))
+    pause = FleetPause(id=uuid.uuid4().hex, by=by, at=context.clock.timestamp())
     write_pause(context.store.table, pause)
     return _view(pause, _change_all(context, lambda run: _hold(run, pause)))
 

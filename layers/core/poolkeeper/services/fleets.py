@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from poolkeeper.aws.instances import Instances
-from poolkeeper.aws.node_groups import NodeGroups
 from poolkeeper.domain import limits
 from poolkeeper.domain.fleet import Fleet, Group, GroupMember, Instance, Node
 from poolkeeper.domain.names import POOL_LABEL, node_group_name
@@ -22,9 +21,11 @@ def read_fleet(
     kube: Kube | None,
     booting: Collection[str] = (),
 ) -> Fleet:
-    ec2 = Instances(context.clients_for(cluster))
+    ec2 = context.aws(cluster).instances
     if node_pool := next((ref for ref in stacks if not ref.is_stack), None):
-        groups, instances = _of_karpenter(kube, ec2, cluster, pool, node_pool.name) if kube else ({}, {})
+        groups, instances = (
+            _of_karpenter(context.karpenter(cluster), ec2, cluster, pool, node_pool.name) if kube else ({}, {})
+        )
     else:
         groups = read_groups(context, cluster, stacks)
         occupied = [group.name for group in groups.values() if group.members]
@@ -49,16 +50,15 @@ def read_groups(context: Context, cluster: Cluster, stacks: Sequence[StackRef]) 
     """By the names of their stacks. A managed group's name is looked up once, and kept in its reference."""
     for ref in stacks:
         if ref.kind == "managed" and not ref.group:
-            found = NodeGroups(context.clients_for(cluster), cluster.eks_name).describe(node_group_name(ref.name))
+            found = context.aws(cluster).node_groups(cluster.eks_name).describe(node_group_name(ref.name))
             ref.group = found.group if found else None
     names = {ref.group_name: ref.name for ref in stacks if ref.group_name}
-    return {names[name]: group for name, group in context.groups(cluster).describe(list(names)).items()}
+    return {names[name]: group for name, group in context.aws(cluster).groups.describe(list(names)).items()}
 
 
 def _of_karpenter(
-    kube: Kube, ec2: Instances, cluster: Cluster, pool: str, name: str
+    karpenter: KarpenterApi, ec2: Instances, cluster: Cluster, pool: str, name: str
 ) -> tuple[dict[str, Group], dict[str, Instance]]:
-    karpenter = KarpenterApi(kube.api)
     claims = {claim.instance_id: claim for claim in karpenter.claims(name) if claim.instance_id}
     if not claims and not karpenter.get("NodePool", name):
         return {}, {}

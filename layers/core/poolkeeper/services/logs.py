@@ -3,14 +3,10 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 
-from botocore.exceptions import BotoCoreError, ClientError
-
-from poolkeeper.aws.clients import Clients
-from poolkeeper.aws.instances import Instances
-from poolkeeper.aws.log_links import download_url, upload_form
-from poolkeeper.aws.ssm import RunCommand
+from poolkeeper.aws.account import Account
+from poolkeeper.aws.errors import AWS_FAILURES
 from poolkeeper.domain.errors import Conflict, Invalid, NotFound, Unavailable, Unreachable, Violation
 from poolkeeper.domain.fleet import Node
 from poolkeeper.domain.ids import OPERATION_ID, operation_id
@@ -47,15 +43,15 @@ def collect_logs(context: Context, cluster_name: str, pool_name: str, body: Docu
         raise Conflict("ClusterOutdated", f"Cluster {cluster.name} has no bucket for logs yet. Register it again.")
     nodes = _chosen(_nodes(context, cluster, pool), asked.nodes, pool.name)
     sources = [Source(instance_id=node.id, name=node.kube.name if node.kube else None) for node in nodes]
-    now = datetime.now(UTC)
+    now = context.clock.timestamp()
     collection = Collection(
         id=operation_id(now), cluster=cluster.name, pool=pool.name, bucket=files.bucket, created_at=now, sources=sources
     )
-    sent = _send(context.clients_for(cluster), collection)
+    sent = _send(context.aws(cluster), collection)
     for source in collection.sources:
         source.command_id = sent.get(source.instance_id)
     write_collection(context.store.table, collection)
-    return _view(context.clients_for(cluster), collection, {}, Paging())
+    return _view(context.aws(cluster), collection, {}, Paging(), now)
 
 
 def get_logs(context: Context, cluster_name: str, pool_name: str, collection_id: str, paging: Paging) -> CollectionView:
@@ -66,10 +62,10 @@ def get_logs(context: Context, cluster_name: str, pool_name: str, collection_id:
     if collection is None or collection.pool != pool_name:
         detail = f"Pool {pool_name[:100]} has no log collection {collection_id[:100]}. One is kept for a day."
         raise NotFound("LogsNotFound", detail)
-    clients, outcomes = context.clients_for(cluster), dict[str, tuple[State, str]]()
+    aws, outcomes = context.aws(cluster), dict[str, tuple[State, str]]()
     for command_id in {source.command_id for source in collection.sources if source.command_id}:
-        outcomes |= RunCommand(clients).outcomes(command_id)
-    return _view(clients, collection, outcomes, paging)
+        outcomes |= aws.run_command.outcomes(command_id)
+    return _view(aws, collection, outcomes, paging, context.clock.timestamp())
 
 
 def _nodes(context: Context, cluster: Cluster, pool: Pool) -> list[Node]:
@@ -97,27 +93,27 @@ def _chosen(nodes: list[Node], names: Sequence[str] | None, pool: str) -> list[N
     return [node for node in nodes if node.id in wanted]
 
 
-def _send(clients: Clients, collection: Collection) -> dict[str, str]:
-    ssm, sent = RunCommand(clients), dict[str, str]()
+def _send(aws: Account, collection: Collection) -> dict[str, str]:
+    ssm, sent = aws.run_command, dict[str, str]()
     online = ssm.online([source.instance_id for source in collection.sources])
     # By what each node runs, which in the middle of a roll is not what the pool's spec says.
     for platform in set(online.values()):
-        script = log_script(platform, *upload_form(clients, collection))
+        script = log_script(platform, *aws.log_links.upload_form(collection))
         alike = [instance for instance, its in online.items() if its == platform]
         sent |= ssm.send(alike, platform, script, f"Poolkeeper log collection {collection.id}")
     return sent
 
 
 def _view(
-    clients: Clients, collection: Collection, outcomes: Mapping[str, tuple[State, str]], paging: Paging
+    aws: Account, collection: Collection, outcomes: Mapping[str, tuple[State, str]], paging: Paging, now: datetime
 ) -> CollectionView:
-    overdue = (datetime.now(UTC) - collection.created_at).total_seconds() > _PATIENCE_SECONDS
+    overdue = (now - collection.created_at).total_seconds() > _PATIENCE_SECONDS
     nodes = [_state(source, outcomes.get(source.instance_id), overdue) for source in collection.sources]
     pending = sum(node.status == "PENDING" for node in nodes)
     page, token = replace(paging, limit=min(paging.limit, NODES_PER_PAGE)).cut(nodes, lambda node: node.instance_id)
     if not pending:
         with ThreadPoolExecutor(8) as threads:
-            list(threads.map(lambda node: _attach(clients, collection, node), page))
+            list(threads.map(lambda node: _attach(aws, collection, node), page))
     return CollectionView(
         id=collection.id,
         cluster=collection.cluster,
@@ -140,11 +136,11 @@ def _state(source: Source, outcome: tuple[State, str] | None, overdue: bool) -> 
     return NodeLogs(instance_id=source.instance_id, name=source.name, status=status, message=message or None)
 
 
-def _attach(clients: Clients, collection: Collection, node: NodeLogs) -> None:
+def _attach(aws: Account, collection: Collection, node: NodeLogs) -> None:
     if node.status == "COLLECTED":
-        node.url = download_url(clients, collection, node.instance_id)
+        node.url = aws.log_links.download_url(collection, node.instance_id)
     if not (node.url and node.name):
         try:
-            node.console_output = Instances(clients).console_output(node.instance_id) or None
-        except (ClientError, BotoCoreError) as error:
+            node.console_output = aws.instances.console_output(node.instance_id) or None
+        except AWS_FAILURES as error:
             node.message = f"{node.message or ''} Its console output cannot be read: {error}".strip()

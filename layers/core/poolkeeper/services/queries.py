@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from botocore.exceptions import BotoCoreError, ClientError
-
+from poolkeeper.aws.errors import AWS_FAILURES
 from poolkeeper.domain import views
 from poolkeeper.domain.errors import Unavailable, Unreachable
 from poolkeeper.domain.fleet import Group
@@ -58,12 +57,12 @@ def get_pool(context: Context, cluster_name: str, name: str) -> views.PoolView:
     pool = context.require_pool(cluster_name, name)
     if pool.stack and pool.stack.adopted and not pool.operation_id:
         # No event tells of a group that is not in a stack of ours.
-        with suppress(ClientError, BotoCoreError):
+        with suppress(*AWS_FAILURES):
             if (found := read_standing(context, cluster, pool.stack)).is_news_to(pool):
                 found.give_to(pool)
     elif pool.stack and pool.stack.kind == "managed" and pool.status == "READY":
         # EKS sends no event when a group's health changes.
-        with suppress(ClientError, BotoCoreError):
+        with suppress(*AWS_FAILURES):
             stored = Standing(pool.status, "", pool.stack_status)
             if (found := with_node_group(context, cluster, pool.stack, stored)).is_news_to(pool):
                 found.give_to(pool)
@@ -135,13 +134,13 @@ def _live_views(context: Context, cluster: Cluster, pools: Sequence[Pool]) -> li
     nodes: list[KubeNode] | None = None
     try:
         names = [pool.stack.group_name for pool in pools if pool.stack]
-        groups = context.groups(cluster).describe([name for name in names if name])
+        groups = context.aws(cluster).groups.describe([name for name in names if name])
         selector = f"{POOL_LABEL} in ({','.join(pool.name for pool in pools)})"
         if any(pool.stack and pool.stack.adopted for pool in pools):
             selector = ""  # an adopted group's nodes join without the label
         occupied = any(group.live for group in groups.values()) or any(p.spec.kind == "karpenter" for p in pools)
         nodes = context.kube(cluster).nodes(selector) if occupied else []
-    except (Unreachable, ClientError, BotoCoreError) as error:
+    except (Unreachable, *AWS_FAILURES) as error:
         log.warning("Live figures of cluster %s are left out: %s", cluster.name, error)
     return [_view(pool, groups.get(pool.stack.group_name or "") if pool.stack else None, nodes) for pool in pools]
 

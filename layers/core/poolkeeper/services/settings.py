@@ -1,12 +1,16 @@
 """A deployment's settings. Each is the environment variable of the same name in capitals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator
 
 from poolkeeper.stacks.roles import RoleRules
 
+_Listed = Annotated[tuple[str, ...], BeforeValidator(lambda text: [*filter(None, map(str.strip, text.split(",")))])]
 
-@dataclass(frozen=True)
-class Settings:
+
+class Settings(BaseModel, frozen=True):
     aws_region: str
     deployment: str
     table_name: str
@@ -31,14 +35,14 @@ class Settings:
     permissions_boundary: str = ""
     node_boundary_arn: str = ""
     role_path: str = "/poolkeeper-clusters/"
-    role_tags: tuple[str, ...] = ()
-    allowed_node_roles: tuple[str, ...] = ()
-    allowed_node_policies: tuple[str, ...] = ()
-    adoptable_groups: tuple[str, ...] = ()
-    manage_clusters: str = "true"
+    role_tags: _Listed = ()
+    allowed_node_roles: _Listed = ()
+    allowed_node_policies: _Listed = ()
+    adoptable_groups: _Listed = ()
+    manage_clusters: bool = True
     document_rights: str = "none"
     workload_boundary: str = ""
-    allowed_workload_roles: tuple[str, ...] = ()
+    allowed_workload_roles: _Listed = ()
 
     @property
     def partition(self) -> str:

@@ -3,7 +3,6 @@
 from itertools import islice
 
 from poolkeeper.aws.cloudformation import Stack
-from poolkeeper.aws.cloudtrail import changes_to
 from poolkeeper.domain import views
 from poolkeeper.domain.errors import NotFound
 from poolkeeper.domain.paging import Paging
@@ -16,7 +15,7 @@ _RECENT_EVENTS = 300
 
 def get_stack(context: Context, cluster_name: str, name: str) -> views.StackView:
     cluster = context.require_cluster(cluster_name)
-    stack, stacks = _stack_of(context, cluster, context.require_pool(cluster_name, name)), context.stacks(cluster)
+    stack, stacks = _stack_of(context, cluster, context.require_pool(cluster_name, name)), context.aws(cluster).stacks
     view = _view(stack, name)
     view.resources, view.template = stacks.resources(stack.id), stacks.template(stack.id)
     return view
@@ -37,7 +36,7 @@ def list_stacks(context: Context, cluster_name: str, paging: Paging) -> views.St
         if not after:
             break
     page, token = paging.cut(sorted(refs, key=lambda entry: entry[1].name), lambda entry: entry[1].name)
-    found = ((pool, context.stacks(cluster).describe(ref.id or ref.name)) for pool, ref in page)
+    found = ((pool, context.aws(cluster).stacks.describe(ref.id or ref.name)) for pool, ref in page)
     return views.StackList(stacks=[_view(stack, pool) for pool, stack in found if stack], next_token=token)
 
 
@@ -45,9 +44,9 @@ def list_pool_events(
     context: Context, cluster_name: str, name: str, cloudtrail: bool, paging: Paging
 ) -> views.PoolEventList:
     cluster, pool = context.require_cluster(cluster_name), context.require_pool(cluster_name, name)
-    stacks, ref = context.stacks(cluster), _main_stack(pool)
+    stacks, ref = context.aws(cluster).stacks, _main_stack(pool)
     if pool.stack and pool.stack.adopted:
-        return _page(context.groups(cluster).activities(pool.stack.name, 100), None, paging)
+        return _page(context.aws(cluster).groups.activities(pool.stack.name, 100), None, paging)
     if not ref or not (stack := stacks.describe(ref.id or ref.name)):
         return views.PoolEventList(events=[])
     events = [
@@ -59,9 +58,9 @@ def list_pool_events(
     if not pool.stack:
         failure = next((f"{event.resource}: {event.message}" for event in failed), None)
     if ref.group_name:
-        events += context.groups(cluster).activities(ref.group_name, 100)
+        events += context.aws(cluster).groups.activities(ref.group_name, 100)
     if cloudtrail:
-        events += changes_to(context.clients_for(cluster), stack.id)
+        events += context.aws(cluster).cloudtrail.changes_to(stack.id)
     return _page(events, failure, paging)
 
 
@@ -84,7 +83,7 @@ def _stack_of(context: Context, cluster: Cluster, pool: Pool) -> Stack:
             "StackNotFound", f"Pool {pool.name} is in an adopted group, and has no stack until it is rolled."
         )
     ref = _main_stack(pool)
-    if not ref or not (stack := context.stacks(cluster).describe(ref.id or ref.name)):
+    if not ref or not (stack := context.aws(cluster).stacks.describe(ref.id or ref.name)):
         raise NotFound("StackNotFound", f"The {pool.spec.kind} pool {pool.name} is {pool.status} and has no stack.")
     return stack
 

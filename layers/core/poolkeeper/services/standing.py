@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from botocore.exceptions import ClientError
-
-from poolkeeper.aws.errors import is_passing
-from poolkeeper.aws.node_groups import NodeGroups
+from poolkeeper.aws.errors import AwsError, is_passing
 from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.names import node_group_name
 from poolkeeper.domain.records import Cluster, NodeGroupStatus, Pool, StackRef
@@ -36,12 +33,12 @@ class Standing:
 def read_standing(context: Context, cluster: Cluster, ref: StackRef) -> Standing:
     try:
         if not ref.is_stack:
-            return _of_node_pool(KarpenterApi(context.kube(cluster).api), ref)
+            return _of_node_pool(context.karpenter(cluster), ref)
         found = _of_adopted(context, cluster, ref) if ref.adopted else _of_stack(context, cluster, ref)
         return with_node_group(context, cluster, ref, found) if ref.kind == "managed" else found
     except Unreachable as error:
         return Standing("UNKNOWN", f"Its NodePool cannot be read: {error}")
-    except ClientError as error:
+    except AwsError as error:
         if is_passing(error):
             raise
         return Standing("UNKNOWN", f"Its stack cannot be read: {error}")
@@ -50,7 +47,7 @@ def read_standing(context: Context, cluster: Cluster, ref: StackRef) -> Standing
 def with_node_group(context: Context, cluster: Cluster, ref: StackRef, found: Standing) -> Standing:
     """A degraded group leaves its pool READY, because the remedy is often an update."""
     name = (ref.adopted and ref.adopted.node_group_name) or node_group_name(ref.name)
-    group = NodeGroups(context.clients_for(cluster), cluster.eks_name).describe(name)
+    group = context.aws(cluster).node_groups(cluster.eks_name).describe(name)
     if found.status != "READY":
         return replace(found, node_group=group.health if group else None)
     if not group:
@@ -59,13 +56,13 @@ def with_node_group(context: Context, cluster: Cluster, ref: StackRef, found: St
 
 
 def _of_adopted(context: Context, cluster: Cluster, ref: StackRef) -> Standing:
-    if context.groups(cluster).describe([ref.name]):
+    if context.aws(cluster).groups.describe([ref.name]):
         return Standing("READY", source="Adopted")
     return Standing("DELETED", "Its adopted group was deleted outside Poolkeeper.", "Gone")
 
 
 def _of_stack(context: Context, cluster: Cluster, ref: StackRef) -> Standing:
-    stacks = context.stacks(cluster)
+    stacks = context.aws(cluster).stacks
     # CloudFormation forgets a deleted stack after 90 days.
     if not (stack := stacks.describe(ref.id or ref.name)) or stack.status == "DELETE_COMPLETE":
         return Standing("DELETED", "Its stack was deleted outside Poolkeeper.", "DELETE_COMPLETE")

@@ -1,12 +1,10 @@
 """Finishing what a crash, an abort or a lost event left. Its cost follows the work in flight."""
 
 import logging
-import time
 from collections.abc import Callable
 from functools import partial
 
 from poolkeeper.aws.errors import is_passing
-from poolkeeper.aws.scheduler import call_now
 from poolkeeper.domain.errors import Transient
 from poolkeeper.domain.ids import OPERATION_ID
 from poolkeeper.domain.operation import Ending
@@ -55,7 +53,7 @@ def tend(context: Context, cluster: str, operation_id: str, ended: str | None = 
     operation = context.store.operation(cluster, operation_id)
     if not operation or operation.finished or ended not in (None, operation.execution_arn):
         return
-    if not ended and time.time() < operation.created_at.timestamp() + context.settings.sweep_age_seconds:
+    if not ended and context.clock.now() < operation.created_at.timestamp() + context.settings.sweep_age_seconds:
         return  # its admission may be starting it right now
     status = context.workflows.status(operation.execution_arn)
     if status in ("RUNNING", "PENDING_REDRIVE"):
@@ -89,7 +87,7 @@ def _nudge(context: Context, cluster: str, pool_name: str) -> None:
     """A schedule or advice that met a running operation gets its turn once the pool is free."""
     pool = context.store.pool(cluster, pool_name)
     if not pool or not pool.operation_id:
-        call_now(context.clients(), context.settings.schedule_function_arn, {"cluster": cluster, "nodePool": pool_name})
+        context.scheduler.call_now({"cluster": cluster, "nodePool": pool_name})
 
 
 def _sync(context: Context, cluster_name: str, pool_name: str) -> None:

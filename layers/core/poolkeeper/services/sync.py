@@ -1,7 +1,5 @@
 """Keeping a pool's status true to its stack, and waking whoever waits for that stack."""
 
-from datetime import UTC, datetime
-
 from poolkeeper.domain.records import Cluster, Pool
 from poolkeeper.services.context import Context
 from poolkeeper.services.standing import read_standing
@@ -19,7 +17,7 @@ def on_stack_change(context: Context, stack_id: str) -> None:
         if subject.stack and subject.stack.id == stack_id:
             sync_with_stack(context, cluster, subject)
         return
-    stack = context.stacks(cluster).describe(stack_id)
+    stack = context.aws(cluster).stacks.describe(stack_id)
     # Read after the stack: a token that is stored later is followed by the waiter's own look.
     if (not stack or not stack.busy) and (operation := context.store.operation(cluster.name, subject.operation_id)):
         context.workflows.wake(None if operation.parked else operation.task_token)
@@ -32,5 +30,5 @@ def sync_with_stack(context: Context, cluster: Cluster, subject: Pool | Cluster)
     found = read_standing(context, cluster, subject.stack)
     if found.is_news_to(subject):
         found.give_to(subject)
-        subject.updated_at = datetime.now(UTC)
+        subject.updated_at = context.clock.timestamp()
         context.store.commit(subject)

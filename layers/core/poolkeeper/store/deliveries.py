@@ -1,6 +1,6 @@
 """When a stack event last came from an account and region: the evidence that forwarding works."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from poolkeeper.domain.model import Model
 from poolkeeper.store import items
@@ -12,7 +12,7 @@ class Delivery(Model):
 
 
 def note_delivery(table: Table, account: str, region: str) -> None:
-    table.write([Write("Put", _key(account, region), items.item_of(Delivery(at=datetime.now(UTC))))])
+    table.write([Write("Put", _key(account, region), items.item_of(Delivery(at=table.clock.timestamp())))])
 
 
 def last_delivery(table: Table, account: str, region: str) -> datetime | None:

@@ -1,7 +1,5 @@
 """Which command fetches each node's logs, for as long as the logs are kept."""
 
-import time
-
 from poolkeeper.domain.logs import KEPT_SECONDS, Collection
 from poolkeeper.store import items
 from poolkeeper.store.table import Key, Table, Write
@@ -15,7 +13,7 @@ def write_collection(table: Table, collection: Collection) -> None:
 def read_collection(table: Table, cluster: str, collection_id: str) -> Collection | None:
     item = table.get(_key(cluster, collection_id))
     # DynamoDB removes an expired item days late.
-    return items.read(Collection, item) if item and item["expiresAt"] > time.time() else None
+    return items.read(Collection, item) if item and item["expiresAt"] > table.clock.now() else None
 
 
 def _key(cluster: str, collection_id: str) -> Key:

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import time
 import zlib
 from typing import Any
 
@@ -20,7 +19,7 @@ def write_payloads(table: Table, operation_id: str, payloads: dict[str, Any]) ->
     text = base64.b64encode(zlib.compress(json.dumps(payloads).encode())).decode()
     pieces = [text[start : start + _PIECE] for start in range(0, len(text), _PIECE)]
     for number, piece in enumerate(pieces):
-        item = {"format": FORMAT, "piece": piece, "pieces": len(pieces), "expiresAt": int(time.time()) + _KEPT_SECONDS}
+        item = {"format": FORMAT, "piece": piece, "pieces": len(pieces)} | table.expiry(_KEPT_SECONDS)
         table.write([Write("Put", _key(operation_id, number), item)])
 
 

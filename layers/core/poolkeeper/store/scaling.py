@@ -1,7 +1,5 @@
 """What a pool's schedules, spot advice and built-in autoscaler remember, and the autoscaler's decisions."""
 
-import time
-
 from pydantic import Field
 
 from poolkeeper.domain.records import Pool, Record
@@ -40,7 +38,7 @@ def recall(table: Table, pool: Pool) -> Memory:
 
 def remember(table: Table, pool: Pool, memory: Memory) -> None:
     """Raises Outraced if someone else has written it since it was read."""
-    item = items.item_of(memory) | {"revision": memory.version + 1, "expiresAt": int(time.time()) + _IDLE_SECONDS}
+    item = items.item_of(memory) | {"revision": memory.version + 1} | table.expiry(_IDLE_SECONDS)
     if memory.due or memory.advised:
         item |= {"activePk": _DUE, "activeSk": f"{pool.cluster} {pool.name}"}
     condition = "revision = :r" if memory.version else "attribute_not_exists(pk)"
@@ -62,9 +60,9 @@ def pools_with_a_backlog(table: Table) -> list[tuple[str, str]]:
             return [(cluster, pool) for cluster, _, pool in keys]
 
 
-def record(pool: Pool, decision: Decision, retention_days: int) -> Write:
-    item = items.item_of(decision) | {"expiresAt": int(time.time()) + retention_days * 86400}
-    return Write("Put", (_decisions(pool), f"{decision.at.timestamp():017.6f}"), item)
+def record_decision(table: Table, pool: Pool, decision: Decision, retention_days: int) -> None:
+    item = items.item_of(decision) | table.expiry(retention_days * 86400)
+    table.write([Write("Put", (_decisions(pool), f"{decision.at.timestamp():017.6f}"), item)])
 
 
 def read_decisions(table: Table, pool: Pool, after: str | None, limit: int) -> tuple[list[Decision], str | None]:

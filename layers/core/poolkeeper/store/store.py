@@ -1,6 +1,5 @@
 """Reading and writing clusters, pools and operations. Every write is conditional on the revision that was read."""
 
-import time
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -106,12 +105,12 @@ class Store:
                 record.stored_status = record.status
 
     def remember(self, cluster: str, key: str, replay: Replay) -> Write:
-        item = items.item_of(replay) | {"expiresAt": int(time.time()) + self._retention}
+        item = items.item_of(replay) | self.table.expiry(self._retention)
         return Write("Put", _replay_key(cluster, key), item, condition="attribute_not_exists(pk)")
 
     def log(self, operation: Operation, events: Sequence[OperationEvent]) -> list[Write]:
         """Keyed by the revision that is being written, so that they sort, and a step that runs twice logs once."""
-        expiry = {"expiresAt": int(time.time()) + self._retention}
+        expiry = self.table.expiry(self._retention)
         return [
             Write("Put", (f"EVENTS#{operation.id}", f"{operation.version:09}-{n:05}"), items.item_of(event) | expiry)
             for n, event in enumerate(events)

@@ -6,6 +6,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from poolkeeper.domain.clock import Clock
 from poolkeeper.domain.errors import Outraced
 
 Item = dict[str, Any]
@@ -26,9 +27,14 @@ class Write:
 
 
 class Table:
-    def __init__(self, client: Any, name: str) -> None:
+    def __init__(self, client: Any, name: str, clock: Clock) -> None:
+        self.clock = clock
         self._client = client
         self._name = name
+
+    def expiry(self, seconds: int) -> Item:
+        """The attribute that makes DynamoDB remove an item after this long."""
+        return {"expiresAt": int(self.clock.now()) + seconds}
 
     def get(self, key: Key) -> Item | None:
         found = self._client.get_item(TableName=self._name, Key=_key(key), ConsistentRead=True).get("Item")

@@ -2,9 +2,8 @@
 
 import logging
 import random
-import time
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 
 from poolkeeper.aws.errors import is_passing
 from poolkeeper.domain.errors import Conflict, Invalid, Outraced, Unavailable
@@ -32,11 +31,11 @@ log = logging.getLogger(__name__)
 
 def admit(context: Context, request: Request) -> Operation | Plan | None:
     """A dry run gets a plan. None means that there is nothing to delete."""
-    deadline = time.monotonic() + _FORECAST_SECONDS
+    deadline = context.clock.now() + _FORECAST_SECONDS
     for attempt in range(_ATTEMPTS):
         if operation := _replayed(context, request):
             return _started(context, operation)
-        now = datetime.now(UTC)
+        now = context.clock.timestamp()
         execution = request.execution
         new_id = operation_id(execution.started_at, execution.arn) if execution else operation_id(now)
         try:
@@ -67,7 +66,7 @@ def admit(context: Context, request: Request) -> Operation | Plan | None:
         try:
             _commit(context, request, operations, drafts)
         except Outraced:
-            time.sleep(random.uniform(0, 0.1 * 2**attempt))
+            context.clock.sleep(random.uniform(0, 0.1 * 2**attempt))
             continue
         log.info("Accepted %s from %s", request.action, request.requested_by, extra={"operation_id": operations[0].id})
         return _started(context, operations[0])

@@ -3,8 +3,6 @@
 import re
 from dataclasses import replace
 
-from poolkeeper.aws import discovery
-from poolkeeper.aws.instances import Instances
 from poolkeeper.domain.adoption import ITS_ROLE, Adoption, AdoptRequest
 from poolkeeper.domain.derivation import Derived, derive, family_of
 from poolkeeper.domain.errors import Conflict, Invalid, Violation
@@ -126,10 +124,10 @@ def _find(planner: Planner, name: str) -> tuple[Candidate, Group]:
 
 
 def _derive(planner: Planner, found: Candidate, group: Group, asked: AdoptRequest) -> Derived:
-    clients, plane = planner.context.clients_for(planner.cluster), planner.home.control_plane
-    if not (launching := discovery.read_launching(clients, group.name)):
+    aws, plane = planner.context.aws(planner.cluster), planner.home.control_plane
+    if not (launching := aws.discovery.read_launching(group.name)):
         raise Conflict("GroupNotAdoptable", f"The launch template of group {group.name} was deleted. Give it one.")
-    running = (instance.image for instance in Instances(clients).of_groups([group.name]).values())
+    running = (instance.image for instance in aws.instances.of_groups([group.name]).values())
     image_id = launching.image or next(running, None)
     if not image_id or not (image := planner.catalog.image(image_id)):
         remedy = "Point its launch template at one that exists; that replaces no node"
@@ -139,7 +137,7 @@ def _derive(planner: Planner, found: Candidate, group: Group, asked: AdoptReques
         raise Invalid.of("imageFamily", f"is required, because the name of {image.id}, {image.name}, does not tell it")
 
     others = [name for name in launching.security_groups if name != plane.security_group_id]
-    tagged = discovery.cluster_tagged(clients, others, plane.name) if others else set()
+    tagged = aws.discovery.cluster_tagged(others, plane.name) if others else set()
     launching = replace(launching, security_groups=tuple(name for name in others if name not in tagged))
     derived = derive(group, found.node_group, launching, boot, image, family)
     role = found.node_group.role_arn if found.node_group else f"instance profile {launching.profile}"

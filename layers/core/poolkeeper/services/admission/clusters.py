@@ -2,8 +2,6 @@
 
 from datetime import datetime
 
-from poolkeeper.aws.catalog import AwsCatalog
-from poolkeeper.aws.eks import Eks
 from poolkeeper.aws.sessions import RoleRefused
 from poolkeeper.domain.errors import Conflict, Invalid, Violation
 from poolkeeper.domain.facts import ControlPlane
@@ -13,7 +11,8 @@ from poolkeeper.domain.parsing import parse, under
 from poolkeeper.domain.plan import Finding, Plan, plan_id
 from poolkeeper.domain.records import Cluster, StackRef
 from poolkeeper.domain.requests import ClusterDefaults, RegisterRequest
-from poolkeeper.domain.resolve import Surroundings, check_defaults
+from poolkeeper.domain.resolution import Surroundings
+from poolkeeper.domain.resolve import check_defaults
 from poolkeeper.domain.syntax import check_name
 from poolkeeper.domain.work import Work
 from poolkeeper.services.admission.obstacles import (
@@ -40,9 +39,9 @@ def draft_registration(context: Context, request: Request, new_id: str, now: dat
     defaults = asked.defaults or (earlier.defaults if earlier else ClusterDefaults())
     if wrong := in_address(context, at):
         raise Invalid(_violations(wrong))
-    clients = context.clients_in(at.region, at.role_arn)
+    aws = context.aws_in(at.region, at.role_arn)
     try:
-        plane = Eks(clients).describe(at.eks_name)
+        plane = aws.eks.describe(at.eks_name)
     except RoleRefused as error:
         raise Invalid(_violations([refused_role(context.settings, at, error)]), "ClusterUnusable") from error
     obstacles, blockers = _obstacles(context, at, plane, earlier)
@@ -52,7 +51,7 @@ def draft_registration(context: Context, request: Request, new_id: str, now: dat
         message = "cannot be turned off: pools' files may depend on the keys. Leave it out"
         violations.append(Violation(field="encryptedFiles", message=message))
     if plane and asked.defaults and not violations:
-        around = Surroundings(asked.region, plane, defaults, AwsCatalog(clients))
+        around = Surroundings(asked.region, plane, defaults, aws.catalog())
         violations = under("defaults", check_defaults(around))
     if violations or not plane:
         raise Invalid(violations, "ClusterUnusable")

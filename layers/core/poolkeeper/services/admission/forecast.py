@@ -1,13 +1,10 @@
 """Gathering the facts for a plan's predictions. One that cannot be made becomes a warning, never a refusal."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from botocore.exceptions import BotoCoreError, ClientError
-
-from poolkeeper.aws.quotas import free_vcpus
+from poolkeeper.aws.errors import AWS_FAILURES
 from poolkeeper.domain import predictions
 from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.facts import Catalog
@@ -45,7 +42,7 @@ class Forecast:
             key = kind.name, spec.capacity_type == "spot"
             if key not in self._quotas:
                 self._check_time()
-                self._quotas[key] = free_vcpus(self._context.clients_for(self._cluster), *key)
+                self._quotas[key] = self._context.aws(self._cluster).quotas.free_vcpus(*key)
             if quota := self._quotas[key]:
                 name, free = quota
                 plan.blockers += predictions.quota_shortage(name, free - self._promised[name], kind, extra_nodes)
@@ -81,12 +78,12 @@ class Forecast:
             plan.blockers += predictions.homeless_pods(registered, staying, pods, work.after, types, launching, labels)
 
     def _check_time(self) -> None:
-        if time.monotonic() > self._deadline:
+        if self._context.clock.now() > self._deadline:
             raise Unreachable("there was no time left")
 
     @contextmanager
     def _or_warn(self, plan: Plan, subject: str) -> Iterator[None]:
         try:
             yield
-        except (Unreachable, ClientError, BotoCoreError) as error:
+        except (Unreachable, *AWS_FAILURES) as error:
             plan.warnings.append(Finding(code="NotPredicted", message=f"Could not check {subject}: {error}"))

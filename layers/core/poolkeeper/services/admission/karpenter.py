@@ -5,7 +5,7 @@ from poolkeeper.domain.fleet import Fleet
 from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.plan import Finding
 from poolkeeper.domain.records import Pool
-from poolkeeper.kube.karpenter import KarpenterApi, Kind
+from poolkeeper.kube.karpenter import Kind
 from poolkeeper.services.admission.planner import Planner
 
 _CONTROLLER = "app.kubernetes.io/name=karpenter"
@@ -15,7 +15,7 @@ def require_karpenter(planner: Planner, name: str) -> None:
     cluster = planner.cluster
     kinds: tuple[Kind, ...] = ("NodePool", "EC2NodeClass")
     try:
-        karpenter = KarpenterApi(planner.context.kube(cluster).api)
+        karpenter = planner.context.karpenter(cluster)
         if not karpenter.installed():
             raise Invalid.of("kind", f"Karpenter 1 is not installed in cluster {cluster.name}", "KarpenterNotInstalled")
         if not karpenter.allows_us():
@@ -38,7 +38,7 @@ def refuse_to_strand_karpenter(planner: Planner, pool: Pool, fleet: Fleet) -> li
     try:
         kube = planner.context.kube(planner.cluster)
         controllers = [pod for pod in kube.pods_labelled(_CONTROLLER) if pod.node in ours and not pod.finished]
-        if not controllers or not KarpenterApi(kube.api).has_claims():
+        if not controllers or not planner.context.karpenter(planner.cluster).has_claims():
             return []
         others = [node for node in kube.nodes(f"{POOL_LABEL}!={pool.name}") if node.ready and not node.cordoned]
     except Unreachable as error:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.facts import ControlPlane
 from poolkeeper.domain.records import Cluster
-from poolkeeper.kube.api import knock
 from poolkeeper.services.context import Context
 from poolkeeper.services.settings import Settings
 
@@ -60,7 +59,7 @@ def register_command(name: str, at: Address) -> str:
 
 def in_address(context: Context, at: Address) -> list[Obstacle]:
     partition, found = context.settings.partition, []
-    if at.region not in context.session.get_available_regions("eks", partition):
+    if at.region not in context.eks_regions():
         cause = f"EKS has no region {at.region} in partition {partition}"
         found.append(Obstacle("region", cause, "Check it; another partition needs a deployment of its own"))
     if at.role_arn and not at.role_arn.startswith(f"arn:{partition}:"):
@@ -107,7 +106,7 @@ def in_network(context: Context, at: Address, plane: ControlPlane) -> Obstacle |
         cause = "the cluster's API endpoint is private, where Poolkeeper's functions cannot reach it"
         return Obstacle("relayFunctionArn", cause, f"Give it a relay: {_relay_command(at, plane)}")
     try:
-        knock(context.transport(context.clients_in(at.region, at.role_arn), plane, at.relay_arn))
+        context.knock(context.aws_in(at.region, at.role_arn), plane, at.relay_arn)
     except Unreachable as error:
         if at.relay_arn:
             remedy = (

@@ -7,19 +7,19 @@ from functools import cached_property
 
 from pydantic.alias_generators import to_camel
 
-from poolkeeper.aws.alarms import alarm_states
-from poolkeeper.aws.catalog import AwsCatalog
 from poolkeeper.aws.files import Files
 from poolkeeper.domain import limits
+from poolkeeper.domain.defaults import with_defaults
 from poolkeeper.domain.errors import Conflict, Unreachable, Violation
-from poolkeeper.domain.facts import PodNetwork
+from poolkeeper.domain.facts import Catalog, PodNetwork
 from poolkeeper.domain.files import Upload
 from poolkeeper.domain.options import Options
 from poolkeeper.domain.parsing import Document, parse_what_is_valid
 from poolkeeper.domain.plan import Finding
 from poolkeeper.domain.records import Cluster, Pool
 from poolkeeper.domain.requests import ClusterDefaults, PoolFields, PoolRequest
-from poolkeeper.domain.resolve import Resolution, Surroundings, resolve, with_defaults
+from poolkeeper.domain.resolution import Resolution, Surroundings
+from poolkeeper.domain.resolve import resolve
 from poolkeeper.domain.spec import PoolSpec
 from poolkeeper.domain.views import PoolView
 from poolkeeper.kube.cluster import Kube
@@ -53,8 +53,8 @@ class Planner:
     _uploads: list[Upload] = field(default_factory=list)
 
     @cached_property
-    def catalog(self) -> AwsCatalog:
-        return AwsCatalog(self.context.clients_for(self.cluster))
+    def catalog(self) -> Catalog:
+        return self.context.aws(self.cluster).catalog()
 
     @cached_property
     def kube(self) -> Callable[[], Kube]:
@@ -73,7 +73,7 @@ class Planner:
                 "ClusterNotReady",
                 f"Cluster {cluster.name} is {cluster.status}{why}. Wait for it, or register it again.",
             )
-        plane = self.context.eks(cluster).describe(cluster.eks_name)
+        plane = self.context.aws(cluster).eks.describe(cluster.eks_name)
         if not plane or plane.status not in ("ACTIVE", "UPDATING"):
             state = plane.status if plane else "gone"
             raise Conflict("ClusterNotReady", f"The EKS cluster {cluster.eks_name} in {cluster.region} is {state}.")
@@ -140,7 +140,7 @@ class Planner:
 
     @cached_property
     def _files(self) -> Files | None:
-        return Files(self.context.clients_for(self.cluster), self.home.files) if self.home.files else None
+        return self.context.aws(self.cluster).files(self.home.files) if self.home.files else None
 
     @cached_property
     def _pod_network(self) -> PodNetwork | Unreachable | None:
@@ -151,7 +151,7 @@ class Planner:
 
     def check_alarms(self, options: Options) -> tuple[list[Violation], list[Finding]]:
         named = {"alarms": options.health.alarms, "gates": options.health.gates}
-        states = alarm_states(self.context.clients_for(self.cluster), options.health.alarms + options.health.gates)
+        states = self.context.aws(self.cluster).alarms.states(options.health.alarms + options.health.gates)
         unknown = [
             Violation(
                 field=f"options.health.{option}", message=f"CloudWatch has no alarm {name} in {self.cluster.region}"

@@ -89,7 +89,7 @@ def draft_repair(planner: Planner, name: str, body: Document, new_id: str) -> Dr
     remains = [*pool.leftovers, *filter(None, [pool.identity_stack])]
     ref = remains[0] if remains and not pool.stack else _require_stack(pool)
     ours = ref.is_stack and not ref.adopted
-    stack = planner.context.stacks(planner.cluster).describe(ref.id or ref.name) if ours else None
+    stack = planner.context.aws(planner.cluster).stacks.describe(ref.id or ref.name) if ours else None
     _, fleet, before, warnings = look_at(planner, pool)
     # A stack that failed to go can only be deleted, so repairing it means finishing that.
     going = not pool.stack or (stack and stack.status == "DELETE_FAILED")

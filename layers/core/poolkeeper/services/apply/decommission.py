@@ -31,7 +31,7 @@ def draft_decommission(
         raise Invalid.of("confirm", f"must be the cluster's name, {cluster.name}")
     require_cluster_rights(context, "confirm")
     refuse_if_held(cluster)
-    site = Site(Planner(context, cluster, now, deadline), context.eks(cluster).describe(cluster.eks_name))
+    site = Site(Planner(context, cluster, now, deadline), context.aws(cluster).eks.describe(cluster.eks_name))
     # Looking at a managed pool also finds the name of its group.
     sights = list(site.look_at(list(site.pools().values())).values())
     chores = propose_decommission(context, cluster, site.plane, [s.pool for s in sights], bool(asked.remove_volumes))

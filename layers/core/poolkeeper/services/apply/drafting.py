@@ -40,7 +40,7 @@ def draft_apply(
     anew = bool(document.control_plane) and is_yet_to_be_made(context, stored or _unregistered(context, document, now))
     cluster, registration = _registration(context, request, document, stored, anew, now)
     site = Site(
-        Planner(context, cluster, now, deadline), None if anew else context.eks(cluster).describe(cluster.eks_name)
+        Planner(context, cluster, now, deadline), None if anew else context.aws(cluster).eks.describe(cluster.eks_name)
     )
     plan_document(site, document, registration)
     return drafted(site, "apply", stored or cluster, document.options, new_id), site.planner

@@ -1,6 +1,5 @@
 """Carrying out a tree of tasks: each step notes how the children stand, and admits those whose turn has come."""
 
-import time
 from contextlib import suppress
 from functools import cache
 
@@ -63,10 +62,10 @@ def _follow(run: Run, task: Task) -> None:
 
 def _admit_due(run: Run, tasks: list[Task]) -> int | None:
     """Returns when to look again, if no child's news will say so."""
-    parent, began, seconds = run.operation, time.monotonic(), None
+    parent, began, seconds = run.operation, run.now, None
     payloads = cache(lambda: read_payloads(run.context.store.table, parent.id))
     for task in due_tasks(tasks):
-        if time.monotonic() > began + _ADMITTING_SECONDS:
+        if run.now > began + _ADMITTING_SECONDS:
             return 0
         run.recheck()
         _admit(run, task, payloads()[task.key])

@@ -37,7 +37,7 @@ def propose_foundation(site: Site, document: ClusterDocument, registration: Prop
         with site.gathering():
             if document.addons:
                 require_cluster_rights(site.planner.context, "addons")
-            if site.planner.context.settings.manage_clusters == "true":
+            if site.planner.context.settings.manage_clusters:
                 found += filter(None, [propose_addons(*around, document.addons, version, bool(document.control_plane))])
     return found
 
@@ -65,7 +65,7 @@ def propose_contents(site: Site, document: ClusterDocument) -> list[Proposal]:
 
 
 def require_cluster_rights(context: Context, field: str) -> None:
-    if context.settings.manage_clusters != "true":
+    if not context.settings.manage_clusters:
         raise Invalid.of(
             field, "this deployment may not change clusters themselves; deploy it with ManageClusters=true"
         )

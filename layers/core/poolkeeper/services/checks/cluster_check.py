@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from typing import get_args
 
-from botocore.exceptions import BotoCoreError, ClientError
-
-from poolkeeper.aws.eks import Eks
-from poolkeeper.aws.errors import is_denial
+from poolkeeper.aws.errors import AWS_FAILURES, AwsError, is_denial
 from poolkeeper.aws.sessions import RoleRefused
 from poolkeeper.domain.checks import Check, CheckReport, CheckRequest, Topic, Verdict, failed, passed, skipped, warning
 from poolkeeper.domain.errors import Invalid, Transient, Violation
@@ -32,7 +29,7 @@ def check_cluster(shared: Context, name: str, body: Document) -> CheckReport:
     if wrong := obstacles.in_address(shared, at):
         raise Invalid([Violation(field=obstacle.field, message=str(obstacle)) for obstacle in wrong])
     # A context of its own, so that a session from before a role was broken does not hide that.
-    context = Context(shared.settings, shared.session)
+    context = shared.with_new_sessions()
     context.acting_for("check")
     found = _Checks(context, name, at, known).run()
     checks = [Check(name=topic, **found[topic].model_dump()) for topic in get_args(Topic)]
@@ -42,7 +39,7 @@ def check_cluster(shared: Context, name: str, body: Document) -> CheckReport:
 class _Checks:
     def __init__(self, context: Context, name: str, at: Address, known: Cluster | None) -> None:
         self._context, self._name, self._at, self._known = context, name, at, known
-        self._clients = context.clients_in(at.region, at.role_arn)
+        self._aws = context.aws_in(at.region, at.role_arn)
         self._plane: ControlPlane | None = None
         self._found: dict[Topic, Verdict] = {}
         self._unmet: dict[Topic, Topic] = {}
@@ -67,8 +64,8 @@ class _Checks:
             return
         try:
             verdict = check()
-        except (BotoCoreError, ClientError, Transient) as error:
-            denied = isinstance(error, ClientError) and is_denial(error)
+        except (*AWS_FAILURES, Transient) as error:
+            denied = isinstance(error, AwsError) and is_denial(error)
             remedy = "Allow that call: in the role, its permissions boundary and the organisation's policies"
             verdict = failed(f"it could not be checked: {error}", remedy if denied else "Check again")
         self._found[topic] = verdict
@@ -79,13 +76,13 @@ class _Checks:
         if not self._at.role_arn:
             return skipped("there is no roleArn, so the functions act as themselves")
         try:
-            self._clients.get("sts")
+            self._aws.clients.get("sts")
         except RoleRefused as error:
             return _verdict(obstacles.refused_role(self._context.settings, self._at, error), "")
         return passed(f"{self._at.role_arn} can be assumed")
 
     def _cluster(self) -> Verdict:
-        self._plane = plane = Eks(self._clients).describe(self._at.eks_name)
+        self._plane = plane = self._aws.eks.describe(self._at.eks_name)
         return _verdict(obstacles.in_cluster(self._at, plane), f"{plane.arn} is {plane.status}" if plane else "")
 
     def _authentication(self) -> Verdict:

@@ -2,10 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from botocore.exceptions import ClientError
-
-from poolkeeper.aws.errors import is_denial, message_of
-from poolkeeper.aws.forwarding import inlet_of, rules_sending_to
+from poolkeeper.aws.errors import AwsError, is_denial, message_of
 from poolkeeper.domain.checks import Verdict, passed, skipped, warning
 from poolkeeper.domain.records import Cluster
 from poolkeeper.services.admission.obstacles import Address
@@ -38,12 +35,12 @@ def check_events(context: Context, at: Address, cluster: Cluster | None) -> Verd
 
 def _broken_forwarding(context: Context, at: Address) -> Verdict | None:
     inlet, place = (
-        inlet_of(context.clients(), context.settings.event_bus_name),
+        context.aws_in(context.settings.aws_region).forwarding.inlet_of(context.settings.event_bus_name),
         f"account {at.account}, region {at.region}",
     )
     try:
-        rules = rules_sending_to(context.clients_in(at.region, at.role_arn), inlet.arn)
-    except ClientError as error:
+        rules = context.aws_in(at.region, at.role_arn).forwarding.rules_sending_to(inlet.arn)
+    except AwsError as error:
         if not is_denial(error):
             raise
         return warning(
@@ -65,9 +62,9 @@ def _broken_forwarding(context: Context, at: Address) -> Verdict | None:
 
 
 def _last_change(context: Context, cluster: Cluster | None) -> datetime | None:
-    if not cluster or not cluster.stack.id or not context.stacks(cluster).describe(cluster.stack.id):
+    if not cluster or not cluster.stack.id or not context.aws(cluster).stacks.describe(cluster.stack.id):
         return None
-    return next((event.at for event in context.stacks(cluster).events(cluster.stack.id) if event.of_stack), None)
+    return next((event.at for event in context.aws(cluster).stacks.events(cluster.stack.id) if event.of_stack), None)
 
 
 def _polling(context: Context, cause: str, remedy: str) -> Verdict:

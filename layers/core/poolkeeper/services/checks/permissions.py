@@ -1,6 +1,5 @@
 """Whether the roles in a cluster's account can do their work. Reads are tried; changes are only simulated."""
 
-from poolkeeper.aws import permissions
 from poolkeeper.aws.sessions import ACCESS_TAG
 from poolkeeper.domain.checks import Verdict, failed, passed, warning
 from poolkeeper.domain.names import CLUSTER_TAG
@@ -9,17 +8,17 @@ from poolkeeper.services.context import Context
 
 
 def check_permissions(context: Context, at: Address) -> Verdict:
-    clients, stack_role = context.clients_in(at.region, at.role_arn), context.stack_role(at.role_arn)
+    aws, stack_role = context.aws_in(at.region, at.role_arn), context.stack_role(at.role_arn)
     template = "templates/target-account.yaml" if at.role_arn else "template.yaml"
     mend = f"Deploy this release's {template} in account {at.account}"
     allow = f"{mend}, and see that no permissions boundary or organisation's policy denies these"
-    if reads := permissions.denied_reads(clients):
+    if reads := aws.permissions.denied_reads():
         return failed(f"{at.role_arn or 'the function'} is denied {', '.join(reads)}", allow)
-    if not (trusted := permissions.trusts_service(clients, stack_role, "cloudformation")):
+    if not (trusted := aws.permissions.trusts_service(stack_role, "cloudformation")):
         cause = "does not exist" if trusted is None else "does not trust CloudFormation"
         return failed(f"the service role {stack_role} {cause}", mend)
     boundary = context.settings.role_rules(at.account).boundary_arn
-    if boundary and not permissions.policy_exists(clients, boundary):
+    if boundary and not aws.permissions.policy_exists(boundary):
         return failed(f"the permissions boundary {boundary} does not exist", "Create it; every role of ours needs it")
 
     known = {
@@ -31,7 +30,7 @@ def check_permissions(context: Context, at: Address) -> Verdict:
     denials = [
         (role, denial)
         for role, needs in _needs(context, at).items()
-        for denial in permissions.simulated_denials(clients, role, needs, known)
+        for denial in aws.permissions.simulated_denials(role, needs, known)
     ]
     if denials:
         listed = "; ".join(f"{role.rpartition('/')[2]} is denied {denial.action}" for role, denial in denials)

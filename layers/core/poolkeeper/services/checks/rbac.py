@@ -1,6 +1,5 @@
 """Whether the cluster lets Poolkeeper in, with the rights that it needs and no more."""
 
-from poolkeeper.aws.access_entries import access_entry
 from poolkeeper.aws.sessions import RoleRefused
 from poolkeeper.domain.checks import Verdict, failed, passed, skipped
 from poolkeeper.domain.names import KUBERNETES_GROUP
@@ -15,7 +14,7 @@ def check_rbac(context: Context, cluster: Cluster | None) -> Verdict:
         return skipped("registration makes the access role and installs its ClusterRole")
     role, again = cluster.identity.access_role_arn, register_command(cluster.name, registered_at(cluster))
     which = f"--region {cluster.region} --cluster-name {cluster.eks_name} --principal-arn {role}"
-    entry = access_entry(context.clients_for(cluster), cluster.eks_name, role)
+    entry = context.aws(cluster).eks.access_entry(cluster.eks_name, role)
     if not entry or KUBERNETES_GROUP not in entry.groups:
         command = (
             f"aws eks {'update' if entry else 'create'}-access-entry {which} --kubernetes-groups {KUBERNETES_GROUP}"

@@ -37,7 +37,7 @@ def propose_addons(
     upgrading = bool(plane and version and (version != plane.version or ADDONS_OWED in cluster.ledger))
     if not (target := version or (plane.version if plane else None)) or (asked is None and not upgrading and not core):
         return None
-    named, eks = stored if asked is None else asked, Upgrades(context.clients_for(cluster), cluster.eks_name)
+    named, eks = stored if asked is None else asked, context.aws(cluster).upgrades(cluster.eks_name)
     installed = eks.addons() if plane else {}
     proposal, moves, violations = Proposal("addons", ""), dict[str, str](), []
     for name in dict.fromkeys([*(CORE_ADDONS if core else ()), *named, *(installed if upgrading else ())]):
@@ -77,7 +77,7 @@ def propose_addons(
 def work_addons(run: Run, payload: dict[str, Any]) -> Outcome | None:
     """One at a time, so that the network and DNS never change at once."""
     cluster = run.cluster
-    eks = Upgrades(run.context.clients_for(cluster), cluster.eks_name)
+    eks = run.aws.upgrades(cluster.eks_name)
     for name, version in payload["moves"]:
         if not _move(run, eks, name, version):
             return look_again(run, f"EKS is bringing add-on {name} to {version}")

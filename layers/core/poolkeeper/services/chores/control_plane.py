@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from poolkeeper.aws.catalog import AwsCatalog
 from poolkeeper.aws.cloudformation import Stack
-from poolkeeper.aws.interfaces import delete_interface, leaked_interfaces
-from poolkeeper.aws.upgrades import Upgrades, control_plane_zones
 from poolkeeper.domain.control_plane import ControlPlaneInput, check_control_plane
 from poolkeeper.domain.errors import Invalid, OperationFailed, Violation
 from poolkeeper.domain.facts import ControlPlane
@@ -24,12 +21,12 @@ _DEFAULT_ZONES = 3
 
 def own_stack(context: Context, cluster: Cluster) -> Stack | None:
     """By name, so that it is found again after the cluster was forgotten."""
-    return context.stacks(cluster).describe(stack_of.stack_name(cluster))
+    return context.aws(cluster).stacks.describe(stack_of.stack_name(cluster))
 
 
 def is_yet_to_be_made(context: Context, cluster: Cluster) -> bool:
     """A stack whose creation failed is made again, and with it whatever cluster it got so far."""
-    if not context.eks(cluster).describe(cluster.eks_name):
+    if not context.aws(cluster).eks.describe(cluster.eks_name):
         return True
     return not cluster.identity and bool((stack := own_stack(context, cluster)) and stack.status in NEVER_LIVED)
 
@@ -37,20 +34,20 @@ def is_yet_to_be_made(context: Context, cluster: Cluster) -> bool:
 def propose_control_plane(
     context: Context, cluster: Cluster, plane: ControlPlane | None, asked: ControlPlaneInput, version: str | None
 ) -> Proposal | None:
-    if context.settings.manage_clusters != "true":
+    if not context.settings.manage_clusters:
         raise Invalid.of("controlPlane", "this deployment may not make clusters; set its parameter ManageClusters")
     stack, wanted = own_stack(context, cluster), asked.normalised()
     if plane and not stack:
         problem = f"EKS has a cluster {cluster.eks_name} that Poolkeeper did not create. Leave controlPlane out"
         raise Invalid.of("controlPlane", problem)
-    deployed = context.stacks(cluster).template(stack.id) if stack and stack.status not in NEVER_LIVED else None
+    deployed = context.aws(cluster).stacks.template(stack.id) if stack and stack.status not in NEVER_LIVED else None
     before = stack_of.applied_settings(deployed) if isinstance(deployed, dict) else None
     if stack and before and not plane and not stack.busy:
         raise Invalid.of("controlPlane", "its EKS cluster was deleted outside Poolkeeper. Decommission the rest first")
     violations = _settle_network(context, cluster, plane, wanted, before)
     violations += check_control_plane(wanted, before, bool(cluster.relay_function_arn))
     if not before:
-        offered = Upgrades(context.clients_for(cluster), cluster.eks_name).versions()
+        offered = context.aws(cluster).upgrades(cluster.eks_name).versions()
         version = version or max(offered, key=offered.__getitem__)
         if complaint := check_version(None, version, offered):
             violations.append(Violation(field="version", message=complaint))
@@ -96,19 +93,19 @@ def work_control_plane(run: Run, payload: dict[str, Any]) -> Outcome | None:
 
 
 def work_remove_control_plane(run: Run, _: dict[str, Any]) -> Outcome | None:
-    cluster, clients = run.cluster, run.context.clients_for(run.cluster)
+    cluster, aws = run.cluster, run.aws
     work = StackWork(run, ref := StackRef(name=stack_of.stack_name(cluster)), stack_of.PART)
-    if work.stack and not work.stack.busy and (plane := run.context.eks(cluster).describe(cluster.eks_name)):
-        if groups := sorted(Upgrades(clients, cluster.eks_name).node_groups()):
+    if work.stack and not work.stack.busy and (plane := run.aws.eks.describe(cluster.eks_name)):
+        if groups := sorted(aws.upgrades(cluster.eks_name).node_groups()):
             raise OperationFailed(
                 f"The cluster has node groups that are not ours: {some_of(groups)}. Delete them first."
             )
         # With one of these left, EKS would leave its security group behind, and the VPC could not go.
-        for interface in leaked_interfaces(clients, plane.security_group_id):
-            delete_interface(clients, interface)
+        for interface in aws.interfaces.leaked(plane.security_group_id):
+            aws.interfaces.delete(interface)
     if outcome := work.remove():
         return outcome
-    if run.context.eks(cluster).describe(cluster.eks_name):
+    if run.aws.eks.describe(cluster.eks_name):
         raise OperationFailed(f"Stack {ref.name} is gone, but EKS still has cluster {cluster.eks_name}.")
     cluster.parts.pop(stack_of.PART, None)
     run.save(cluster, also=(run.context.store.disown_stack(cluster, ref.name),))
@@ -123,8 +120,12 @@ def _settle_network(
     before: ControlPlaneInput | None,
 ) -> list[Violation]:
     """Fills in a new VPC's zones, and holds given subnets and groups against EC2."""
-    clients, found = context.clients_for(cluster), {}
-    catalog, usable, vpcs = AwsCatalog(clients), control_plane_zones(clients), {plane.vpc_id} if plane else set()
+    aws, found = context.aws(cluster), {}
+    catalog, usable, vpcs = (
+        aws.catalog(),
+        aws.upgrades(cluster.eks_name).control_plane_zones(),
+        {plane.vpc_id} if plane else set(),
+    )
     if wanted.vpc:
         earlier = before.vpc.availability_zones if before and before.vpc else None
         zones = wanted.vpc.availability_zones = sorted(

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from poolkeeper.aws.files import Files
 from poolkeeper.aws.leftovers import Leftovers
 from poolkeeper.domain.errors import OperationFailed, Unreachable
 from poolkeeper.domain.facts import ControlPlane
@@ -23,7 +22,7 @@ _DELETES_PER_STEP = 40
 def work_load_balancers(run: Run, payload: dict[str, Any]) -> Outcome | None:
     """Their Services and Ingresses go first, or a controller would make them again."""
     cluster, memo = run.cluster, run.operation.memo
-    plane = run.context.eks(cluster).describe(cluster.eks_name)
+    plane = run.aws.eks.describe(cluster.eks_name)
     if "controllersAct" not in memo:
         try:
             sources = payload["sources"] if plane and cluster.identity else []
@@ -49,19 +48,17 @@ def work_load_balancers(run: Run, payload: dict[str, Any]) -> Outcome | None:
 
 
 def work_identity(run: Run, _: dict[str, Any]) -> Outcome | None:
-    cluster, clients = run.cluster, run.context.clients_for(run.cluster)
+    cluster, aws = run.cluster, run.aws
     work = StackWork(run, StackRef(name=cluster.stack.name), "identity")
     if not run.operation.work.began:
         # A controller can make one for as long as it has a node. This is the last moment with a way into Kubernetes.
-        _refuse_newcomers(
-            _leftovers(run.context, cluster, run.context.eks(cluster).describe(cluster.eks_name)).balancing()
-        )
+        _refuse_newcomers(_leftovers(run.context, cluster, run.aws.eks.describe(cluster.eks_name)).balancing())
     if work.stack and not work.stack.busy:
         if users := users_of_identity(run.context, cluster, work.stack, Leaving()):
             raise OperationFailed(f"The cluster's node roles are still used by {some_of(users)}. Remove those first.")
         if cluster.identity and cluster.identity.files:
             run.recheck()
-            Files(clients, cluster.identity.files).clear("", ())
+            aws.files(cluster.identity.files).clear("", ())
     if outcome := work.remove():
         return outcome
     cluster.identity = None
@@ -85,7 +82,7 @@ def work_volumes(run: Run, payload: dict[str, Any]) -> Outcome | None:
 
 
 def _leftovers(context: Context, cluster: Cluster, plane: ControlPlane | None) -> Leftovers:
-    return Leftovers(context.clients_for(cluster), cluster.eks_name, plane.vpc_id if plane else None)
+    return context.aws(cluster).leftovers(cluster.eks_name, plane.vpc_id if plane else None)
 
 
 def _refuse_newcomers(present: list[Any]) -> Outcome | None:

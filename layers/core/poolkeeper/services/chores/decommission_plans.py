@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from poolkeeper.aws.leftovers import Leftovers
-from poolkeeper.aws.upgrades import Upgrades
 from poolkeeper.domain.facts import ControlPlane
 from poolkeeper.domain.plan import Change, Finding
 from poolkeeper.domain.records import Cluster, Pool
@@ -20,8 +18,8 @@ from poolkeeper.services.context import Context
 def propose_decommission(
     context: Context, cluster: Cluster, plane: ControlPlane | None, pools: Sequence[Pool], remove_volumes: bool
 ) -> dict[str, Proposal]:
-    leftovers = Leftovers(context.clients_for(cluster), cluster.eks_name, plane.vpc_id if plane else None)
-    stacks, leaving, found = context.stacks(cluster), Leaving(pools), []
+    leftovers = context.aws(cluster).leftovers(cluster.eks_name, plane.vpc_id if plane else None)
+    stacks, leaving, found = context.aws(cluster).stacks, Leaving(pools), []
     if balancing := leftovers.balancing():
         sources, ids = sorted({item.source for item in balancing if item.source}), [item.id for item in balancing]
         listed = [*sources, *map(str, balancing)]
@@ -85,7 +83,7 @@ def _what_stays(pools: Sequence[Pool], survey: Survey) -> list[Finding]:
 def _foreign_node_groups(context: Context, cluster: Cluster, leaving: Leaving, survey: Survey) -> list[Finding]:
     resources = (each for held in survey.going.values() for each in held if each.type == "AWS::EKS::Nodegroup")
     going = leaving.node_groups | {str(each.physical_id).rpartition("/")[2] for each in resources}
-    if not (staying := sorted(Upgrades(context.clients_for(cluster), cluster.eks_name).node_groups().keys() - going)):
+    if not (staying := sorted(context.aws(cluster).upgrades(cluster.eks_name).node_groups().keys() - going)):
         return []
     message = f"EKS deletes no cluster that has node groups, and these are yours to delete: {some_of(staying)}."
     return [Finding(code="ForeignNodeGroups", message=message)]

@@ -37,7 +37,7 @@ def open_access(run: Run) -> Outcome | KubeApi:
         )
         if isinstance(found, Outcome):
             return found
-        eks = context.eks(cluster)
+        eks = context.aws(cluster).eks
         grant = eks.lend_admin if context.settings.document_rights == "cluster-admin" else eks.revoke_admin
         grant(cluster.eks_name, found["RoleArn"])
         cluster.ledger[_ROLE], memo["accessOpen"] = found["RoleArn"], True

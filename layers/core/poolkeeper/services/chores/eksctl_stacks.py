@@ -3,9 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from poolkeeper.aws.discovery import eksctl_stacks
-from poolkeeper.aws.leftovers import Leftovers
-from poolkeeper.aws.node_groups import NodeGroups
 from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.facts import ControlPlane
 from poolkeeper.domain.records import Cluster, StackRef
@@ -28,9 +25,9 @@ class Survey:
 
 
 def survey_stacks(context: Context, cluster: Cluster, plane: ControlPlane | None, leaving: Leaving) -> Survey:
-    survey, stacks = Survey(), context.stacks(cluster)
+    survey, stacks = Survey(), context.aws(cluster).stacks
     # Never by the name alone: EKS-prod-VPC is what anyone might call a stack.
-    found = {each.name: each for each in eksctl_stacks(context.clients_for(cluster), cluster.eks_name)}
+    found = {each.name: each for each in context.aws(cluster).discovery.eksctl_stacks(cluster.eks_name)}
     for name in sorted(name for name, each in found.items() if each.node_group):
         resources = stacks.resources(name)
         if use := _use_of(context, cluster, resources, leaving):
@@ -52,7 +49,7 @@ def work_eksctl_stacks(run: Run, payload: dict[str, Any]) -> Outcome | None:
     for name in (name for name in payload["stacks"] if name not in gone):
         work = StackWork(run, StackRef(name=name), "eksctl")
         idle = work.stack and not work.stack.busy
-        if idle and (use := _use_of(context, cluster, context.stacks(cluster).resources(name), Leaving())):
+        if idle and (use := _use_of(context, cluster, context.aws(cluster).stacks.resources(name), Leaving())):
             raise OperationFailed(f"Stack {name} was not deleted, because {use}.")
         if outcome := work.remove():
             return outcome
@@ -64,19 +61,19 @@ def work_eksctl_stacks(run: Run, payload: dict[str, Any]) -> Outcome | None:
 
 def _use_of(context: Context, cluster: Cluster, resources: list[StackResource], leaving: Leaving) -> str | None:
     """Why the stack is still needed once those pools have gone."""
-    clients, groups, roles = context.clients_for(cluster), [], []
+    aws, groups, roles = context.aws(cluster), [], []
     for resource in (each for each in resources if each.status != "DELETE_COMPLETE"):
         if resource.physical_id and resource.type == "AWS::AutoScaling::AutoScalingGroup":
             groups.append(resource.physical_id)
         elif resource.physical_id and resource.type == "AWS::EKS::Nodegroup":
-            found = NodeGroups(clients, cluster.eks_name).describe(resource.physical_id.rpartition("/")[2])
+            found = aws.node_groups(cluster.eks_name).describe(resource.physical_id.rpartition("/")[2])
             groups += [found.group] if found and found.group else []
         elif resource.physical_id and resource.type == "AWS::IAM::Role":
             roles.append(resource.physical_id)
-    staying = context.groups(cluster).describe([name for name in groups if name not in leaving.groups])
+    staying = context.aws(cluster).groups.describe([name for name in groups if name not in leaving.groups])
     if any(group.live or group.desired for group in staying.values()):
         return "it has nodes, which would end undrained. Adopt its group first"
-    leftovers = Leftovers(clients, cluster.eks_name, None)
+    leftovers = aws.leftovers(cluster.eks_name)
     profiles = [arn for role in roles for arn in leftovers.profiles_of(role)]
     if users := leaving.others(leftovers.instances_with(profiles)):
         return f"its role is in use by {some_of(users)}"

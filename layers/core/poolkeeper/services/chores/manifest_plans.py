@@ -31,7 +31,9 @@ def propose_manifests(
     require_rights(context, "manifests")
     kept, api = kept_of(cluster), document_api(context, cluster) if plane else None
     first = "the first apply makes the role that may try them"
-    trials = try_out(api, asked, _SECONDS) if api else [Trial(manifest, untried=first) for manifest in asked]
+    trials = (
+        try_out(api, context.clock, asked, _SECONDS) if api else [Trial(manifest, untried=first) for manifest in asked]
+    )
     if invalid := [
         Violation(field=f"manifests[{index}]", message=explained(trial.address, trial.refusal))
         for index, trial in enumerate(trials)

@@ -1,10 +1,10 @@
 """The API server's dry run of a document's manifests."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+from poolkeeper.domain.clock import Clock
 from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.manifests import FOUNDATIONS, Address, Manifest, differences, rests_on
 from poolkeeper.kube.api import CONNECTIONS, KubeApi
@@ -30,9 +30,9 @@ class Trial:
         return bool(self.refusal or not self.live or self.differences)
 
 
-def try_out(api: KubeApi, manifests: list[Manifest], seconds: float) -> list[Trial]:
+def try_out(api: KubeApi, clock: Clock, manifests: list[Manifest], seconds: float) -> list[Trial]:
     """In their given order. Nothing is stored, so what rests on a new namespace or definition cannot be tried."""
-    applier, deadline = Applier(api, MANAGER), time.monotonic() + seconds
+    applier, deadline = Applier(api, MANAGER), clock.now() + seconds
     trials = [Trial(manifest) for manifest in manifests]
     foundations = [trial for trial in trials if trial.address.kind in FOUNDATIONS]
     unreachable: list[str] = []
@@ -40,7 +40,7 @@ def try_out(api: KubeApi, manifests: list[Manifest], seconds: float) -> list[Tri
     def attempt(trial: Trial) -> None:
         if trial.untried:
             return
-        if unreachable or time.monotonic() > deadline:
+        if unreachable or clock.now() > deadline:
             trial.untried = unreachable[0] if unreachable else "there was no time left"
             return
         try:

@@ -1,6 +1,5 @@
 """Applying and pruning a document's manifests."""
 
-import time
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -43,7 +42,7 @@ def work_manifests(run: Run, payload: dict[str, Any]) -> Outcome | None:
 
 
 def _try(run: Run, api: KubeApi, manifests: list[Manifest], foundations: list[Manifest]) -> None:
-    trials = try_out(api, manifests, _STEP_SECONDS)
+    trials = try_out(api, run.context.clock, manifests, _STEP_SECONDS)
     for trial in trials:
         if not (refusal := trial.refusal) or refusal.cause in ("passing", "other"):
             continue
@@ -69,7 +68,7 @@ def _apply(run: Run, api: KubeApi, manifests: list[Manifest], _: list[Manifest])
             kept[address.key] = KeptManifest(address=address, uid=earlier.uid, made=made)
             ledger[address.key] = kept[address.key].wire()
         run.save(run.cluster)
-        for address, manifest in _in_time(batch):
+        for address, manifest in _in_time(run, batch):
             uid = applier.apply(manifest)["metadata"]["uid"]
             ledger[address.key] |= {"digest": digest_of(manifest), "uid": uid}
             memo["next"] = memo.get("next", 0) + 1
@@ -87,7 +86,7 @@ def _remove(run: Run, applier: Applier, keys: list[str]) -> Outcome | None:
         return None
     staying = {(one.address.group, one.address.kind, one.address.name) for key, one in kept.items() if key not in keys}
     lingering = []
-    for one in _in_time([one for one in left if one.address.stage == left[0].address.stage]):
+    for one in _in_time(run, [one for one in left if one.address.stage == left[0].address.stage]):
         address = one.address
         try:
             # The same object, if only a namespace that it cannot have was taken out of its manifest.
@@ -115,9 +114,9 @@ def _remove(run: Run, applier: Applier, keys: list[str]) -> Outcome | None:
     return Outcome(next="working", seconds=run.context.settings.node_poll_seconds if lingering else 0)
 
 
-def _in_time(items: Sequence[T]) -> Iterator[T]:
-    deadline = time.monotonic() + _STEP_SECONDS
+def _in_time(run: Run, items: Sequence[T]) -> Iterator[T]:
+    deadline = run.now + _STEP_SECONDS
     for item in items:
         yield item
-        if time.monotonic() > deadline:
+        if run.now > deadline:
             return

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from poolkeeper.aws.cloudformation import Stack
-from poolkeeper.aws.leftovers import Leftovers
-from poolkeeper.aws.upgrades import Upgrades
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG, node_group_name
 from poolkeeper.domain.records import Cluster, Pool
 from poolkeeper.services.context import Context
@@ -40,13 +38,11 @@ class Leaving:
 
 def users_of_identity(context: Context, cluster: Cluster, stack: Stack, leaving: Leaving) -> list[str]:
     """A pool that was released still runs on the cluster's node roles, and would be cut off without them."""
-    clients = context.clients_for(cluster)
+    aws = context.aws(cluster)
     outputs = {name: arn for name, arn in stack.outputs.items() if name.endswith("Arn")}
     profiles = [arn for name, arn in outputs.items() if "InstanceProfile" in name]
-    instances = leaving.others(Leftovers(clients, cluster.eks_name, None).instances_with(profiles))
+    instances = leaving.others(aws.leftovers(cluster.eks_name).instances_with(profiles))
     groups = {
-        name
-        for name, (_, role) in Upgrades(clients, cluster.eks_name).node_groups().items()
-        if role in outputs.values()
+        name for name, (_, role) in aws.upgrades(cluster.eks_name).node_groups().items() if role in outputs.values()
     }
     return instances + sorted(groups - leaving.node_groups)

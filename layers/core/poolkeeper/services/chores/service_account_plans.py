@@ -5,7 +5,6 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
-from poolkeeper.aws.oidc import issuer_of
 from poolkeeper.domain.errors import Invalid, Unreachable, Violation
 from poolkeeper.domain.facts import ControlPlane
 from poolkeeper.domain.manifests import Address, differences
@@ -122,7 +121,7 @@ def _changes(account: ServiceAccount, kept: KeptAccount | None) -> list[Change]:
 
 
 def _drift(context: Context, cluster: Cluster, accounts: list[KeptAccount]) -> dict[str, list[Change]]:
-    stacks, api = context.stacks(cluster), document_api(context, cluster)
+    stacks, api = context.aws(cluster).stacks, document_api(context, cluster)
     applier = Applier(api, MANAGER) if api else None
 
     def drift_of(kept: KeptAccount) -> list[Change]:
@@ -162,7 +161,7 @@ def _warnings(
             found.append(Finding(code="PodsNeedRestart", message=message))
     if not plane or not cluster.identity:
         return found
-    if "irsa" in types and issuer_of(context.clients_for(cluster), cluster.eks_name).audiences is None:
+    if "irsa" in types and context.aws(cluster).eks.issuer_of(cluster.eks_name).audiences is None:
         found.append(Finding(code="CreatesOidcProvider", message="IAM gets an OIDC provider for the cluster."))
     with suppress(Unreachable):
         if "pod-identity" in types and not has_pod_identity_agent(context.kube(cluster).api):

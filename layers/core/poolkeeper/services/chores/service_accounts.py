@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from poolkeeper.aws.oidc import issuer_of
 from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.manifests import Address
 from poolkeeper.domain.service_accounts import KeptAccount, ServiceAccount, object_of
@@ -83,7 +82,7 @@ def _provide_oidc(run: Run) -> Outcome | None:
     cluster, memo = run.cluster, run.operation.memo
     if "provider" in memo:
         return None
-    issuer = issuer_of(run.context.clients_for(cluster), cluster.eks_name)
+    issuer = run.aws.eks.issuer_of(cluster.eks_name)
     if issuer.audiences is None or OIDC_PART in cluster.parts:
         name = part_name("oidc", cluster.name, run.context.settings.deployment, cluster.eks_name)
         if isinstance(outcome := deploy_part(run, OIDC_PART, name, oidc_template(cluster.name, issuer.url)), Outcome):

@@ -1,6 +1,5 @@
 """Moving the control plane to the next Kubernetes version."""
 
-import time
 from typing import Any
 
 from poolkeeper.aws.upgrades import Upgrades
@@ -27,7 +26,7 @@ def propose_version(
     if version == plane.version:
         recorded = cluster.kubernetes_version == version or not cluster.identity
         return None if recorded else Proposal("version", f"Note that the control plane is at {version}", payload)
-    eks = Upgrades(context.clients_for(cluster), cluster.eks_name)
+    eks = context.aws(cluster).upgrades(cluster.eks_name)
     if complaint := check_version(plane.version, version, eks.versions()):
         raise Invalid.of("version", complaint)
     change = Change(field="version", before=plane.version, after=version, effect="in-place")
@@ -43,7 +42,7 @@ def propose_version(
         )
         proposal.blockers.append(Finding(code="NodeGroupBehind", message=message))
     try:
-        proposal.blockers += _skew(context, cluster, version, time.monotonic() + _LISTING_SECONDS)
+        proposal.blockers += _skew(context, cluster, version, context.clock.now() + _LISTING_SECONDS)
     except Unreachable as error:
         message = f"The nodes' versions could not be read, and are checked before the upgrade starts: {error}"
         proposal.warnings.append(Finding(code="SkewUnknown", message=message))
@@ -52,7 +51,7 @@ def propose_version(
 
 def work_version(run: Run, payload: dict[str, Any]) -> Outcome | None:
     cluster, plane, version, memo = run.cluster, run.control_plane, payload["version"], run.operation.memo
-    eks = Upgrades(run.context.clients_for(cluster), cluster.eks_name)
+    eks = run.aws.upgrades(cluster.eks_name)
     if "updateId" in memo and (progress := eks.progress(memo["updateId"]))[0] in ("Failed", "Cancelled"):
         raise OperationFailed(f"EKS could not upgrade the control plane to {version}: {progress[1] or progress[0]}.")
     if plane.version == version and plane.status == "ACTIVE":

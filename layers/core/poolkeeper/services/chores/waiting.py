@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from botocore.exceptions import ClientError
-
-from poolkeeper.aws.errors import is_passing, message_of
+from poolkeeper.aws.errors import AwsError, is_passing, message_of
 from poolkeeper.domain.errors import OperationFailed, Unreachable
 from poolkeeper.services.steps.run import Outcome, Run
 
@@ -32,7 +30,7 @@ def some_of(names: Sequence[object]) -> str:
 def refusals_failing(what: str) -> Iterator[None]:
     try:
         yield
-    except ClientError as error:
+    except AwsError as error:
         if is_passing(error) or isinstance(error, Unreachable):
             raise
         raise OperationFailed(f"AWS refused to {what}: {message_of(error).rstrip('.')}.") from error

@@ -4,9 +4,6 @@ That group is steered only through Auto Scaling and EKS. Its stack, launch templ
 update of the stack would set off its update policy, and others may be using the role.
 """
 
-import time
-
-from poolkeeper.aws.node_groups import NodeGroups
 from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.fleet import Fleet, Group
 from poolkeeper.domain.names import AUTOSCALER_TAG, CLUSTER_TAG, POOL_LABEL, POOL_TAG
@@ -79,7 +76,7 @@ class Adopted(SelfManaged):
                 return self._record_launch(pending, new, None)
             if not look and group.desired < desired:
                 self._groups.set_desired(group.name, min(desired, group.max_size))
-            time.sleep(1)
+            self._run.context.clock.sleep(1)
         assert group
         self._groups.set_desired(group.name, max(group.live, group.min_size, group.desired - pending.count + len(new)))
         cause = next((a.message for a in self._groups.activities(group.name, 1)), "Auto Scaling gave no reason")
@@ -121,7 +118,7 @@ class Adopted(SelfManaged):
     def _tell_eks_bounds(self, ref: StackRef, group: Group, low: int, high: int) -> Outcome | None:
         """EKS writes its own figures over the group's at its next update, whoever makes that."""
         run, name = self._run, ref.adopted.node_group_name if ref.adopted else None
-        node_groups = NodeGroups(run.context.clients_for(run.cluster), run.cluster.eks_name)
+        node_groups = run.aws.node_groups(run.cluster.eks_name)
         desired = max(group.desired, group.live) if high else 0
         if not name or not low <= desired <= high or not (known := node_groups.describe(name)):
             return None

@@ -2,10 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from botocore.exceptions import ClientError
-
-from poolkeeper.aws.errors import code_of
-from poolkeeper.aws.instances import Instances
+from poolkeeper.aws.errors import AwsError, code_of
 from poolkeeper.domain.errors import Transient
 from poolkeeper.domain.fleet import Fleet, Node
 from poolkeeper.domain.records import StackRef
@@ -24,7 +21,7 @@ class Driver(ABC):
         self._run = run
         self._work = run.operation.work
         self._journal = run.operation.journal
-        self._instances = Instances(run.context.clients_for(run.cluster))
+        self._instances = run.aws.instances
 
     @abstractmethod
     def widen(self, ref: StackRef, spec: PoolSpec) -> Outcome | None:
@@ -85,7 +82,7 @@ class Driver(ABC):
         self._run.save()
         try:
             self._instances.retag(resources, tags, sorted({*work.before.tags, *work.after.tags} - set(tags)))
-        except ClientError as error:
+        except AwsError as error:
             if code_of(error).endswith(".NotFound"):
                 raise Transient("a node ended while it was being retagged") from error
             raise

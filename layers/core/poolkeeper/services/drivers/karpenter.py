@@ -1,6 +1,5 @@
 """A Karpenter pool: a NodePool and its class, whose nodes we add and retire as NodeClaims."""
 
-import time
 from functools import cached_property
 
 from poolkeeper.domain.errors import OperationFailed
@@ -26,7 +25,7 @@ _IS_IT_RUNNING = "Is Karpenter's controller running, and has it the rights that 
 class Karpenter(Driver):
     @cached_property
     def _api(self) -> KarpenterApi:
-        return KarpenterApi(self._run.context.kube(self._run.cluster).api)
+        return self._run.context.karpenter(self._run.cluster)
 
     def widen(self, ref: StackRef, spec: PoolSpec) -> Outcome | None:
         run, work = self._run, self._work
@@ -152,12 +151,12 @@ class Karpenter(Driver):
         self._journal.held_groups.append(ref.name)
 
     def _look_at(self, pending: PendingLaunch, names: list[str], seconds: float) -> list[Claim]:
-        deadline = time.monotonic() + seconds
+        deadline = self._run.now + seconds
         while True:
             claims = [c for c in self._api.claims(pending.group) if c.name in names and not c.deleting]
-            if all(claim.instance_id for claim in claims) or time.monotonic() >= deadline:
+            if all(claim.instance_id for claim in claims) or self._run.now >= deadline:
                 return claims
-            time.sleep(_LOOK_SECONDS)
+            self._run.context.clock.sleep(_LOOK_SECONDS)
 
     def _await(self, kind: Kind, ref: StackRef, found: Resource) -> Outcome:
         return self._wait_for(f"{kind} {ref.name} to be ready{f' ({found.trouble})' if found.trouble else ''}")

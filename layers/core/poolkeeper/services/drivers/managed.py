@@ -3,7 +3,6 @@
 EKS's own ways of replacing, shrinking and deleting ignore budgets, so it is never given a reason to use one.
 """
 
-from poolkeeper.aws.node_groups import NodeGroups
 from poolkeeper.domain import limits
 from poolkeeper.domain.fleet import Group
 from poolkeeper.domain.names import AUTOSCALER_TAG, node_group_name
@@ -28,7 +27,7 @@ class Managed(SelfManaged):
     def _tell_eks(self, ref: StackRef) -> Outcome | None:
         """An update is judged by EKS's own desired size, which lags, and may write that over the group's."""
         run, name = self._run, node_group_name(ref.name)
-        node_groups = NodeGroups(run.context.clients_for(run.cluster), run.cluster.eks_name)
+        node_groups = run.aws.node_groups(run.cluster.eks_name)
         if not (known := node_groups.describe(name)) or not (group := self._group_of(ref)):
             return None
         self._work.began = True

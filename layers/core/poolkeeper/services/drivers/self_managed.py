@@ -19,7 +19,7 @@ from poolkeeper.stacks.tags import group_tags
 class SelfManaged(Driver):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self._groups = run.context.groups(run.cluster)
+        self._groups = run.aws.groups
 
     def widen(self, ref: StackRef, spec: PoolSpec) -> Outcome | None:
         work, journal = self._work, self._journal

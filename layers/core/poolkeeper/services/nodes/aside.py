@@ -1,7 +1,5 @@
 """The steps of work that holds no lock. It ends its own operation, because the pool is not its to release."""
 
-from datetime import UTC, datetime
-
 from poolkeeper.domain.fleet import Group
 from poolkeeper.domain.rollout.journal import Journal
 from poolkeeper.services.fleets import read_groups
@@ -20,7 +18,7 @@ def work_aside(run: Run) -> Outcome | None:
     ending = operation.ending
     operation.status = ending.status if ending else "SUCCEEDED"
     operation.status_message = ending.message if ending else "Done"
-    operation.finished_at, operation.task_token = datetime.now(UTC), None
+    operation.finished_at, operation.task_token = run.context.clock.timestamp(), None
     operation.journal, operation.memo = Journal(), {}
     run.note(operation.status.capitalize(), operation.status_message)
     return Outcome(next="finished", status=operation.status, message=operation.status_message)
@@ -28,7 +26,7 @@ def work_aside(run: Run) -> Outcome | None:
 
 def _withdraw(run: Run) -> bool:
     """With launches suspended, nothing can appear between the count and the write, to be ended for it."""
-    operation, work, groups = run.operation, run.operation.work, run.context.groups(run.cluster)
+    operation, work, groups = run.operation, run.operation.work, run.aws.groups
     assert work.after
 
     def read() -> Group | None:

@@ -1,6 +1,5 @@
 """Moving pods off the nodes that are being retired, through the Eviction API."""
 
-import time
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -41,16 +40,16 @@ class Drainer:
 
     def drain(self) -> bool:
         """Returns whether a node became ready to end."""
-        began = last_progress = time.monotonic()
+        began = last_progress = self._run.now
         patience = self._run.context.settings.node_poll_seconds
         while nodes := self._in_stage("draining", "detaching"):
             if self._one_pass(nodes):
-                last_progress = time.monotonic()
+                last_progress = self._run.now
             if any(self._journal.moves[node.id].stage == "terminating" for node in nodes):
                 return True
-            if time.monotonic() > min(began + _BURST_SECONDS, last_progress + patience):
+            if self._run.now > min(began + _BURST_SECONDS, last_progress + patience):
                 break
-            time.sleep(_PASS_SECONDS)
+            self._run.context.clock.sleep(_PASS_SECONDS)
         return False
 
     def overdue(self, move: Move) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from poolkeeper.aws.instances import Instances
 from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.fleet import Fleet, Node
 from poolkeeper.domain.operation import Progress
@@ -21,11 +20,11 @@ def evacuate(run: Run) -> bool:
     """True when there is no more to wait for. Notices come in bursts, so it reads one node and not the whole pool."""
     operation, aside = run.operation, run.operation.work.aside
     assert aside and aside.instance
-    groups, held = run.context.groups(run.cluster), aside.job == "termination"
+    groups, held = run.aws.groups, aside.job == "termination"
     listed = read_groups(run.context, run.cluster, operation.work.stacks)
     nodes = (Node(stack, member) for stack, group in listed.items() for member in group.members)
     node = next((node for node in nodes if node.id == aside.instance), None)
-    if not node or node.member.released or not Instances(run.context.clients_for(run.cluster)).is_running(node.id):
+    if not node or node.member.released or not run.aws.instances.is_running(node.id):
         move = operation.journal.moves.get(aside.instance)
         if move and move.stage == "draining" and not operation.ending:
             cause = move.blockers[0] if move.blockers else "its pods were still stopping"

@@ -80,7 +80,7 @@ def _make_room(run: Run, count: int) -> bool:
     """A fixed pool's maximum is its size. A holder that is running would lower it again."""
     if not (holder := _holder(run)) or not holder.paused:
         return False
-    groups = run.context.groups(run.cluster)
+    groups = run.aws.groups
     for group in groups.describe([ref.group_name for ref in run.operation.work.stacks if ref.group_name]).values():
         if (needed := max(group.desired, group.live) + count) > group.max_size:
             groups.set_bounds(group.name, group.min_size, needed)
@@ -111,7 +111,7 @@ def _follow_replacements(run: Run, fleet: Fleet) -> None:
 
 def _take_back(run: Run, fleet: Fleet) -> bool:
     """Pods may have come to the new nodes by now, so they are drained like any other."""
-    journal, groups, launched = run.operation.journal, run.context.groups(run.cluster), run.operation.memo["launched"]
+    journal, groups, launched = run.operation.journal, run.aws.groups, run.operation.memo["launched"]
     ours = (node for node in fleet.live if node.id in launched)
     going = sorted(ours, key=lambda node: node.id not in journal.moves)[:MAX_MOVING]
     for instance in journal.moves.keys() - {node.id for node in going}:

@@ -17,7 +17,7 @@ def _has_had_hook(run: Run) -> bool:
 
 def place_hook(run: Run, fleet: Fleet) -> None:
     """By the API and not the template, because a managed pool's group is in no template of ours."""
-    work, groups = run.operation.work, run.context.groups(run.cluster)
+    work, groups = run.operation.work, run.aws.groups
     if run.operation.type == "release":
         _leave_nothing(run)
     elif work.goal and work.goal_stack and _has_had_hook(run) and (group := fleet.groups.get(work.goal_stack.name)):
@@ -38,7 +38,7 @@ def tend_hook(run: Run, fleet: Fleet, kube: Kube | None) -> None:
     # The hook's event may be lost, so whatever has nothing left to drain is let go here.
     for node in fleet.nodes.values() if _has_had_hook(run) else ():
         if node.member.lifecycle == "Terminating:Wait" and _is_clear(run, node, kube):
-            run.context.groups(run.cluster).let_end(fleet.groups[node.group].name, node.id)
+            run.aws.groups.let_end(fleet.groups[node.group].name, node.id)
 
 
 def _is_clear(run: Run, node: Node, kube: Kube | None) -> bool:
@@ -57,7 +57,7 @@ def _leave_nothing(run: Run) -> None:
         return
     if pool.spec.hooked:
         for group in read_groups(run.context, run.cluster, pool.stacks).values():
-            run.context.groups(run.cluster).delete_hook(group.name)
+            run.aws.groups.delete_hook(group.name)
     if pool.spec.autoscaling.built_in:
         try:
             lift_taints(run.context, run.cluster, pool)

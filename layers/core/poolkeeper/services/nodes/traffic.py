@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from poolkeeper.aws.load_balancers import LoadBalancers, TargetHealth
+from poolkeeper.aws.load_balancers import TargetHealth
 from poolkeeper.domain.fleet import Fleet
 from poolkeeper.domain.rollout.journal import Move, Target
 from poolkeeper.services.steps.run import Run
@@ -16,7 +16,7 @@ class Traffic:
         self._run = run
         self._fleet = fleet
         self._moves = run.operation.journal.moves
-        self._balancers = LoadBalancers(run.context.clients_for(run.cluster))
+        self._balancers = run.aws.load_balancers
         self._targets = cache(self._balancers.targets)
 
     def plan(self) -> None:
@@ -68,7 +68,7 @@ class Traffic:
     def _groups(self) -> list[str]:
         run, journal = self._run, self._run.operation.journal
         if journal.target_groups is None:
-            plane = run.context.eks(run.cluster).describe(run.cluster.eks_name)
+            plane = run.aws.eks.describe(run.cluster.eks_name)
             in_vpc = self._balancers.instance_target_groups(plane.vpc_id) if plane else []
             journal.target_groups = [
                 g for g in in_vpc if any(t.instance in self._fleet.nodes for t in self._targets(g))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from itertools import islice
 
-from poolkeeper.aws.alarms import alarm_states
 from poolkeeper.domain.fleet import Fleet
 from poolkeeper.domain.rollout.health import Recovery, judge
 from poolkeeper.kube.cluster import Kube, in_parallel
@@ -25,7 +24,7 @@ def assess(run: Run, fleet: Fleet, kube: Kube) -> Verdict:
     journal, health = operation.journal, operation.options.health
     if not operation.work.is_rollout:
         return Verdict()
-    alarms = alarm_states(run.context.clients_for(run.cluster), health.alarms + health.gates)
+    alarms = run.aws.alarms.states(health.alarms + health.gates)
     if firing := [name for name in health.alarms if alarms.get(name) == "ALARM"]:
         return Verdict(failure=f"Alarm {', '.join(firing)} fired.")
     recoveries = _recoveries(run, kube)

@@ -1,7 +1,6 @@
 """Replacing the spot instances that EC2 says are at risk. Such advice comes in bursts, so it queues."""
 
 import logging
-import time
 
 from poolkeeper.domain import limits
 from poolkeeper.domain.errors import Conflict, Invalid
@@ -22,14 +21,14 @@ log = logging.getLogger(__name__)
 
 
 def note_advice(context: Context, pool: Pool, instance: str) -> None:
-    memory, now = recall(context.store.table, pool), time.time()
+    memory, now = recall(context.store.table, pool), context.clock.now()
     if instance not in memory.advised:
         memory.advised = {i: at for i, at in memory.advised.items() if now < at + _STALE_SECONDS} | {instance: now}
         remember(context.store.table, pool, memory)
 
 
 def follow_advice(context: Context, pool: Pool) -> None:
-    memory, now = recall(context.store.table, pool), time.time()
+    memory, now = recall(context.store.table, pool), context.clock.now()
     if not memory.advised or pool.operation_id:
         return
     groups = read_groups(context, context.require_cluster(pool.cluster), pool.stacks).values()

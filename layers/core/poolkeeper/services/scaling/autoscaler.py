@@ -1,7 +1,5 @@
 """The shell of the built-in autoscaler: look, decide, record, act."""
 
-import time
-
 from poolkeeper.domain.errors import Conflict, Invalid, Unreachable
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.operation import Operation
@@ -20,7 +18,7 @@ from poolkeeper.services.scaling.picture import look
 from poolkeeper.services.scaling.taints import lift_taints
 from poolkeeper.services.scaling.unattended import unattended
 from poolkeeper.store.fleet_pause import read_pause
-from poolkeeper.store.scaling import Memory, recall, record, remember
+from poolkeeper.store.scaling import Memory, recall, record_decision, remember
 
 _REQUESTER = "autoscaler"
 _GIST = {"reason", "delta", "nodes", "untaint", "taint", "launch", "remove"}
@@ -38,7 +36,7 @@ def autoscale(context: Context, pool: Pool) -> None:
     try:
         decision = _look_and_act(context, pool, holder, settings, memory)
     except Unreachable as error:
-        decision = decide(settings, Picture([], [], (0, 0), time.time()))
+        decision = decide(settings, Picture([], [], (0, 0), context.clock.now()))
         decision.reason = f"Nothing was seen, because the Kubernetes API cannot be used: {error}"[:500]
     if not decision:
         return
@@ -46,7 +44,7 @@ def autoscale(context: Context, pool: Pool) -> None:
     gist = digest(decision.model_dump_json(include=_GIST))
     if gist != memory.last_decision or decision.operation_id:
         memory.last_decision = gist
-        table.write([record(pool, decision, context.settings.retention_days)])
+        record_decision(table, pool, decision, context.settings.retention_days)
     if memory != before:
         remember(table, pool, memory)
 
@@ -70,7 +68,7 @@ def _look_and_act(
     if settings.dry_mode and any(node.kube and node.kube.taint_value(IDLE) is not None for node in fleet.live):
         lift_taints(context, cluster, pool)
     spec = (holder and holder.work.goal) or pool.spec
-    seen = look(spec, fleet, kube, memory, holder)
+    seen = look(spec, fleet, kube, memory, context.clock.now(), holder)
     if pool.spec.schedules and memory.scheduled_size == 0 and not (seen.hosts or seen.coming):
         return None  # a schedule has put the pool to sleep, and its waiting pods must not wake it
     decision = decide(settings, seen)

@@ -1,7 +1,6 @@
 """What waits for a pool to be free: a schedule that has fired, and EC2's advice. The sweeper calls until it is done."""
 
 import random
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -16,9 +15,9 @@ _ATTEMPTS = 8
 
 def work_off(context: Context, pool: Pool, add: Callable[[], None] | None = None) -> None:
     if add:
-        _persistently(add)
+        _persistently(context, add)
     for chore in (carry_out_what_is_due, follow_advice):
-        _persistently(partial(_afresh, chore, context, pool))
+        _persistently(context, partial(_afresh, chore, context, pool))
 
 
 def _afresh(chore: Callable[[Context, Pool], None], context: Context, pool: Pool) -> None:
@@ -26,12 +25,12 @@ def _afresh(chore: Callable[[Context, Pool], None], context: Context, pool: Pool
         chore(context, current)
 
 
-def _persistently(attempt: Callable[[], object]) -> None:
+def _persistently(context: Context, attempt: Callable[[], object]) -> None:
     """Timers strike on the same minute and notices come together, so the pool's memory is often contended."""
     for tried in range(_ATTEMPTS - 1):
         try:
             attempt()
             return
         except Outraced:
-            time.sleep(random.uniform(0, 0.05 * 2**tried))
+            context.clock.sleep(random.uniform(0, 0.05 * 2**tried))
     attempt()

@@ -51,7 +51,7 @@ def _owner(context: Context, notice: Notice) -> tuple[str, str]:
     role_arn = None
     if notice.account != context.settings.account and not (role_arn := _role_in(context, notice)):
         return "", ""
-    return owner_of(context, notice.account, context.clients_in(notice.region, role_arn), notice.instance)
+    return owner_of(context, notice.account, context.aws_in(notice.region, role_arn), notice.instance)
 
 
 def _role_in(context: Context, notice: Notice) -> str | None:

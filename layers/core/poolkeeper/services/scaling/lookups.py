@@ -2,8 +2,7 @@
 
 import re
 
-from poolkeeper.aws.clients import Clients
-from poolkeeper.aws.instances import Instances
+from poolkeeper.aws.account import Account
 from poolkeeper.domain import limits
 from poolkeeper.domain.errors import NotFound, Unavailable, Unreachable
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG
@@ -17,13 +16,13 @@ _INSTANCE = re.compile(r"(?:aws:///[a-z0-9-]+/)?(i-[0-9a-f]{8,17})")
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 
 
-def owner_of(context: Context, account: str, clients: Clients, instance: str) -> tuple[str, str]:
+def owner_of(context: Context, account: str, aws: Account, instance: str) -> tuple[str, str]:
     """Its cluster and pool; empty if it is not ours."""
-    tags = Instances(clients).tags_of(instance)
+    tags = aws.instances.tags_of(instance)
     if POOL_TAG in tags or not (group := tags.get("aws:autoscaling:groupName")):
         return tags.get(CLUSTER_TAG, ""), tags.get(POOL_TAG, "")
     # An instance that is older than its group's adoption has no tags of ours.
-    adopter = context.store.stack_owner(account, clients.region, group)
+    adopter = context.store.stack_owner(account, aws.clients.region, group)
     return (adopter.cluster, adopter.pool or "") if adopter else ("", "")
 
 
@@ -37,7 +36,7 @@ def find_node(context: Context, cluster_name: str, name: str) -> FoundNode:
             raise Unavailable("ClusterUnreachable", f"The Kubernetes API cannot be used: {error}") from error
         provider_id = node.provider_id if node else ""
     if instance := _INSTANCE.fullmatch(provider_id):
-        owner, pool_name = owner_of(context, cluster.account, context.clients_for(cluster), instance[1])
+        owner, pool_name = owner_of(context, cluster.account, context.aws(cluster), instance[1])
         if owner == cluster.name and (pool := context.store.pool(owner, pool_name)):
             for found in list_nodes(context, cluster.name, pool.name, Paging(2 * limits.NODES_PER_POOL)).nodes:
                 if found.instance_id == instance[1]:

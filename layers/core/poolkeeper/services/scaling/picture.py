@@ -1,6 +1,5 @@
 """What the built-in autoscaler sees of a pool: its nodes, and the pods that run there or wait for it."""
 
-import time
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -21,15 +20,17 @@ _NODES_READ_SINGLY = 100
 _LIST_SECONDS = 30
 
 
-def look(spec: PoolSpec, fleet: Fleet, kube: Kube, memory: Memory, holder: Operation | None = None) -> Picture:
+def look(
+    spec: PoolSpec, fleet: Fleet, kube: Kube, memory: Memory, now: float, holder: Operation | None = None
+) -> Picture:
     """Leaves in the memory what a node is like, for when there is none."""
     named = holder.work.retire if holder else []
-    now, options = time.time(), Options().overridden(spec.default_options)
+    options = Options().overridden(spec.default_options)
     young = {n.id for n in fleet.live if not n.instance or now < n.instance.launched_at + options.join_timeout}
     registered = [(node, node.kube) for node in fleet.live if node.kube]
     serving = [(node, found) for node, found in registered if node.id not in young or _is_up(found, spec)]
     absent = sum(not node.kube and node.id not in young for node in fleet.live)
-    pods = _pods(kube, [found.name for _, found in registered])
+    pods = _pods(kube, [found.name for _, found in registered], now)
 
     idle = {found.name for _, found in serving if found.taint_value(IDLE) is not None}
     budgets = kube.budgets() if any(pod.is_workload for name in idle for pod in pods[name]) else []
@@ -60,12 +61,12 @@ def _is_up(node: KubeNode, spec: PoolSpec) -> bool:
     return node.ready and (spec.accelerator != "nvidia" or bool(node.allocatable.gpus))
 
 
-def _pods(kube: Kube, nodes: list[str]) -> Mapping[str, list[Pod]]:
+def _pods(kube: Kube, nodes: list[str], now: float) -> Mapping[str, list[Pod]]:
     """By node; those that wait for one are under the empty name."""
     if len(nodes) <= _NODES_READ_SINGLY:
         return kube.pods_on(nodes) | {"": kube.unscheduled_pods()}
     found = defaultdict(list)
-    for pod in kube.all_pods(time.monotonic() + _LIST_SECONDS):
+    for pod in kube.all_pods(now + _LIST_SECONDS):
         found[pod.node or ""].append(pod)
     return found
 

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from functools import partial
 
-from poolkeeper.aws.scheduler import delete_schedule
 from poolkeeper.domain.errors import Outraced
 from poolkeeper.domain.model import Model
 from poolkeeper.services.context import Context
@@ -28,7 +27,7 @@ def on_tick(context: Context, tick: Tick) -> None:
     if tick.timer and tick.timer not in timers_of(pool):
         if pool and not tick.schedule:
             lift_taints(context, context.require_cluster(pool.cluster), pool)
-        delete_schedule(context.clients(), context.settings.deployment, tick.timer)
+        context.scheduler.delete(tick.timer)
     elif not pool:
         forget(context.store.table, tick.cluster, tick.node_pool)
     elif tick.timer and not tick.schedule:

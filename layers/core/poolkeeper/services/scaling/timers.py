@@ -7,11 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from botocore.exceptions import ClientError
-
-from poolkeeper.aws.errors import is_passing, message_of
-from poolkeeper.aws.notifications import notify
-from poolkeeper.aws.scheduler import Callee, create_schedule, delete_schedule
+from poolkeeper.aws.errors import AwsError, is_passing, message_of
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.records import Pool
 from poolkeeper.domain.scaling.cron import scheduler_expression
@@ -47,7 +43,7 @@ def follow_pool(context: Context, change: Mapping[str, Any]) -> None:
     """`change` is from the table's stream, which is in order and is retried, so no timer outlives its pool."""
     images = [decode(change.get(side, {})) for side in ("OldImage", "NewImage")]
     old, new = (items.read(Pool, i) if i.get("sk", "").startswith(items.POOL_PREFIX) else None for i in images)
-    had, wanted, settings = timers_of(old), timers_of(new), context.settings
+    had, wanted = timers_of(old), timers_of(new)
     # The end of any operation also makes up for a timer that was refused, or deleted by hand.
     mending = old and new and old.operation_id and not new.operation_id
     for name, timer in wanted.items():
@@ -56,18 +52,16 @@ def follow_pool(context: Context, change: Mapping[str, Any]) -> None:
     for name, timer in had.items():
         # An autoscaler that is turned off runs once more, to lift its taints, and then deletes its own.
         if name not in wanted and (timer.schedule or not new):
-            delete_schedule(context.clients(), settings.deployment, name)
+            context.scheduler.delete(name)
     if old and had and not new:
         forget(context.store.table, old.cluster, old.name)
 
 
 def _create(context: Context, pool: Pool, name: str, timer: Timer) -> None:
-    settings, clients = context.settings, context.clients()
-    callee = Callee(settings.schedule_function_arn, settings.schedule_role_arn, settings.schedule_queue_arn)
     payload = {"cluster": pool.cluster, "nodePool": pool.name, "schedule": timer.schedule}
     try:
-        create_schedule(clients, settings.deployment, name, timer.expression, timer.time_zone, callee, payload)
-    except ClientError as error:
+        context.scheduler.create(name, timer.expression, timer.time_zone, payload)
+    except AwsError as error:
         if is_passing(error):
             raise
         # A retry could not help, and would hold up the status changes of every pool behind this one.
@@ -78,5 +72,5 @@ def _create(context: Context, pool: Pool, name: str, timer: Timer) -> None:
         )
         log.error(message)
         subject, attributes = f"Poolkeeper FAILED: timer {pool.cluster}/{pool.name}", {"cluster": pool.cluster}
-        with suppress(ClientError):
-            notify(clients, settings.notification_topic_arn, subject, message, attributes | {"status": "FAILED"})
+        with suppress(AwsError):
+            context.topic.notify(subject, message, attributes | {"status": "FAILED"})

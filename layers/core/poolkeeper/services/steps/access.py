@@ -1,8 +1,6 @@
 """Getting narrow access to a cluster's Kubernetes API."""
 
-from botocore.exceptions import ClientError
-
-from poolkeeper.aws.errors import code_of
+from poolkeeper.aws.errors import AwsError, code_of
 from poolkeeper.domain.errors import OperationFailed, Unreachable
 from poolkeeper.kube import rbac
 from poolkeeper.services.steps.run import Outcome, Run
@@ -15,7 +13,7 @@ def secure_access(run: Run) -> Outcome:
     operation, journal, poll = run.operation, run.operation.journal, run.context.settings.node_poll_seconds
     if operation.given_up > 1 or not (identity := run.cluster.identity):
         return Outcome(next="done")
-    eks = run.context.eks(run.cluster)
+    eks = run.aws.eks
     journal.borrowed_admin |= run.cluster.owes_admin
     try:
         if not operation.ending:
@@ -46,8 +44,8 @@ def _install_role(run: Run, role_arn: str) -> None:
         run.note("AdminBorrowed", f"Borrowing cluster admin to grant ourselves: {', '.join(missing)}")
         run.save()
     try:
-        run.context.eks(run.cluster).lend_admin(run.cluster.eks_name, role_arn)
-    except ClientError as error:
+        run.aws.eks.lend_admin(run.cluster.eks_name, role_arn)
+    except AwsError as error:
         if code_of(error) != "AccessDeniedException":
             raise
         journal.borrowed_admin = run.cluster.owes_admin

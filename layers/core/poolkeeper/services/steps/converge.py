@@ -36,7 +36,7 @@ class StackWork:
         self._purpose = purpose
         self._may_remove = may_remove
         self._retries, self._remaking = f"retries of {ref.name}", f"remaking {ref.name}"  # keys of the memo
-        self._stacks = run.context.stacks(run.cluster)
+        self._stacks = run.aws.stacks
         self.stack = self._stacks.describe(ref.id or ref.name)
         if self.stack:
             ref.id = self.stack.id

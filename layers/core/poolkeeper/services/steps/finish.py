@@ -1,7 +1,6 @@
 """The end of an operation: its status, its pool's status and the lock change in one write."""
 
 from collections import Counter
-from datetime import UTC, datetime
 
 from poolkeeper.domain.records import Pool
 from poolkeeper.domain.rollout.journal import Journal
@@ -24,7 +23,7 @@ def finish(run: Run) -> Outcome:
 
 def _close(run: Run) -> None:
     operation, ending, size = run.operation, run.operation.ending, run.operation.journal.size
-    operation.finished_at = now = datetime.now(UTC)
+    operation.finished_at = now = run.context.clock.timestamp()
     operation.status = ending.status if ending else "SUCCEEDED"
     operation.status_message = _closing_words(run)
     operation.nodes, operation.blocked_by, operation.task_token = [], None, None
@@ -66,7 +65,7 @@ def _release_cluster(run: Run) -> None:
     if (operation.type, operation.status) == ("decommission", "SUCCEEDED"):
         run.save(delete=(cluster,), also=(run.context.store.disown_stack(cluster, cluster.stack.name),))
         return
-    cluster.apply_id, cluster.updated_at = None, datetime.now(UTC)
+    cluster.apply_id, cluster.updated_at = None, run.context.clock.timestamp()
     if not cluster.identity:
         cluster.status, cluster.status_message = "ERROR", operation.status_message
     elif cluster.status == "DELETING":

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from poolkeeper.aws.interfaces import delete_interface, leaked_interfaces
 from poolkeeper.domain.names import identity_stack_name
 from poolkeeper.domain.records import StackRef
 from poolkeeper.domain.spec import PoolSpec
@@ -16,7 +15,7 @@ from poolkeeper.stacks.identity import identity_template
 
 def home_of(run: Run, spec: PoolSpec) -> Home:
     ref = run.operation.work.identity_stack
-    stack = run.context.stacks(run.cluster).describe(ref.id or ref.name) if ref else None
+    stack = run.aws.stacks.describe(ref.id or ref.name) if ref else None
     home = shared_home(run.context, run.cluster, run.control_plane, spec.kind)
     return replace(home, own=stack.outputs) if stack else home
 
@@ -64,10 +63,10 @@ def _is_needed(run: Run) -> bool:
 
 
 def _clear_interfaces(run: Run, stack_id: str) -> None:
-    clients = run.context.clients_for(run.cluster)
-    for resource in run.context.stacks(run.cluster).resources(stack_id):
+    aws = run.aws
+    for resource in run.aws.stacks.resources(stack_id):
         if resource.type == "AWS::EC2::SecurityGroup" and (group := resource.physical_id or "").startswith("sg-"):
-            for interface in leaked_interfaces(clients, group):
+            for interface in aws.interfaces.leaked(group):
                 run.note("InterfaceDeleted", f"Deleting {interface}, which a node left behind in {group}")
                 run.save()
-                delete_interface(clients, interface)
+                aws.interfaces.delete(interface)

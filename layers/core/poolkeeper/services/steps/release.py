@@ -19,7 +19,7 @@ def hand_back(run: Run) -> None:
 
 
 def _restore(run: Run, ref: StackRef, pool: str, rebalanced: bool) -> None:
-    groups = run.context.groups(run.cluster)
+    groups = run.aws.groups
     if not (group := groups.describe([ref.name]).get(ref.name)) or CLUSTER_TAG not in group.tags:
         return
     try:

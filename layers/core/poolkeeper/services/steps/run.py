@@ -1,12 +1,11 @@
 """One step's hold on its operation."""
 
 import logging
-import time
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Literal
 
+from poolkeeper.aws.account import Account
 from poolkeeper.domain.errors import OperationFailed, Outraced, Superseded
 from poolkeeper.domain.facts import ControlPlane
 from poolkeeper.domain.model import Model
@@ -65,20 +64,26 @@ class Run:
         return cluster
 
     @cached_property
+    def aws(self) -> Account:
+        return self.context.aws(self.cluster)
+
+    @cached_property
     def control_plane(self) -> ControlPlane:
-        if not (plane := self.context.eks(self.cluster).describe(self.cluster.eks_name)):
+        if not (plane := self.context.aws(self.cluster).eks.describe(self.cluster.eks_name)):
             raise OperationFailed(f"EKS has no cluster {self.cluster.eks_name} in {self.cluster.region} any more.")
         return plane
 
     @property
     def now(self) -> float:
-        return time.time()
+        return self.context.clock.now()
 
     def note(
         self, kind: str, message: str, node: str | None = None, by: str | None = None, detail: str | None = None
     ) -> None:
         self._events.append(
-            OperationEvent(at=datetime.now(UTC), type=kind, message=message, node=node, by=by, detail=detail)
+            OperationEvent(
+                at=self.context.clock.timestamp(), type=kind, message=message, node=node, by=by, detail=detail
+            )
         )
 
     def save(self, *records: Record, delete: tuple[Record, ...] = (), also: tuple[Write, ...] = ()) -> None:

@@ -27,7 +27,7 @@ def await_stack(run: Run, stack_name_or_id: str, token: str) -> None:
     """Token first, read second: an event that came before the token was stored is made up for here."""
     run.operation.task_token = token
     run.save()
-    stack = run.context.stacks(run.cluster).describe(stack_name_or_id)
+    stack = run.aws.stacks.describe(stack_name_or_id)
     if stack and not stack.busy:
         run.context.workflows.wake(token)
 
