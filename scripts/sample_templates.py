@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from poolkeeper.domain.facts import ControlPlane
-from poolkeeper.domain.files import FileStore
-from poolkeeper.domain.service_accounts import ServiceAccount
-from poolkeeper.domain.spec import PoolSpec
+from poolkeeper.domain.cluster.service_accounts import ServiceAccount
+from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.domain.pool.files import FileStore
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.cluster import cluster_template
-from poolkeeper.stacks.home import Home
+from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.identity import identity_template
 from poolkeeper.stacks.managed import managed_template, with_first_size
 from poolkeeper.stacks.pool import pool_template
@@ -91,7 +91,7 @@ _POOLS: dict[str, dict[str, Any]] = {
         "ownSecurityGroup": True,
         "ingress": ["tcp:10.0.0.0/8:80-90", "udp:2001:db8::/32:53"],
         "files": [{"path": "/etc/token", "permissions": "0600", "encrypted": True, "digest": "0" * 64}],
-        "preBootstrapCommands": ["echo ${HOME}"],
+        "preBootstrapCommands": ["echo ${FOUNDATION}"],
     },
     "users-role": {"nodeRoleArn": f"{_IAM}:role/mine", "instanceProfileArn": f"{_IAM}:instance-profile/mine"},
     "bottlerocket": {"imageFamily": "bottlerocket", "osVolumeSize": 4},
@@ -116,18 +116,20 @@ def samples() -> dict[str, Template]:
         found[f"cluster-{family}"] = cluster_template(
             "demo", plane, f"{_IAM}:role/poolkeeper/poolkeeper/*", RoleRules(), encrypted_files=family == "ipv4"
         )
-        home = Home("demo", plane, f"{_IAM}:instance-profile/nodes", f"{_IAM}:role/nodes", files=_FILES)
+        foundation = ClusterFoundation(
+            "demo", plane, f"{_IAM}:instance-profile/nodes", f"{_IAM}:role/nodes", files=_FILES
+        )
         for name, fields in _POOLS.items():
             spec = PoolSpec.model_validate(_PLAIN | fields)
             note = "Repaired" if name == "full" else None
             found[f"pool-{name}-{family}"] = pool_template(
-                "poolkeeper-demo-web", spec, spec.bounds, replace(home, own=_OWN), note
+                "poolkeeper-demo-web", spec, spec.bounds, replace(foundation, own=_OWN), note
             )
             if not (spec.target_group_arns or spec.spot_price):
                 managed = spec.model_copy(update={"kind": "managed"})
-                template = managed_template("poolkeeper-demo-web", managed, spec.bounds, replace(home, own=_OWN))
+                template = managed_template("poolkeeper-demo-web", managed, spec.bounds, replace(foundation, own=_OWN))
                 found[f"managed-{name}-{family}"] = with_first_size(template) if family == "ipv4" else template
-            if identity := identity_template(spec, home):
+            if identity := identity_template(spec, foundation):
                 found[f"identity-{name}-{family}"] = identity
     found["document-access"] = document_access_template(
         "demo", _PLANE, f"{_IAM}:role/poolkeeper/poolkeeper/*", RoleRules()

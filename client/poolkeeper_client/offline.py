@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from poolkeeper.domain.document import ClusterDocument
+from poolkeeper.domain.document.document import ClusterDocument
+from poolkeeper.domain.document.offline import check_document
 from poolkeeper.domain.errors import Refusal
-from poolkeeper.domain.offline import check_document
 from poolkeeper_client.errors import Invalid
 from poolkeeper_client.models import Problem
 

@@ -5,19 +5,22 @@ from typing import Any, get_args
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.domain import views
-from poolkeeper.domain.adoption import AdoptableList
+from poolkeeper.domain.adoption.groups import AdoptableList
+from poolkeeper.domain.cluster.service_accounts import ServiceAccountList
 from poolkeeper.domain.errors import Invalid
-from poolkeeper.domain.fleet_pause import FleetView
-from poolkeeper.domain.logs import CollectionView
-from poolkeeper.domain.operation import OperationStatus, OperationView
-from poolkeeper.domain.scaling.views import DecisionList, FoundNode
-from poolkeeper.domain.service_accounts import ServiceAccountList
+from poolkeeper.domain.logs.collection import CollectionView
+from poolkeeper.domain.operation.fleet_pause import FleetView
+from poolkeeper.domain.operation.operation import OperationStatus, OperationView
+from poolkeeper.domain.views import DecisionList, FoundNode
 from poolkeeper.runtime.http import BOOLEAN, CLUSTER, OPERATION, PAGED, POOL, TEXT, Api, Call
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.wiring import wiring
-from poolkeeper.services import discovery, fleet_pause, queries, service_accounts, stack_queries
-from poolkeeper.services.logs import get_logs
-from poolkeeper.services.scaling import lookups
+from poolkeeper.services.clusters import service_accounts
+from poolkeeper.services.execution import fleet_pause
+from poolkeeper.services.pools import discovery
+from poolkeeper.services.pools.logs import get_logs
+from poolkeeper.services.queries import nodes as lookups
+from poolkeeper.services.queries import records, stacks
 
 STATUSES: tuple[OperationStatus, ...] = get_args(OperationStatus)
 FILTERED = {**PAGED, "status": {"type": "string", "enum": list(STATUSES)}, "nodePool": TEXT}
@@ -27,17 +30,17 @@ api = Api()
 
 @api.route("GET", "/v1/clusters", {200: views.ClusterList}, query=PAGED)
 def list_clusters(call: Call) -> views.ClusterList:
-    return queries.list_clusters(wiring(), call.paging)
+    return records.list_clusters(wiring(), call.paging)
 
 
 @api.route("GET", CLUSTER, {200: views.ClusterView})
 def get_cluster(call: Call) -> views.ClusterView:
-    return queries.cluster_view(wiring().require_cluster(call.path["cluster"]))
+    return records.cluster_view(wiring().require_cluster(call.path["cluster"]))
 
 
 @api.route("GET", f"{CLUSTER}/stacks", {200: views.StackList}, query=PAGED)
 def list_stacks(call: Call) -> views.StackList:
-    return stack_queries.list_stacks(wiring(), call.path["cluster"], call.paging)
+    return stacks.list_stacks(wiring(), call.path["cluster"], call.paging)
 
 
 @api.route("GET", f"{CLUSTER}/serviceaccounts", {200: ServiceAccountList}, query=PAGED)
@@ -62,22 +65,22 @@ def list_decisions(call: Call) -> DecisionList:
 
 @api.route("GET", "/v1/nodepools", {200: views.PoolList}, query=PAGED)
 def list_all_pools(call: Call) -> views.PoolList:
-    return queries.list_pools(wiring(), None, call.paging)
+    return records.list_pools(wiring(), None, call.paging)
 
 
 @api.route("GET", f"{CLUSTER}/nodepools", {200: views.PoolList}, query=PAGED)
 def list_pools(call: Call) -> views.PoolList:
-    return queries.list_pools(wiring(), call.path["cluster"], call.paging)
+    return records.list_pools(wiring(), call.path["cluster"], call.paging)
 
 
 @api.route("GET", POOL, {200: views.PoolView})
 def get_pool(call: Call) -> views.PoolView:
-    return queries.get_pool(wiring(), call.path["cluster"], call.path["pool"])
+    return records.get_pool(wiring(), call.path["cluster"], call.path["pool"])
 
 
 @api.route("GET", f"{POOL}/nodes", {200: views.NodeList}, query=PAGED)
 def list_nodes(call: Call) -> views.NodeList:
-    return queries.list_nodes(wiring(), call.path["cluster"], call.path["pool"], call.paging)
+    return records.list_nodes(wiring(), call.path["cluster"], call.path["pool"], call.paging)
 
 
 @api.route("GET", f"{POOL}/logs/<id>", {200: CollectionView}, query=PAGED)
@@ -87,13 +90,13 @@ def get_pool_logs(call: Call) -> CollectionView:
 
 @api.route("GET", f"{POOL}/stack", {200: views.StackView})
 def get_stack(call: Call) -> views.StackView:
-    return stack_queries.get_stack(wiring(), call.path["cluster"], call.path["pool"])
+    return stacks.get_stack(wiring(), call.path["cluster"], call.path["pool"])
 
 
 @api.route("GET", f"{POOL}/events", {200: views.PoolEventList}, query={**PAGED, "cloudtrail": BOOLEAN})
 def list_pool_events(call: Call) -> views.PoolEventList:
     cluster, pool = call.path["cluster"], call.path["pool"]
-    return stack_queries.list_pool_events(wiring(), cluster, pool, call.flag("cloudtrail"), call.paging)
+    return stacks.list_pool_events(wiring(), cluster, pool, call.flag("cloudtrail"), call.paging)
 
 
 @api.route("GET", f"{CLUSTER}/operations", {200: views.OperationList}, query=FILTERED)
@@ -101,7 +104,7 @@ def list_operations(call: Call) -> views.OperationList:
     status = next((status for status in STATUSES if status == call.query.get("status")), None)
     if call.query.get("status") and not status:
         raise Invalid.of("status", f"must be one of {', '.join(STATUSES)}")
-    return queries.list_operations(
+    return records.list_operations(
         wiring(), call.path.get("cluster"), status, call.query.get("nodePool") or None, call.paging
     )
 
@@ -123,7 +126,7 @@ def get_operation(call: Call) -> OperationView:
 
 @api.route("GET", f"{OPERATION}/events", {200: views.OperationEventList}, query=PAGED)
 def list_operation_events(call: Call) -> views.OperationEventList:
-    return queries.list_operation_events(wiring(), call.path["cluster"], call.path["id"], call.paging)
+    return records.list_operation_events(wiring(), call.path["cluster"], call.path["id"], call.paging)
 
 
 @logger.inject_lambda_context(clear_state=True)

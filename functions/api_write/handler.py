@@ -6,26 +6,27 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from poolkeeper.domain import document, requests
-from poolkeeper.domain.adoption import AdoptRequest
-from poolkeeper.domain.checks import CheckReport, CheckRequest
+from poolkeeper.domain.adoption.groups import AdoptRequest
+from poolkeeper.domain.cluster.checks import CheckReport, CheckRequest
+from poolkeeper.domain.document import document
 from poolkeeper.domain.errors import Invalid
-from poolkeeper.domain.fleet_pause import FleetView
-from poolkeeper.domain.logs import CollectionView, LogsRequest
+from poolkeeper.domain.logs.collection import CollectionView, LogsRequest
 from poolkeeper.domain.model import Model
-from poolkeeper.domain.operation import Operation
+from poolkeeper.domain.operation.fleet_pause import FleetView
+from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.parsing import Document, parse
+from poolkeeper.domain.pool import requests
 from poolkeeper.domain.scaling.requests import DeleteNodesRequest, ScaleRequest
 from poolkeeper.domain.views import Accepted, Planned
 from poolkeeper.runtime.http import BOOLEAN, CLUSTER, OPERATION, POOL, TEXT, Api, Call, Query
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.wiring import wiring
-from poolkeeper.services import control, fleet_pause
-from poolkeeper.services.admission.admit import admit
-from poolkeeper.services.admission.clusters import forget_cluster
-from poolkeeper.services.admission.request import Action, Request
-from poolkeeper.services.checks.cluster_check import check_cluster
-from poolkeeper.services.logs import collect_logs
+from poolkeeper.services.clusters.checks.cluster_check import check_cluster
+from poolkeeper.services.clusters.registration import forget_cluster
+from poolkeeper.services.execution import control, fleet_pause
+from poolkeeper.services.operations.admit import admit
+from poolkeeper.services.planning.request import Action, Request
+from poolkeeper.services.pools.logs import collect_logs
 
 WORK: dict[int, type[Model] | None] = {202: Accepted, 200: Planned}
 PLANNED: Query = {"dryRun": BOOLEAN, "plan": TEXT}

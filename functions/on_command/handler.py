@@ -6,7 +6,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.wiring import wiring
-from poolkeeper.services.commands import obey
+from poolkeeper.services.triggers.commands import handle_command
 
 
 @logger.inject_lambda_context(clear_state=True)
@@ -14,4 +14,4 @@ def handler(event: dict[str, Any], _: LambdaContext) -> None:
     logger.append_keys(event_id=event["id"], event_account=event["account"], event_source=event["source"])
     logger.info("A command arrived")
     wiring().acting_for("command")
-    obey(wiring(), event["id"], event["account"], event["detail"])
+    handle_command(wiring(), event["id"], event["account"], event["detail"])

@@ -6,7 +6,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.wiring import wiring
-from poolkeeper.services.stack_events import receive
+from poolkeeper.services.triggers.stack_events import receive
 
 
 @logger.inject_lambda_context(clear_state=True)

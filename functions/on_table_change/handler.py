@@ -7,8 +7,8 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from poolkeeper.runtime import metrics
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.wiring import wiring
-from poolkeeper.services.announce import announce
 from poolkeeper.services.scaling.timers import follow_pool
+from poolkeeper.services.triggers.announce import announce
 
 
 @logger.inject_lambda_context(clear_state=True)

@@ -6,7 +6,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.steps import run_step
-from poolkeeper.services.steps.access import secure_access
+from poolkeeper.services.clusters.access import secure_access
 
 
 @logger.inject_lambda_context(clear_state=True)

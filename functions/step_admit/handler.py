@@ -7,7 +7,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.steps import named_errors
 from poolkeeper.runtime.wiring import wiring
-from poolkeeper.services.steps.begin import Start, begin
+from poolkeeper.services.operations.begin import Start, begin
 
 
 @logger.inject_lambda_context(clear_state=True)

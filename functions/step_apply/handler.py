@@ -6,7 +6,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.steps import run_step
-from poolkeeper.services.apply.progress import advance_tasks
+from poolkeeper.services.operations.tasks import advance_tasks
 
 
 @logger.inject_lambda_context(clear_state=True)

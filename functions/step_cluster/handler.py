@@ -6,8 +6,8 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.steps import run_step
-from poolkeeper.services.chores.dispatch import advance_chore
-from poolkeeper.services.steps.stacks import await_stack
+from poolkeeper.services.clusters.tasks.dispatch import advance_chore
+from poolkeeper.services.pools.stacks import await_stack
 
 
 @logger.inject_lambda_context(clear_state=True)

@@ -6,7 +6,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.steps import run_step
-from poolkeeper.services.nodes.step import move_nodes
+from poolkeeper.services.rollout.move_nodes import move_nodes
 
 
 @logger.inject_lambda_context(clear_state=True)

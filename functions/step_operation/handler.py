@@ -6,10 +6,9 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.steps import run_step
-from poolkeeper.services.steps.batch import follow_children
-from poolkeeper.services.steps.failure import record_failure
-from poolkeeper.services.steps.finish import finish
-from poolkeeper.services.steps.park import park
+from poolkeeper.services.operations.children import follow_children, park
+from poolkeeper.services.operations.failure import record_failure
+from poolkeeper.services.operations.finish import finish
 
 
 @logger.inject_lambda_context(clear_state=True)

@@ -6,7 +6,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.wiring import wiring
-from poolkeeper.services.sweep import on_execution_end, sweep
+from poolkeeper.services.triggers.sweep import on_execution_end, sweep
 
 
 @logger.inject_lambda_context(clear_state=True)

@@ -13,7 +13,7 @@ from tests.support.box import CLUSTER, QUICK
 from tests.support.kube import Kube
 from tests.support.waiting import until
 
-HOME, OTHER, REGION = "123456789012", "210987654321", "eu-central-1"
+FOUNDATION, OTHER, REGION = "123456789012", "210987654321", "eu-central-1"
 FAR = "/v1/clusters/far"
 ROLE = f"arn:aws:iam::{OTHER}:role/poolkeeper/poolkeeper-target-poolkeeper"
 ADDRESS = {"region": REGION, "roleArn": ROLE}
@@ -46,7 +46,7 @@ def refusal(box, body):
 
 
 def deploy_target(account, **parameters):
-    home = {"HomeAccountId": HOME, "HomeRegion": "us-east-1"}
+    home = {"HomeAccountId": FOUNDATION, "HomeRegion": "us-east-1"}
     return account.deploy("target", "templates/target-account.yaml", **home, **parameters)
 
 
@@ -88,7 +88,7 @@ def test_a_private_cluster_in_another_account_and_region_is_set_up_by_its_remedi
     stranger = there.aws("ec2").create_security_group(GroupName="stranger", Description="d", VpcId=vpc)["GroupId"]
     relay = there.deploy("relay", template, **parameters | {"SecurityGroupIds": stranger})["RelayFunctionArn"]
     assert "port 443" in refusal(box, ADDRESS | {"relayFunctionArn": relay})[1]
-    assert "account and region" in refusal(box, ADDRESS | {"relayFunctionArn": relay.replace(OTHER, HOME)})[1]
+    assert "account and region" in refusal(box, ADDRESS | {"relayFunctionArn": relay.replace(OTHER, FOUNDATION)})[1]
     there.deploy("relay", template, **parameters)
 
     # No event is forwarded, so polling finishes these.
@@ -182,7 +182,7 @@ def test_another_account_can_send_neither_commands_nor_events_about_stacks_that_
     assert calls_for("OnCommandFunction", command) == {"PutEvents"}
     ours, event = box.get(CLUSTER)["stackId"], sample("on_stack_status")
     assert "DescribeStacks" in calls_for("OnStackStatusFunction", event | {"detail": {"stack-id": ours}})
-    for stack_id, expected in {ours: set(), ours.replace(HOME, OTHER): {"GetItem"}, "nonsense": set()}.items():
+    for stack_id, expected in {ours: set(), ours.replace(FOUNDATION, OTHER): {"GetItem"}, "nonsense": set()}.items():
         assert (
             calls_for("OnStackStatusFunction", event | {"account": OTHER, "detail": {"stack-id": stack_id}}) == expected
         )
@@ -190,8 +190,12 @@ def test_another_account_can_send_neither_commands_nor_events_about_stacks_that_
 
 def test_requested_by_holds_nothing_that_a_sender_chose(box):
     detail = {"action": "create", "cluster": "demo", "body": {"name": "web", "size": 1, "instanceType": "m5.large"}}
-    entry = {"Source": f"arn:aws:iam::{HOME}:user/ada", "DetailType": "Node Pool Command", "Detail": json.dumps(detail)}
+    entry = {
+        "Source": f"arn:aws:iam::{FOUNDATION}:user/ada",
+        "DetailType": "Node Pool Command",
+        "Detail": json.dumps(detail),
+    }
     [sent] = box.aws("events").put_events(Entries=[entry | {"EventBusName": box.outputs["EventBusName"]}])["Entries"]
     [operation] = until(lambda: box.get(f"{CLUSTER}/operations?nodePool=web&status=RUNNING")["operations"])
-    assert operation["requestedBy"] == f"event {sent['EventId']} from account {HOME}"
+    assert operation["requestedBy"] == f"event {sent['EventId']} from account {FOUNDATION}"
     box.api("POST", f"{CLUSTER}/operations/{operation['id']}/cancel")

@@ -6,19 +6,18 @@ import pytest
 
 from poolkeeper.aws.cloudformation import ChangeSet
 from poolkeeper.aws.workflows import Workflows
-from poolkeeper.domain.errors import Invalid, OperationFailed, Outraced, Superseded
-from poolkeeper.domain.operation import Child, Ending
-from poolkeeper.domain.records import Cluster, Pool, StackRef
-from poolkeeper.services.admission.clusters import forget_cluster
-from poolkeeper.services.control import Keyed, cancel_operation
-from poolkeeper.services.steps.batch import follow_children
-from poolkeeper.services.steps.converge import StackWork
-from poolkeeper.services.steps.failure import record_failure
-from poolkeeper.services.steps.park import park
-from poolkeeper.services.steps.run import Job, Run
-from poolkeeper.services.steps.stacks import await_stack
-from poolkeeper.services.sweep import sweep
-from poolkeeper.services.sync import on_stack_change
+from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
+from poolkeeper.domain.errors import Invalid, OperationFailed, Superseded, WriteConflict
+from poolkeeper.domain.operation.operation import Abort, Child
+from poolkeeper.services.clusters.registration import forget_cluster
+from poolkeeper.services.execution.control import Keyed, cancel_operation
+from poolkeeper.services.execution.converge import StackWork
+from poolkeeper.services.execution.run import Job, Run
+from poolkeeper.services.operations.children import follow_children, park
+from poolkeeper.services.operations.failure import record_failure
+from poolkeeper.services.pools.stacks import await_stack
+from poolkeeper.services.triggers.stack_events import on_stack_change
+from poolkeeper.services.triggers.sweep import sweep
 from tests.support.samples import operation, spec
 from tests.support.scripted import STACK_ID, ScriptedContext, stack
 
@@ -103,7 +102,7 @@ def test_an_older_read_of_a_stack_cannot_overwrite_a_newer_one(context):
     add_pool(context)
     context.cloudformation.known[STACK_ID] = stack("DELETE_IN_PROGRESS")
     context.cloudformation.after_describe = newer_handler
-    with pytest.raises(Outraced):
+    with pytest.raises(WriteConflict):
         on_stack_change(context, STACK_ID)
     assert context.store.pool("demo", "web").status == "DELETED"
 
@@ -153,7 +152,7 @@ def test_after_a_takeover_the_old_execution_and_its_functions_can_change_nothing
 
     zombie.operation.status_message = "late"
     for act in (zombie.save, zombie.recheck):
-        with pytest.raises(Outraced):
+        with pytest.raises(WriteConflict):
             act()
     with pytest.raises(Superseded):
         step()
@@ -180,7 +179,7 @@ def test_a_cancelled_batch_lets_a_pool_finish_that_commits_just_then(context, st
     child = step().operation
     entry = Child(id=child.id, node_pool="web", status="RUNNING")
     parent = operation(None, None).model_copy(update={"id": "1" * 26, "node_pool": None, "children": [entry]})
-    parent.turn_back(Ending(status="CANCELLED", message=""), False, 0)
+    parent.turn_back(Abort(status="CANCELLED", message=""), False, 0)
     context.store.commit(parent)
 
     def read_then_commit(*key):
@@ -209,7 +208,7 @@ def test_the_sweeper_repeats_a_wake_up_that_was_lost(context, step):
 def test_no_pool_is_admitted_into_a_cluster_that_was_forgotten_meanwhile(context):
     forget_cluster(context, "demo")
     pool = Pool(cluster="demo", spec=spec(), status="CREATING", **TIMES)
-    with pytest.raises(Outraced):
+    with pytest.raises(WriteConflict):
         context.store.commit(pool, also=[context.store.still_registered("demo")])
 
 

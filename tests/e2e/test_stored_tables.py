@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from poolkeeper.domain.paging import Paging
-from poolkeeper.services import queries
-from poolkeeper.services.control import cancel_operation
-from poolkeeper.services.steps.run import Job, Run
+from poolkeeper.services.execution.control import cancel_operation
+from poolkeeper.services.execution.run import Job, Run
+from poolkeeper.services.queries.records import list_pools
 from poolkeeper.store.items import FORMAT
 from tests.support.scripted import ScriptedContext
 
@@ -41,7 +41,7 @@ def test_a_table_from_the_middle_of_a_rollout_opens_whole_and_the_rollout_can_be
     assert len(records) == len(kept)
     assert [doc for doc in kept if not any(holds(record.wire(), doc) for record in records)] == []
 
-    [pool] = queries.list_pools(context, None, Paging()).node_pools
+    [pool] = list_pools(context, None, Paging()).node_pools
     assert store.unfinished_operations() == [("demo", pool.operation_id)]
     cancelled = cancel_operation(context, "demo", pool.operation_id, True, "test")
     journal = Run.of(

@@ -4,20 +4,20 @@ import hmac
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from poolkeeper.domain.defaults import with_defaults
+from poolkeeper.domain.cluster.records import StackRef
 from poolkeeper.domain.errors import Invalid
-from poolkeeper.domain.facts import ControlPlane, Image, InstanceType, Reservation, Subnet, TargetGroup
-from poolkeeper.domain.files import Fetched, FileStore, Unreadable
-from poolkeeper.domain.operation import Operation
-from poolkeeper.domain.options import Options, OptionsInput
+from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.parsing import parse
-from poolkeeper.domain.plan import Plan
-from poolkeeper.domain.records import StackRef
-from poolkeeper.domain.requests import ClusterDefaults, PoolRequest
-from poolkeeper.domain.resolution import Surroundings
-from poolkeeper.domain.resolve import resolve
-from poolkeeper.domain.work import Work
-from poolkeeper.stacks.home import Home
+from poolkeeper.domain.plan.plan import Plan
+from poolkeeper.domain.pool.facts import ControlPlane, Image, InstanceType, Reservation, Subnet, TargetGroup
+from poolkeeper.domain.pool.files import Fetched, FileStore, Unreadable
+from poolkeeper.domain.pool.options import Options, OptionsInput
+from poolkeeper.domain.pool.requests import ClusterDefaults, PoolRequest
+from poolkeeper.domain.resolve.defaults import with_defaults
+from poolkeeper.domain.resolve.pool import resolve
+from poolkeeper.domain.resolve.resolution import ResolveContext
+from poolkeeper.domain.rollout.work import Work
+from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.limits import check_limits
 
 ZONES = ("eu-west-1a", "eu-west-1b", "eu-west-1c")
@@ -38,9 +38,9 @@ PLANE = ControlPlane(
 )
 IAM = "arn:aws:iam::111122223333"
 STORE = FileStore(bucket="files", key_arn="arn:aws:kms:eu-west-1:111122223333:key/1", salt_key_arn="salt")
-HOME = Home("demo", PLANE, f"{IAM}:instance-profile/nodes", f"{IAM}:role/nodes", files=STORE)
+FOUNDATION = ClusterFoundation("demo", PLANE, f"{IAM}:instance-profile/nodes", f"{IAM}:role/nodes", files=STORE)
 OWN = {"NodeRoleArn": f"{IAM}:role/own", "InstanceProfileArn": f"{IAM}:instance-profile/own", "SecurityGroupId": "sg-f"}
-OWN_HOME = replace(HOME, own=OWN)
+OWN_HOME = replace(FOUNDATION, own=OWN)
 SECRET = "arn:aws:secretsmanager:eu-west-1:111122223333:secret:poolkeeper/demo/token-AbCdEf"
 TARGETS = "arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup"
 
@@ -187,7 +187,7 @@ class FakeFiles:
 def resolved(body, current=None, defaults=None, catalog=None, name="web", **changed):
     defaults = parse(ClusterDefaults, defaults or {})
     fields = parse(PoolRequest, body)
-    around = Surroundings(
+    around = ResolveContext(
         "eu-west-1",
         PLANE,
         defaults,
@@ -206,7 +206,7 @@ def refusals(body, current=None, **changed):
     plain = {"instanceType": "m5.large"} | ({} if body.get("kind") == "karpenter" else {"size": 3})
     try:
         result = resolved(body if current else plain | body, current, **changed)
-        violations = result.violations or check_limits(result.spec, HOME)
+        violations = result.violations or check_limits(result.spec, FOUNDATION)
     except Invalid as error:
         violations = error.violations
     return [f"{violation.field}: {violation.message}" for violation in violations]

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from itertools import count
 
-from poolkeeper.domain.fleet import Fleet, Group, GroupMember, Instance, Node
-from poolkeeper.domain.operation import Operation
-from poolkeeper.domain.rollout import survey
-from poolkeeper.domain.rollout.engine import Launch, Load, Retire, next_actions
-from poolkeeper.domain.workloads import KubeNode
+from poolkeeper.domain.inventory.nodes import Group, GroupMember, Instance, Node, PoolInventory
+from poolkeeper.domain.inventory.workloads import KubeNode
+from poolkeeper.domain.operation import survey
+from poolkeeper.domain.operation.operation import Operation
+from poolkeeper.domain.rollout.engine import Launch, NodeLoad, Retire, next_actions
 
 
 @dataclass
@@ -31,14 +31,14 @@ class World:
             for n in range(before.size)
         }
         self.desired, (self.low, self.high) = before.size, before.bounds
-        self.window = operation.options.window(operation.work.scale)
+        self.pace = operation.options.pace(operation.work.scale)
         self.retirements = []  # for each: Ready capacity that was left, and the size at that moment
 
     @property
     def live(self):
         return {name: machine for name, machine in self.machines.items() if machine.gone_at is None}
 
-    def fleet(self):
+    def inventory(self):
         nodes = {}
         for name, machine in self.machines.items():
             member = GroupMember(name, machine.zone, "InService" if machine.gone_at is None else "Terminating")
@@ -50,7 +50,7 @@ class World:
                 KubeNode(name, name, self.now >= machine.ready_at, cordoned=name in self.operation.journal.moves),
             )
         members = tuple(node.member for node in nodes.values())
-        return Fleet({"group": Group("group", self.low, self.high, self.desired, members)}, nodes)
+        return PoolInventory({"group": Group("group", self.low, self.high, self.desired, members)}, nodes)
 
     def launch(self, zone):
         name = next(self._names)
@@ -72,15 +72,15 @@ class World:
         """Returns the engine's actions; none means done."""
         operation, journal, work = self.operation, self.operation.journal, self.operation.work
         if work.goal:
-            self.low, self.high = work.wide_bounds(work.goal, self.window, self.fleet().groups["group"])
+            self.low, self.high = work.wide_bounds(work.goal, self.pace, self.inventory().groups["group"])
         else:
             self.low = 0
-        fleet = self.fleet()
-        survey.catch_up(operation, fleet, self.now)
-        for name in [name for name in journal.joining if fleet.nodes[name].ready]:
+        inventory = self.inventory()
+        survey.catch_up(operation, inventory, self.now)
+        for name in [name for name in journal.joining if inventory.nodes[name].ready]:
             del journal.joining[name]
-        loads = {name: Load(pinned=machine.pinned) for name, machine in self.machines.items()}
-        actions = next_actions(survey.situation(operation, fleet, loads), self.window)
+        loads = {name: NodeLoad(pinned=machine.pinned) for name, machine in self.machines.items()}
+        actions = next_actions(survey.situation(operation, inventory, loads), self.pace)
         for action in actions:
             if isinstance(action, Launch):
                 self.desired += action.count
@@ -90,8 +90,8 @@ class World:
                 )
             elif isinstance(action, Retire):
                 journal.record_choice(action.id, action.id, self.machines[action.id].zone, action.claims, self.now)
-                if fleet.nodes[action.id].ready:
-                    left = sum(node.ready and node.id not in journal.moves for node in fleet.live)
+                if inventory.nodes[action.id].ready:
+                    left = sum(node.ready and node.id not in journal.moves for node in inventory.live)
                     self.retirements.append((left, journal.size))
         self._drain(dies_before_terminating)
         return actions

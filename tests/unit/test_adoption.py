@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from poolkeeper.domain.adoption import Disk, Launching
-from poolkeeper.domain.derivation import derive, family_of
-from poolkeeper.domain.fleet import Group
-from poolkeeper.domain.foreign_boot import Boot, read_boot
-from poolkeeper.domain.plan import changes_between
+from poolkeeper.domain.adoption.derivation import derive, family_of
+from poolkeeper.domain.adoption.groups import Disk, LaunchSettings
+from poolkeeper.domain.adoption.user_data import Boot, read_boot
+from poolkeeper.domain.inventory.nodes import Group
+from poolkeeper.domain.plan.plan import changes_between
 from poolkeeper.stacks.user_data import user_data
-from tests.support.samples import HOME, FakeCatalog, refusals, resolved, spec
+from tests.support.samples import FOUNDATION, FakeCatalog, refusals, resolved, spec
 
 CLOUD_CONFIG = b"""#cloud-config
 write_files:
@@ -30,7 +30,7 @@ ENCODED = (
 )
 TAINT = {"key": "a", "value": "b", "effect": "NoSchedule"}
 GROUP = Group("old", 1, 5, 3, subnet_ids=frozenset({"subnet-a1"}), tags={"eks:cluster-name": "demo", "a": "b"})
-LAUNCHING = Launching("ami-a12", ("m5.large",), tokens_required=True)
+LAUNCHING = LaunchSettings("ami-a12", ("m5.large",), tokens_required=True)
 
 
 @pytest.mark.parametrize("text", [gzip.compress(CLOUD_CONFIG), SCRIPT, TOML, ENCODED], ids=range(4))
@@ -43,7 +43,7 @@ def test_labels_taints_and_max_pods_are_found_in_other_tools_user_data(text):
 def test_a_released_pool_would_be_adopted_as_what_it_was(family):
     pool = spec(imageFamily=family, labels={"team": "shop"}, taints=[TAINT], maxPods=20)
     image = FakeCatalog().image(pool.image)
-    body = derive(GROUP, None, LAUNCHING, read_boot(user_data(pool, HOME)), image, family_of(image)).body
+    body = derive(GROUP, None, LAUNCHING, read_boot(user_data(pool, FOUNDATION)), image, family_of(image)).body
     assert [body[name] for name in ("imageFamily", "labels", "taints", "maxPods")] == [family, pool.labels, [TAINT], 20]
 
 

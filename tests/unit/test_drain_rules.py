@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from poolkeeper.domain.options import Drain
-from poolkeeper.domain.rollout.drain import Draining, Verdict, blocker_for, verdict, will_block
+from poolkeeper.domain.inventory.workloads import Budget, Marks, Needs, Owner, Pod, Toleration
+from poolkeeper.domain.pool.options import Drain
+from poolkeeper.domain.rollout.drain import DrainState, PodAction, action_for, blocker_for, will_block
 from poolkeeper.domain.rollout.health import judge
-from poolkeeper.domain.rollout.journal import Watch
-from poolkeeper.domain.workloads import Budget, Marks, Needs, Owner, Pod, Toleration
+from poolkeeper.domain.rollout.journal import MovedWorkload
 from poolkeeper.kube.marks import NO_SCALE_DOWN, RECORD, marks_of, patch_for
 from poolkeeper.kube.objects import read_pod
 
@@ -18,37 +18,37 @@ SHUT = Budget("shop", "ledger-pdb", (), allowed=0, healthy=1, required=1, expect
 @pytest.mark.parametrize(
     ("pod", "drain", "expected"),
     [
-        ({}, {}, Verdict.EVICT),
-        ({"has_empty_dir": True}, {}, Verdict.EVICT),
-        ({"owner": Owner("DaemonSet", "agent", "2")}, {}, Verdict.STAYS),
-        ({"mirror": True}, {}, Verdict.STAYS),
-        ({"finished": True}, {}, Verdict.STAYS),
-        ({}, {"options": Drain(pod_selector="app=b")}, Verdict.STAYS),
-        ({"owner": None}, {}, Verdict.HELD),
-        ({"do_not_disrupt": True}, {}, Verdict.HELD),
-        ({"owner": Owner("Job", "report", "3")}, {}, Verdict.EVICT),
-        ({"owner": Owner("Job", "report", "3")}, {"options": Drain(wait_for_jobs=True)}, Verdict.HELD),
-        ({"needs": TOLERANT}, {}, Verdict.EVICT),
-        ({"needs": TOLERANT, "created_at": 150}, {}, Verdict.RETURNED),
-        ({"created_at": 102}, {}, Verdict.EVICT),
-        ({"created_at": 150}, {}, Verdict.RETURNED),
-        ({"gone_by": 230}, {}, Verdict.LEAVING),
-        ({"gone_by": 230}, {"node_ready": False}, Verdict.LEAVING),
-        ({"gone_by": 190}, {"node_ready": False}, Verdict.STAYS),
-        ({"gone_by": 120}, {}, Verdict.HELD),
-        ({}, {"overdue": True}, Verdict.EVICT),
-        ({"do_not_disrupt": True}, {"overdue": True}, Verdict.HELD),
-        ({}, {"options": Drain(force=True)}, Verdict.EVICT),
-        ({}, {"options": Drain(force=True), "overdue": True}, Verdict.DELETE),
-        ({}, {"forced": ["shop/ledger-0"]}, Verdict.DELETE),
-        ({}, {"undoing": True}, Verdict.EVICT),
-        ({"ready_since": None}, {"undoing": True}, Verdict.DELETE),
-        ({"ready_since": None, "do_not_disrupt": True}, {"undoing": True}, Verdict.HELD),
-        ({"ready_since": None, "do_not_disrupt": True, "has_crashed": True}, {"undoing": True}, Verdict.DELETE),
+        ({}, {}, PodAction.EVICT),
+        ({"has_empty_dir": True}, {}, PodAction.EVICT),
+        ({"owner": Owner("DaemonSet", "agent", "2")}, {}, PodAction.STAYS),
+        ({"mirror": True}, {}, PodAction.STAYS),
+        ({"finished": True}, {}, PodAction.STAYS),
+        ({}, {"options": Drain(pod_selector="app=b")}, PodAction.STAYS),
+        ({"owner": None}, {}, PodAction.HELD),
+        ({"do_not_disrupt": True}, {}, PodAction.HELD),
+        ({"owner": Owner("Job", "report", "3")}, {}, PodAction.EVICT),
+        ({"owner": Owner("Job", "report", "3")}, {"options": Drain(wait_for_jobs=True)}, PodAction.HELD),
+        ({"needs": TOLERANT}, {}, PodAction.EVICT),
+        ({"needs": TOLERANT, "created_at": 150}, {}, PodAction.RETURNED),
+        ({"created_at": 102}, {}, PodAction.EVICT),
+        ({"created_at": 150}, {}, PodAction.RETURNED),
+        ({"gone_by": 230}, {}, PodAction.LEAVING),
+        ({"gone_by": 230}, {"node_ready": False}, PodAction.LEAVING),
+        ({"gone_by": 190}, {"node_ready": False}, PodAction.STAYS),
+        ({"gone_by": 120}, {}, PodAction.HELD),
+        ({}, {"overdue": True}, PodAction.EVICT),
+        ({"do_not_disrupt": True}, {"overdue": True}, PodAction.HELD),
+        ({}, {"options": Drain(force=True)}, PodAction.EVICT),
+        ({}, {"options": Drain(force=True), "overdue": True}, PodAction.DELETE),
+        ({}, {"forced": ["shop/ledger-0"]}, PodAction.DELETE),
+        ({}, {"undoing": True}, PodAction.EVICT),
+        ({"ready_since": None}, {"undoing": True}, PodAction.DELETE),
+        ({"ready_since": None, "do_not_disrupt": True}, {"undoing": True}, PodAction.HELD),
+        ({"ready_since": None, "do_not_disrupt": True, "has_crashed": True}, {"undoing": True}, PodAction.DELETE),
     ],
 )
 def test_each_kind_of_pod_gets_its_due(pod, drain, expected):
-    assert verdict(replace(POD, **pod), replace(Draining(Drain(), now=200, cordoned_at=100), **drain)) is expected
+    assert action_for(replace(POD, **pod), replace(DrainState(Drain(), now=200, cordoned_at=100), **drain)) is expected
 
 
 def test_a_blocker_names_the_pod_its_owner_its_budget_and_the_remedy():
@@ -70,7 +70,7 @@ def test_a_lasting_block_is_told_from_a_passing_one():
 
 def recovery(now, *pods, watch=None):
     soaking = watch is None
-    watch = watch or Watch(namespace="shop", owner="StatefulSet ledger", since=100, last_seen_leaving=100)
+    watch = watch or MovedWorkload(namespace="shop", owner="StatefulSet ledger", since=100, last_seen_leaving=100)
     return judge(watch, pods, leaving={"old"}, timeout=60, began=0, now=now, soaking=soaking)
 
 
@@ -96,7 +96,7 @@ def test_a_pod_that_crashes_between_our_looks_is_still_caught():
 
 
 def test_after_the_canary_a_pod_that_has_been_ready_may_blip():
-    watch = Watch(namespace="shop", owner="StatefulSet ledger", since=100, last_seen_leaving=100)
+    watch = MovedWorkload(namespace="shop", owner="StatefulSet ledger", since=100, last_seen_leaving=100)
     successor = replace(POD, node="new", created_at=101, ready_since=110)
     assert recovery(120, successor, POD, watch=watch).healthy_since is None
     assert recovery(2000, replace(successor, ready_since=None), POD, watch=watch).failure is None

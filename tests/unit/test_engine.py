@@ -1,20 +1,20 @@
 from dataclasses import replace
 from itertools import count
 
-from poolkeeper.domain.options import Window
-from poolkeeper.domain.rollout.engine import Launch, Load, Member, Retire, Situation, Stuck, Wait, next_actions
+from poolkeeper.domain.pool.options import Pace
+from poolkeeper.domain.rollout.engine import Launch, Member, NodeLoad, Retire, Situation, Stuck, Wait, next_actions
 
-SURGE = Window(surge=1, unavailable=0, batch=1)
-TERMINATE_FIRST = Window(surge=0, unavailable=1, batch=1)
+SURGE = Pace(surge=1, unavailable=0, batch=1)
+TERMINATE_FIRST = Pace(surge=0, unavailable=1, batch=1)
 _numbers = count()
 
 
 def new(zone="a", ready=True, pods=0, **fields):
-    return Member(f"i-{next(_numbers):04}", zone, ready=ready, joining=not ready, load=Load(pods=pods), **fields)
+    return Member(f"i-{next(_numbers):04}", zone, ready=ready, joining=not ready, load=NodeLoad(pods=pods), **fields)
 
 
 def old(zone="a", ready=True, **load):
-    return Member(f"i-{next(_numbers):04}", zone, old=True, ready=ready, load=Load(**load))
+    return Member(f"i-{next(_numbers):04}", zone, old=True, ready=ready, load=NodeLoad(**load))
 
 
 def pool(size, *members, **fields):
@@ -39,8 +39,8 @@ def test_no_node_is_drained_until_its_replacement_is_ready():
 
 def test_one_slow_node_does_not_hold_up_the_others():
     waiting = old()
-    window = Window(surge=2, unavailable=0, batch=2)
-    assert retired(next_actions(pool(3, waiting, new(), new(), new(), moving=1), window)) == [waiting.id]
+    pace = Pace(surge=2, unavailable=0, batch=2)
+    assert retired(next_actions(pool(3, waiting, new(), new(), new(), moving=1), pace)) == [waiting.id]
 
 
 def test_an_instance_that_is_still_ending_counts_as_surge():
@@ -55,7 +55,7 @@ def test_without_surge_a_node_ends_first_and_is_replaced_in_its_zone():
 
 def test_nothing_more_is_retired_while_a_replacement_cannot_launch():
     now = pool(3, old(), old(), exhausted=dict.fromkeys("abc", "VcpuLimitExceeded"))
-    [stuck] = next_actions(now, Window(surge=0, unavailable=2, batch=2))
+    [stuck] = next_actions(now, Pace(surge=0, unavailable=2, batch=2))
     assert stuck == Stuck("NoCapacity", "EC2 launched no node in a, b, c: VcpuLimitExceeded")
 
 
@@ -75,7 +75,7 @@ def test_a_pinned_pod_waits_for_a_ready_node_in_its_own_zone():
         new("a", ready=False),
         spare={"a": 1, "b": 1},
     )
-    assert retired(next_actions(now, Window(surge=2, unavailable=0, batch=2))) == []
+    assert retired(next_actions(now, Pace(surge=2, unavailable=0, batch=2))) == []
 
 
 def test_a_pinned_pod_is_not_drained_out_of_a_zone_that_the_pool_leaves():

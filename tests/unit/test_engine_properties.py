@@ -6,8 +6,8 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolkeeper.domain.operation import Ending
-from poolkeeper.domain.rollout.engine import Load, Member, Situation, Wait, next_actions
+from poolkeeper.domain.operation.operation import Abort
+from poolkeeper.domain.rollout.engine import Member, NodeLoad, Situation, Wait, next_actions
 from tests.support.samples import operation, spec
 from tests.support.simulation import World
 
@@ -32,12 +32,10 @@ def finish(world, disturb=lambda step: None):
         actions = world.step(dies_before_terminating=world.dice.random() < 0.2)
         if len(world.machines) > present:
             # A machine that died by itself is no surge of ours.
-            assert (
-                len({*world.live, *world.operation.journal.moves}) <= world.operation.journal.size + world.window.surge
-            )
-        assert all(left >= size - world.window.unavailable for left, size in world.retirements)
+            assert len({*world.live, *world.operation.journal.moves}) <= world.operation.journal.size + world.pace.surge
+        assert all(left >= size - world.pace.unavailable for left, size in world.retirements)
         moving = sum(move.stage != "terminating" for move in world.operation.journal.moves.values())
-        assert moving <= world.window.batch
+        assert moving <= world.pace.batch
         if not actions:
             return [machine.config_hash for machine in world.live.values()]
         world.pass_time()
@@ -101,7 +99,7 @@ def test_turning_back_at_any_moment_leaves_no_surge(size, wanted, budget, elasti
 
     def disturb(step):
         if step == moment:
-            world.operation.turn_back(Ending(status="CANCELLED", message=""), rollback, world.now)
+            world.operation.turn_back(Abort(status="CANCELLED", message=""), rollback, world.now)
 
     hashes = finish(world, disturb)
     if world.operation.work.course == "rollback":
@@ -119,7 +117,7 @@ def test_a_delete_ends_with_no_nodes(size, budget, dice):
 
 ZONES = ("a", "b")
 few, flags = st.integers(0, 3), st.booleans()
-loads = st.none() | st.builds(Load, few, flags, flags, flags)
+loads = st.none() | st.builds(NodeLoad, few, flags, flags, flags)
 members = st.builds(Member, st.uuids().map(str), st.sampled_from(ZONES), *[flags] * 6, loads)
 situations = st.builds(
     Situation,
@@ -138,8 +136,8 @@ situations = st.builds(
 @given(situations, budgets)
 def test_a_pool_that_must_wait_without_its_pods_must_wait_with_them(now, budget):
     """A step relies on this to read no pods while it waits."""
-    window = operation(FIXED, FIXED, **budget).options.window(now.size)
-    empty = replace(now, members=tuple(replace(member, load=Load()) for member in now.members))
-    actions = next_actions(empty, window)
+    pace = operation(FIXED, FIXED, **budget).options.pace(now.size)
+    empty = replace(now, members=tuple(replace(member, load=NodeLoad()) for member in now.members))
+    actions = next_actions(empty, pace)
     if all(isinstance(action, Wait) for action in actions):
-        assert next_actions(now, window) == actions
+        assert next_actions(now, pace) == actions

@@ -4,11 +4,11 @@ import re
 import pytest
 
 from poolkeeper.domain.errors import Invalid
-from poolkeeper.domain.file_rules import refuse_inline_secrets
-from poolkeeper.domain.plan import changes_between
+from poolkeeper.domain.plan.plan import changes_between
+from poolkeeper.domain.resolve.file_rules import refuse_inline_secrets
 from poolkeeper.stacks.identity import identity_template
 from poolkeeper.stacks.user_data import user_data
-from tests.support.samples import HOME, IAM, SECRET, STORE, FakeFiles, refusals, resolved, spec
+from tests.support.samples import FOUNDATION, IAM, SECRET, STORE, FakeFiles, refusals, resolved, spec
 
 PLAIN = {"path": "/etc/app.conf", "content": "debug = true"}
 SEALED = {"path": "/etc/token", "content": "hunter2", "encrypted": True}
@@ -34,7 +34,7 @@ def test_a_file_is_stored_under_its_hash_so_equal_content_rolls_nothing():
 
 def test_nothing_that_is_kept_or_shown_gives_an_encrypted_file_away():
     result = created(SEALED)
-    shown = [repr(result), result.spec.wire(), user_data(result.spec, HOME), changes_between(spec(), result.spec)]
+    shown = [repr(result), result.spec.wire(), user_data(result.spec, FOUNDATION), changes_between(spec(), result.spec)]
     assert not re.search(f"hunter2|{hashlib.sha256(b'hunter2').hexdigest()}", str(shown))
     elsewhere = [created(SEALED, files=FakeFiles(key=b"other")), created(SEALED, name="jobs")]
     assert len({found.spec.files[0].digest for found in (result, *elsewhere)}) == 3
@@ -51,8 +51,8 @@ def test_files_that_are_sent_back_as_read_are_kept_even_if_the_secret_has_change
 
 
 def test_only_an_encrypted_file_needs_a_role_which_reads_only_its_pools_folders():
-    assert identity_template(spec(files=[PLAIN]), HOME) is None
-    role = identity_template(spec(files=[SEALED]), HOME)["Resources"]["NodeRole"]["Properties"]
+    assert identity_template(spec(files=[PLAIN]), FOUNDATION) is None
+    role = identity_template(spec(files=[SEALED]), FOUNDATION)["Resources"]["NodeRole"]["Properties"]
     [rights] = (policy["PolicyDocument"]["Statement"] for policy in role["Policies"] if policy["PolicyName"] == "files")
     assert {right["Action"]: right["Resource"] for right in rights} == {
         "s3:GetObject": ["arn:aws:s3:::files/plain/web/*", "arn:aws:s3:::files/encrypted/web/*"],

@@ -5,12 +5,12 @@ import tomllib
 
 import pytest
 
-from poolkeeper.domain.karpenter_rules import node_requirements
-from poolkeeper.domain.plan import changes_between
+from poolkeeper.domain.plan.plan import changes_between
+from poolkeeper.domain.resolve.karpenter_rules import node_requirements
 from poolkeeper.stacks.launch import launch_data
 from poolkeeper.stacks.node_class import node_class_spec
 from tests.support.crds import crd_validator
-from tests.support.samples import HOME, OWN_HOME, TARGETS, ZONES, refusals, resolved, spec
+from tests.support.samples import FOUNDATION, OWN_HOME, TARGETS, ZONES, refusals, resolved, spec
 
 MANAGED, KARPENTER = {"kind": "managed"}, {"kind": "karpenter"}
 ARCH, MARKET, AWS = "kubernetes.io/arch", "karpenter.sh/capacity-type", "karpenter.k8s.aws/"
@@ -102,9 +102,9 @@ def test_a_changes_effect_depends_on_the_kind(kind, change, effect):
 
 
 def test_a_managed_groups_launch_template_has_nothing_that_eks_refuses_and_no_label_that_can_change():
-    data = launch_data(spec(**MANAGED, labels={"a": "b"}), HOME)
+    data = launch_data(spec(**MANAGED, labels={"a": "b"}), FOUNDATION)
     assert not {"InstanceType", "IamInstanceProfile"} & set(data)
-    assert data == launch_data(spec(**MANAGED), HOME)
+    assert data == launch_data(spec(**MANAGED), FOUNDATION)
 
 
 def test_each_part_of_the_karpenter_block_is_kept_until_it_is_named():
@@ -144,7 +144,7 @@ TUNED = KARPENTER | {"maxPods": 20, "kubelet": {"kubeReserved": {"cpu": "1"}, "p
 
 def test_karpenter_is_told_the_kubelet_settings_that_it_knows_and_user_data_has_the_rest():
     classes = {
-        name: node_class_spec(spec(**TUNED, imageFamily=name), HOME)
+        name: node_class_spec(spec(**TUNED, imageFamily=name), FOUNDATION)
         for name in ("al2023", "bottlerocket", "ubuntu2404")
     }
     assert [found["amiFamily"] for found in classes.values()] == ["AL2023", "Bottlerocket", "Custom"]

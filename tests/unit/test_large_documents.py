@@ -9,9 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from poolkeeper.domain.errors import Unreachable
-from poolkeeper.domain.plan import Change, Plan
-from poolkeeper.domain.plan_size import fitted
-from poolkeeper.domain.workloads import KubeNode
+from poolkeeper.domain.inventory.workloads import KubeNode
+from poolkeeper.domain.plan.plan import Change, Plan, fitted
 from poolkeeper.kube.snapshot import Snapshot, once
 from poolkeeper.store.items import item_of
 

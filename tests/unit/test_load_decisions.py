@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from poolkeeper.domain.scaling.cron import scheduler_expression
-from poolkeeper.domain.scaling.fields import BuiltIn, Schedules, check_schedules
-from poolkeeper.domain.scaling.load import Demand, Host, Picture, decide
+from poolkeeper.domain.pool.cron import scheduler_expression
+from poolkeeper.domain.pool.scaling_fields import BuiltIn, Schedules, check_schedules
+from poolkeeper.domain.scaling.load import Demand, Host, PoolLoad, decide
 
 NOW = 1_000_000
 HALF_USED = {"taintLowerThreshold": 40, "taintUpperThreshold": 60, "fastRemovalRate": 4}
@@ -27,7 +27,7 @@ def pods(count, *size, on=()):
 
 
 def decision(nodes, demands, settings=None, bounds=(0, 100), **more):
-    return decide(BuiltIn.model_validate(settings or {}), Picture(nodes, demands, bounds, NOW, **more))
+    return decide(BuiltIn.model_validate(settings or {}), PoolLoad(nodes, demands, bounds, NOW, **more))
 
 
 @pytest.mark.parametrize(

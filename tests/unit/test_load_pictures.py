@@ -10,18 +10,18 @@ from botocore.exceptions import ClientError
 
 from poolkeeper.aws.notifications import NotificationTopic
 from poolkeeper.aws.scheduler import Scheduler
-from poolkeeper.domain.fleet import Fleet, Group, GroupMember, Instance, Node
-from poolkeeper.domain.records import Pool
+from poolkeeper.domain.cluster.records import Pool
+from poolkeeper.domain.inventory.nodes import Group, GroupMember, Instance, Node, PoolInventory
+from poolkeeper.domain.inventory.workloads import Budget, KubeNode, Needs, Owner, Pod
+from poolkeeper.domain.pool.scaling_fields import BuiltIn
+from poolkeeper.domain.pool.spec import Taint
 from poolkeeper.domain.rollout.journal import Journal
-from poolkeeper.domain.scaling.fields import BuiltIn
 from poolkeeper.domain.scaling.load import decide
 from poolkeeper.domain.selectors import parse_selector
-from poolkeeper.domain.spec import Taint
-from poolkeeper.domain.workloads import Budget, KubeNode, Needs, Owner, Pod
-from poolkeeper.services.scaling.picture import look
+from poolkeeper.services.scaling.load import look
 from poolkeeper.services.scaling.timers import follow_pool
 from poolkeeper.store import items
-from poolkeeper.store.scaling import Memory
+from poolkeeper.store.scaling import ScalingMemory
 from tests.support.samples import spec
 
 POOL = spec(size=1, autoscaling={"enabled": True, "minSize": 0, "maxSize": 10, "builtIn": {}})
@@ -60,8 +60,8 @@ def pod(cpu, on=None, gpus=0, selects="poolkeeper.io/pool=web", **fields):
 
 def decision(nodes, cluster, pool=POOL, memory=None, holder=None):
     group = Group("group", 0, 10, len(nodes), tuple(each.member for each in nodes))
-    fleet = Fleet({"group": group}, {each.id: each for each in nodes})
-    return decide(BuiltIn(), look(pool, fleet, cluster, memory or Memory(), time.time(), holder))
+    inventory = PoolInventory({"group": group}, {each.id: each for each in nodes})
+    return decide(BuiltIn(), look(pool, inventory, cluster, memory or ScalingMemory(), time.time(), holder))
 
 
 def test_a_new_node_that_does_not_show_its_gpus_yet_is_not_launched_again():
@@ -93,7 +93,10 @@ def test_only_a_pod_that_asks_for_the_pool_now_wakes_it():
 
 
 def test_an_empty_pool_knows_the_labels_that_its_nodes_had():
-    memory, picky = Memory(), Cluster([pod(100, selects="poolkeeper.io/pool=web,eks.amazonaws.com/capacityType=SPOT")])
+    memory, picky = (
+        ScalingMemory(),
+        Cluster([pod(100, selects="poolkeeper.io/pool=web,eks.amazonaws.com/capacityType=SPOT")]),
+    )
     decision([node("a")], Cluster([]), memory=memory)
     assert decision([], picky, memory=memory).launch == 1
 

@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 
-from poolkeeper.domain.log_scripts import log_script
+from poolkeeper.domain.logs.scripts import log_script
 from poolkeeper_client.logs import repack
 
 FORM = {"key": "logs/web/1/${filename}", "policy": "it's $(signed)"}

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import pytest
 
-from poolkeeper.domain.facts import PodNetwork
-from poolkeeper.domain.families import image_parameter
-from poolkeeper.domain.kubelet import SPELLINGS
-from poolkeeper.domain.node_fields import NodeFields
-from poolkeeper.domain.plan import EFFECTS, changes_between
-from poolkeeper.domain.requests import PoolRequest
-from poolkeeper.domain.spec import PoolSpec
+from poolkeeper.domain.plan.plan import EFFECTS, changes_between
+from poolkeeper.domain.pool.facts import PodNetwork
+from poolkeeper.domain.pool.families import image_parameter
+from poolkeeper.domain.pool.kubelet import SPELLINGS
+from poolkeeper.domain.pool.node_fields import NodeFields
+from poolkeeper.domain.pool.requests import PoolRequest
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.identity import identity_template
 from poolkeeper.stacks.launch import launch_data
 from poolkeeper.stacks.pool import pool_template
-from tests.support.samples import HOME, IAM, OWN, OWN_HOME, PLANE, TARGETS, ZONES, refusals, resolved, spec
+from tests.support.samples import FOUNDATION, IAM, OWN, OWN_HOME, PLANE, TARGETS, ZONES, refusals, resolved, spec
 
 POLICY = "arn:aws:iam::aws:policy/CloudWatchAgentServerPolicy"
 ROLE = f"{IAM}:role/team/mine"
@@ -207,7 +207,7 @@ def test_the_launch_template_says_it_all_in_ec2s_words():
         capacityReservation="cr-1",
         nodeRoleArn=ROLE,
     )
-    data, common = launch_data(pool, HOME), {"DeleteOnTermination": True, "Encrypted": True}
+    data, common = launch_data(pool, FOUNDATION), {"DeleteOnTermination": True, "Encrypted": True}
     assert {device["DeviceName"]: device["Ebs"] for device in data["BlockDeviceMappings"]} == {
         "/dev/xvda": {"VolumeSize": 4, "VolumeType": "gp3", **common},
         "/dev/xvdb": {"VolumeSize": 50, "VolumeType": "gp3", "Iops": 4000, **common},
@@ -215,7 +215,7 @@ def test_the_launch_template_says_it_all_in_ec2s_words():
     }
     assert data["CapacityReservationSpecification"] == {"CapacityReservationTarget": {"CapacityReservationId": "cr-1"}}
     assert data["IamInstanceProfile"] == {"Arn": f"{IAM}:instance-profile/mine"}
-    assert identity_template(pool, HOME) is None
+    assert identity_template(pool, FOUNDATION) is None
 
 
 def test_efa_uses_every_card_and_a_group_that_is_open_to_itself():
@@ -224,13 +224,13 @@ def test_efa_uses_every_card_and_a_group_that_is_open_to_itself():
     assert "SecurityGroupIds" not in data
     cards = [(card["NetworkCardIndex"], card["DeviceIndex"], card["Groups"]) for card in data["NetworkInterfaces"]]
     assert cards == [(0, 0, groups), (1, 1, groups)]
-    assert set(identity_template(pool, HOME)["Resources"]) == {"SecurityGroup", "EfaIngress", "EfaEgress"}
+    assert set(identity_template(pool, FOUNDATION)["Resources"]) == {"SecurityGroup", "EfaIngress", "EfaEgress"}
 
 
 def test_ingress_rules_get_one_spelling_and_change_in_place():
     pool = spec(ingress=["udp:2001:DB8::1/32:53-53, 10.1.2.3/8:80-90", "tcp:10.0.0.0/8:80-90"])
     assert pool.ingress == ["tcp:10.0.0.0/8:80-90", "udp:2001:db8::/32:53"]
-    assert identity_template(pool, HOME)["Resources"]["SecurityGroup"]["Properties"]["SecurityGroupIngress"] == [
+    assert identity_template(pool, FOUNDATION)["Resources"]["SecurityGroup"]["Properties"]["SecurityGroupIngress"] == [
         {"IpProtocol": "tcp", "FromPort": 80, "ToPort": 90, "CidrIp": "10.0.0.0/8"},
         {"IpProtocol": "udp", "FromPort": 53, "ToPort": 53, "CidrIpv6": "2001:db8::/32"},
     ]
@@ -241,16 +241,18 @@ def test_ingress_rules_get_one_spelling_and_change_in_place():
 
 def test_a_pools_own_role_changes_in_place_and_outlives_a_rollback():
     pool = spec(nodePolicyArns=[POLICY])
-    assert POLICY in identity_template(pool, HOME)["Resources"]["NodeRole"]["Properties"]["ManagedPolicyArns"]
+    assert POLICY in identity_template(pool, FOUNDATION)["Resources"]["NodeRole"]["Properties"]["ManagedPolicyArns"]
     assert effects(pool, nodePolicyArns=[]) == {"nodePolicyArns": "in-place"}
-    assert identity_template(spec(), HOME) is None
+    assert identity_template(spec(), FOUNDATION) is None
     assert set(identity_template(spec(), OWN_HOME)["Outputs"]) == set(OWN)
-    assert identity_template(spec(**WINDOWS), HOME)["Resources"]["NodeEntry"]["Properties"]["Type"] == "EC2_WINDOWS"
+    assert (
+        identity_template(spec(**WINDOWS), FOUNDATION)["Resources"]["NodeEntry"]["Properties"]["Type"] == "EC2_WINDOWS"
+    )
 
 
 def test_old_nodes_keep_their_rights_and_efa_rules_while_the_pool_moves_on():
     before = spec(**HPC, efa=True, nodePolicyArns=[POLICY])
-    deployed = identity_template(before, HOME)
+    deployed = identity_template(before, FOUNDATION)
     assert (
         identity_template(spec(before, efa=False, nodeRoleArn=ROLE, nodePolicyArns=[]), OWN_HOME, deployed) == deployed
     )

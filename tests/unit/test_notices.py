@@ -2,10 +2,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from poolkeeper.domain.notices import measures_of, notice_of
-from poolkeeper.domain.operation import Child, Operation
-from poolkeeper.domain.plan import Plan
-from poolkeeper.domain.work import Work
+from poolkeeper.domain.operation.notifications import measures_of, notification_of
+from poolkeeper.domain.operation.operation import Child, Operation
+from poolkeeper.domain.plan.plan import Plan
+from poolkeeper.domain.rollout.work import Work
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
@@ -20,20 +20,20 @@ def operation(status, **fields):
     ("status", "command"), [("PAUSED", "operation cancel prod 01J"), ("FAILED", "pool events prod web")]
 )
 def test_a_paused_or_failed_operation_is_told_with_its_cause_and_a_command(status, command):
-    notice = notice_of(operation(status))
-    assert notice.subject == f"Poolkeeper {status}: update prod/web"
-    assert notice.message.startswith("The cause.")
-    assert f"poolkeeper {command}" in notice.message
+    notification = notification_of(operation(status))
+    assert notification.subject == f"Poolkeeper {status}: update prod/web"
+    assert notification.message.startswith("The cause.")
+    assert f"poolkeeper {command}" in notification.message
 
 
 @pytest.mark.parametrize("status", ["PENDING", "RUNNING", "SUCCEEDED", "CANCELLED"])
 def test_nobody_is_woken_for_any_other_status(status):
-    assert notice_of(operation(status)) is None
+    assert notification_of(operation(status)) is None
 
 
 def test_a_parent_is_neither_told_nor_counted_beside_its_children():
     parent = operation("FAILED", children=[Child(id="01K", node_pool="web", status="FAILED")])
-    assert (notice_of(parent), measures_of(parent)) == (None, {})
+    assert (notification_of(parent), measures_of(parent)) == (None, {})
 
 
 def test_an_ended_operation_is_counted_and_timed():

@@ -1,10 +1,10 @@
 import pytest
 
 from poolkeeper.domain.errors import Invalid, Refusal
-from poolkeeper.domain.options import OptionsInput
 from poolkeeper.domain.paging import Paging
 from poolkeeper.domain.parsing import parse_what_is_valid, read_json
-from poolkeeper.domain.requests import PoolRequest
+from poolkeeper.domain.pool.options import OptionsInput
+from poolkeeper.domain.pool.requests import PoolRequest
 from poolkeeper.domain.selectors import matches, parse_selector
 from tests.support.samples import options
 
@@ -70,7 +70,7 @@ def test_pod_selectors_follow_kubectl(selector, matched):
     ],
 )
 def test_the_window_follows_the_options(given, size, window):
-    assert tuple(options(**given).window(size).model_dump().values()) == window
+    assert tuple(options(**given).pace(size).model_dump().values()) == window
 
 
 def test_options_override_field_by_field():

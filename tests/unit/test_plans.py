@@ -2,15 +2,15 @@ from dataclasses import replace
 
 import pytest
 
-from poolkeeper.domain import predictions
+from poolkeeper.domain.inventory.workloads import KubeNode, Needs, Owner, Pod
 from poolkeeper.domain.names import group_name
 from poolkeeper.domain.parsing import parse
-from poolkeeper.domain.plan import EFFECTS, changes_between, names_a_roll_field, without_live_size
-from poolkeeper.domain.requests import PoolRequest
-from poolkeeper.domain.selectors import Requirement
-from poolkeeper.domain.spec import PoolConfig
+from poolkeeper.domain.plan import predictions
+from poolkeeper.domain.plan.plan import EFFECTS, changes_between, names_a_roll_field, without_live_size
+from poolkeeper.domain.pool.requests import PoolRequest
+from poolkeeper.domain.pool.spec import PoolConfig
+from poolkeeper.domain.selectors import LabelRequirement
 from poolkeeper.domain.status import status_of
-from poolkeeper.domain.workloads import KubeNode, Needs, Owner, Pod
 from tests.support.samples import ZONES, kind, spec
 
 
@@ -123,13 +123,13 @@ def test_pods_must_suit_the_new_nodes():
     assert homeless([pod("a", "old", millicpu=3000)], after=spec(), new_nodes=1) == ["PodsWouldNotFit"]
     tainted = spec(taints=[{"key": "a", "effect": "NoSchedule"}])
     assert homeless([pod("a", "old")], after=tainted, new_nodes=1) == ["PodsWouldNotFit"]
-    wants_arm = ((Requirement("kubernetes.io/arch", "In", ("arm64",)),),)
+    wants_arm = ((LabelRequirement("kubernetes.io/arch", "In", ("arm64",)),),)
     assert homeless([pod("a", "old", node_selectors=wants_arm)], after=spec(), new_nodes=1) == ["PodsWouldNotFit"]
 
 
 def test_a_label_that_the_pool_drops_strands_the_pods_that_select_it():
     old = replace(node("old"), labels={"team": "x"})
-    picky = pod("a", "old", node_selectors=((Requirement("team", "In", ("x",)),),))
+    picky = pod("a", "old", node_selectors=((LabelRequirement("team", "In", ("x",)),),))
     assert not predictions.homeless_pods([old], [], [picky], spec(), [kind("m5.large")], 1)
     assert predictions.homeless_pods([old], [], [picky], spec(), [kind("m5.large")], 1, old_labels=["team"])
 

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import pytest
 
 from poolkeeper.aws.cloudformation import ChangeSet, Stack, StackEvent
+from poolkeeper.domain.cluster.records import StackRef
 from poolkeeper.domain.errors import OperationFailed
-from poolkeeper.domain.records import StackRef
-from poolkeeper.services.steps.converge import StackWork
+from poolkeeper.services.execution.converge import StackWork
 from tests.support.samples import operation, spec
 
 FAILED = {"create": "CREATE_FAILED", "update": "UPDATE_ROLLBACK_COMPLETE", "delete": "DELETE_FAILED"}

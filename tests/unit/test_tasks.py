@@ -2,11 +2,10 @@
 
 import pytest
 
-from poolkeeper.domain.declaring import as_declared
+from poolkeeper.domain.document.declaring import as_declared
 from poolkeeper.domain.errors import Invalid
-from poolkeeper.domain.requests import ClusterDefaults, PoolRequest
-from poolkeeper.domain.task_tree import TaskTree
-from poolkeeper.domain.tasks import Proposal, Task, due_tasks
+from poolkeeper.domain.plan.tasks import Proposal, Task, TaskTree, due_tasks
+from poolkeeper.domain.pool.requests import ClusterDefaults, PoolRequest
 from tests.support.samples import spec
 
 

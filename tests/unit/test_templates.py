@@ -7,14 +7,14 @@ import pytest
 from poolkeeper.stacks.limits import check_limits
 from poolkeeper.stacks.pool import pool_template
 from poolkeeper.stacks.template import body_of
-from tests.support.samples import HOME, spec
+from tests.support.samples import FOUNDATION, spec
 
 ELASTIC = {"enabled": True, "minSize": 0, "maxSize": 5}
 TAINT = {"key": "dedicated", "value": "shop", "effect": "NoSchedule"}
 
 
 def parts(pool):
-    resources = pool_template("name", pool, pool.bounds, HOME)["Resources"]
+    resources = pool_template("name", pool, pool.bounds, FOUNDATION)["Resources"]
     return resources["Group"], resources["LaunchTemplate"]["Properties"]["LaunchTemplateData"]
 
 
@@ -56,7 +56,7 @@ def test_users_text_stays_text():
     pool = spec(tags={"note": '${AWS::AccountId} $(id) "é"'})
     for target in parts(pool)[1]["TagSpecifications"]:
         assert tags(target["Tags"])["note"] == '${AWS::AccountId} $(id) "é"'
-    assert "Fn::Sub" not in body_of(pool_template("name", pool, pool.bounds, HOME))
+    assert "Fn::Sub" not in body_of(pool_template("name", pool, pool.bounds, FOUNDATION))
 
 
 def test_spot_and_several_types_make_a_mixed_group():
@@ -91,9 +91,9 @@ def test_user_data_is_one_mime_part_for_nodeadm():
     ],
 )
 def test_what_aws_would_refuse_late_is_refused_at_once(fields, cause):
-    [violation] = check_limits(spec(**fields), HOME)
+    [violation] = check_limits(spec(**fields), FOUNDATION)
     assert cause in violation.message
 
 
 def test_the_most_tags_that_fit_are_accepted():
-    assert check_limits(spec(tags={f"t{n}": "" for n in range(45)}), HOME) == []
+    assert check_limits(spec(tags={f"t{n}": "" for n in range(45)}), FOUNDATION) == []

@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poolkeeper.domain.kubelet import SPELLINGS, Kubelet
+from poolkeeper.domain.pool.kubelet import SPELLINGS, Kubelet
 from poolkeeper.stacks.boot.al2023 import node_config
 from poolkeeper.stacks.boot.shell import HEAD, preparation
 from poolkeeper.stacks.user_data import user_data
 from tests.support.crds import crd_validator
-from tests.support.samples import HOME, PLANE, resolved, spec
+from tests.support.samples import FOUNDATION, PLANE, resolved, spec
 
 COMMON = {
     "labels": {"example.com/team": "shop"},
@@ -29,10 +29,10 @@ FLAGS = [
     "--register-with-taints=a=b:NoSchedule,a=:NoExecute",
 ]
 SETTINGS = ["--eviction-hard=memory.available<5%", "--kube-reserved=cpu=250m,memory=1Gi", "--max-pods=20"]
-AWKWARD = "echo 'it''s' \"$HOME\" `id` \\n é\n--poolkeeper\n</powershell>"
+AWKWARD = "echo 'it''s' \"$FOUNDATION\" `id` \\n é\n--poolkeeper\n</powershell>"
 
 
-def text(pool, home=HOME):
+def text(pool, home=FOUNDATION):
     return user_data(pool, home).decode()
 
 
@@ -102,7 +102,7 @@ def test_any_bottlerocket_setting_is_read_back_as_it_was_given(value):
 
 def test_ubuntu_calls_its_bootstrap_script_last():
     pool = spec(**COMMON, imageFamily="ubuntu2404", preBootstrapCommands=[AWKWARD])
-    home = replace(HOME, control_plane=replace(PLANE, ipv6=True, service_cidr="fd30:1c53:5f8a::/108"))
+    home = replace(FOUNDATION, control_plane=replace(PLANE, ipv6=True, service_cidr="fd30:1c53:5f8a::/108"))
     *before, last = text(pool, home).splitlines()
     script, name, *rest = shlex.split(last)
     options = dict(zip(rest[::2], rest[1::2], strict=True))
@@ -146,7 +146,7 @@ def prepare(folder, objects, **fields):
     for upload in result.uploads:
         (folder / upload.key.rpartition("/")[2]).write_bytes(objects(upload.body))
     stand_ins = ['aws() { cat "${6##*/}"; }', "mktemp() { command mktemp -p .; }"]
-    script = "\n".join([*HEAD, *stand_ins, *preparation(result.spec, HOME)])
+    script = "\n".join([*HEAD, *stand_ins, *preparation(result.spec, FOUNDATION)])
     return subprocess.run(["bash", "-c", script], cwd=folder, capture_output=True, text=True)
 
 

@@ -4,18 +4,18 @@ import json
 import random
 from pathlib import Path
 
-from poolkeeper.domain.operation import Operation
-from poolkeeper.domain.options import Drain
-from poolkeeper.domain.rollout import survey
+from poolkeeper.domain.inventory.workloads import Budget, Owner, Pod
+from poolkeeper.domain.operation import survey
+from poolkeeper.domain.operation.operation import Operation
+from poolkeeper.domain.pool.options import Drain
 from poolkeeper.domain.rollout.drain import blocker_for
 from poolkeeper.domain.rollout.engine import MAX_JOINING, MAX_MOVING
-from poolkeeper.domain.rollout.journal import Target, Watch
-from poolkeeper.domain.workloads import Budget, Owner, Pod
-from poolkeeper.services.nodes.draining import BLOCKERS_PER_NODE, MOST_WATCHES
-from poolkeeper.services.nodes.loads import MOST_SET_ASIDE
-from poolkeeper.services.nodes.report import report
-from poolkeeper.services.steps.failure import explain
-from poolkeeper.services.steps.run import Job, Outcome
+from poolkeeper.domain.rollout.journal import MovedWorkload, Target
+from poolkeeper.services.execution.run import Job, Outcome
+from poolkeeper.services.operations.failure import explain
+from poolkeeper.services.rollout.draining import BLOCKERS_PER_NODE, MOST_WATCHES
+from poolkeeper.services.rollout.loads import MOST_SET_ASIDE
+from poolkeeper.services.rollout.report import report
 from poolkeeper.store.items import read, record_item
 from tests.support.samples import operation, spec
 from tests.support.simulation import World
@@ -57,7 +57,7 @@ def test_a_roll_of_1000_nodes_fits_the_history_the_payload_and_the_item():
     world = World(operation(before, before.model_copy(update={"image": "ami-2"}), roll=True), random.Random(1))
     steps = largest = 0
     while world.step():
-        report(world.operation, world.fleet(), survey.situation(world.operation, world.fleet(), {}))
+        report(world.operation, world.inventory(), survey.situation(world.operation, world.inventory(), {}))
         steps, largest = steps + 1, max(largest, item_bytes(world.operation))
         world.pass_time()
     assert world.operation.journal.retired == 1000
@@ -92,7 +92,7 @@ def test_the_fullest_journal_fits_an_item():
         journal.moves[instance].targets = [Target(group_arn=group, port=30000) for group in groups]
     journal.set_aside = {text(19): blockers(text(50)) for _ in range(MOST_SET_ASIDE + MAX_MOVING)}
     for _ in range(MOST_WATCHES):
-        journal.watches[text(36)] = Watch(
+        journal.watches[text(36)] = MovedWorkload(
             namespace="shop", owner=text(70), selector=text(28), since=now, last_seen_leaving=now
         )
     assert item_bytes(record) < ITEM

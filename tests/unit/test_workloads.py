@@ -3,8 +3,8 @@
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from poolkeeper.domain.manifests import Manifests, differences, in_order
-from poolkeeper.domain.service_accounts import ServiceAccount, ServiceAccounts
+from poolkeeper.domain.cluster.manifests import Manifests, differences, in_order
+from poolkeeper.domain.cluster.service_accounts import ServiceAccount, ServiceAccounts
 from poolkeeper.stacks.roles import RoleRules
 from poolkeeper.stacks.workloads import part_name, service_account_template
 

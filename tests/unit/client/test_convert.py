@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from poolkeeper.domain.document import ClusterDocument
-from poolkeeper.domain.field_rules import check_fields
-from poolkeeper.domain.kind_rules import check_kind
+from poolkeeper.domain.document.document import ClusterDocument
 from poolkeeper.domain.parsing import parse
+from poolkeeper.domain.resolve.field_rules import check_fields
+from poolkeeper.domain.resolve.kind_rules import check_kind
 
 DATA = os.environ.get("POOLKEEPER_TEST_DATA")  # before a fixture clears the environment
 HEAD = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmetadata: {name: prod, region: eu-west-1, version: 1.30}\n"

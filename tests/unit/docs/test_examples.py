@@ -9,11 +9,11 @@ import typer
 import yaml
 from typer.main import get_command
 
+from poolkeeper.domain.document.offline import check_document
 from poolkeeper.domain.errors import Invalid
-from poolkeeper.domain.field_rules import check_fields
-from poolkeeper.domain.offline import check_document
 from poolkeeper.domain.parsing import parse
-from poolkeeper.domain.requests import Command, CreateRequest, RegisterRequest
+from poolkeeper.domain.pool.requests import Command, CreateRequest, RegisterRequest
+from poolkeeper.domain.resolve.field_rules import check_fields
 from poolkeeper.domain.scaling.requests import DeleteNodesRequest, ScaleRequest
 from poolkeeper_client import bodies
 from poolkeeper_client.cli.app import app

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from poolkeeper.domain.operation import MACHINES
+from poolkeeper.domain.operation.operation import MACHINES
 from scripts import diagrams
 from tests.unit.docs.pages import PAGES, README, ROOT, blocks, prose, spans
 

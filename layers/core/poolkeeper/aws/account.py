@@ -21,8 +21,8 @@ from poolkeeper.aws.quotas import Quotas
 from poolkeeper.aws.relay import Relay
 from poolkeeper.aws.ssm import RunCommand
 from poolkeeper.aws.upgrades import Upgrades
-from poolkeeper.domain.facts import Catalog, ControlPlane
-from poolkeeper.domain.files import FileStore
+from poolkeeper.domain.pool.facts import Catalog, ControlPlane
+from poolkeeper.domain.pool.files import FileStore
 
 
 class Account:

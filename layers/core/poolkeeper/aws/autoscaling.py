@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from botocore.exceptions import ClientError
 
 from poolkeeper.aws.clients import Clients, chunks
-from poolkeeper.aws.errors import code_of, is_passing, message_of, tolerating
-from poolkeeper.domain.fleet import Group, GroupMember
+from poolkeeper.aws.errors import code_of, is_retryable, message_of, tolerating
+from poolkeeper.domain.inventory.nodes import Group, GroupMember
 from poolkeeper.domain.views import PoolEvent
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Groups:
                 RetryStrategy="none",
             )
         except ClientError as error:
-            if is_passing(error):
+            if is_retryable(error):
                 raise
             return [], f"{code_of(error)}: {message_of(error)}"
         launched = [instance for batch in reply.get("Instances", []) for instance in batch.get("InstanceIds", [])]

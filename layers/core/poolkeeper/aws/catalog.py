@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from poolkeeper.aws.clients import Clients
 from poolkeeper.aws.errors import tolerating
-from poolkeeper.domain.facts import Image, InstanceType, Reservation, Subnet, TargetGroup
-from poolkeeper.domain.requests import Accelerator, Architecture
+from poolkeeper.domain.pool.facts import Image, InstanceType, Reservation, Subnet, TargetGroup
+from poolkeeper.domain.pool.requests import Accelerator, Architecture
 
 if TYPE_CHECKING:
     from types_boto3_ec2 import EC2Client

@@ -6,7 +6,7 @@ from typing import Any
 
 from poolkeeper.aws.clients import Clients
 from poolkeeper.aws.errors import tolerating
-from poolkeeper.domain.adoption import Disk, EksctlStack, ForeignNodeGroup, Launching
+from poolkeeper.domain.adoption.groups import Disk, EksctlStack, EksNodeGroup, LaunchSettings
 
 _CLUSTER_TAGS = ("alpha.eksctl.io/cluster-name", "eksctl.cluster.k8s.io/v1alpha1/cluster-name")
 _GROUP_TAGS = (
@@ -35,14 +35,14 @@ class Discovery:
                 found.append(EksctlStack(name, stack["StackStatus"], group, managed))
         return found
 
-    def node_groups(self, eks_name: str) -> list[ForeignNodeGroup]:
+    def node_groups(self, eks_name: str) -> list[EksNodeGroup]:
         eks, found = self._clients.get("eks"), []
         for name in eks.get_paginator("list_nodegroups").paginate(clusterName=eks_name).search("nodegroups[]"):
             with tolerating("ResourceNotFoundException"):
                 group = eks.describe_nodegroup(clusterName=eks_name, nodegroupName=name)["nodegroup"]
                 behind = group.get("resources", {}).get("autoScalingGroups", [])
                 found.append(
-                    ForeignNodeGroup(
+                    EksNodeGroup(
                         name=name,
                         status=group["status"],
                         group=behind[0]["name"] if behind else None,
@@ -69,7 +69,7 @@ class Discovery:
             group["GroupId"] for group in reply["SecurityGroups"] if f"kubernetes.io/cluster/{eks_name}" in _tags(group)
         }
 
-    def read_launching(self, name: str) -> Launching | None:
+    def launch_settings(self, name: str) -> LaunchSettings | None:
         """None if the group, or what it launches from, is gone."""
         groups = self._clients.get("autoscaling").describe_auto_scaling_groups(AutoScalingGroupNames=[name])[
             "AutoScalingGroups"
@@ -85,7 +85,7 @@ class Discovery:
         on_demand = 0 if market.get("MarketType") == "spot" else shares.get("OnDemandPercentageAboveBaseCapacity", 100)
         reservation = data.get("CapacityReservationSpecification", {}).get("CapacityReservationTarget", {})
         security_groups = [*data.get("SecurityGroupIds", []), *(g for i in interfaces for g in i.get("Groups", []))]
-        return Launching(
+        return LaunchSettings(
             image=data["ImageId"] if re.fullmatch("ami-[0-9a-f]+", data.get("ImageId", "")) else None,
             instance_types=tuple(overrides or filter(None, [data.get("InstanceType")])),
             on_demand_percent=max(on_demand, min(shares.get("OnDemandBaseCapacity", 0), 1)),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from poolkeeper.aws.clients import Clients
 from poolkeeper.aws.errors import tolerating
-from poolkeeper.domain.facts import ControlPlane
+from poolkeeper.domain.pool.facts import ControlPlane
 
 if TYPE_CHECKING:
     from types_boto3_eks import EKSClient

@@ -9,7 +9,7 @@ from botocore.exceptions import BotoCoreError, ClientError, ConnectionError, HTT
 AwsError = ClientError
 AWS_FAILURES = (ClientError, BotoCoreError)
 
-_PASSING = {
+_RETRYABLE = {
     "EC2ThrottledException",
     "IdempotentCallInProgress",
     "IdempotentCallInProgressFault",
@@ -42,11 +42,11 @@ def is_denial(error: ClientError) -> bool:
     return code_of(error) in ("AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
 
 
-def is_passing(error: BaseException) -> bool:
+def is_retryable(error: BaseException) -> bool:
     if not isinstance(error, ClientError):
         return isinstance(error, ConnectionError | HTTPClientError)
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-    return code_of(error) in _PASSING or status == 429 or status >= 500
+    return code_of(error) in _RETRYABLE or status == 429 or status >= 500
 
 
 @contextmanager

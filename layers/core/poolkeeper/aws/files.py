@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from botocore.exceptions import ClientError
 
 from poolkeeper.aws.clients import Clients, chunks
-from poolkeeper.aws.errors import code_of, is_passing, message_of, tolerating
-from poolkeeper.domain.files import Fetched, FileStore, Unreadable, Upload
+from poolkeeper.aws.errors import code_of, is_retryable, message_of, tolerating
+from poolkeeper.domain.pool.files import Fetched, FileStore, Unreadable, Upload
 
 
 class Files:
@@ -22,7 +22,7 @@ class Files:
             try:
                 self._fetched[arn] = self._parameter(arn) if arn.split(":")[2] == "ssm" else self._secret(arn)
             except ClientError as error:
-                if is_passing(error):
+                if is_retryable(error):
                     raise
                 raise Unreadable(f"{arn} cannot be read: {code_of(error)}. {message_of(error)}".strip()) from None
         return self._fetched[arn]

@@ -8,7 +8,7 @@ from poolkeeper.aws.clients import Clients
 
 
 @dataclass(frozen=True)
-class Inlet:
+class EventBusPolicy:
     arn: str
     accounts: frozenset[str]
     admits_organization: bool
@@ -18,13 +18,15 @@ class Forwarding:
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
 
-    def inlet_of(self, bus_name: str) -> Inlet:
+    def bus_policy(self, bus_name: str) -> EventBusPolicy:
         bus = self._clients.get("events").describe_event_bus(Name=bus_name)
         statements = json.loads(bus.get("Policy") or "{}").get("Statement", [])
         grants = json.dumps(
             [[each.get("Principal"), each.get("Condition")] for each in statements if each["Effect"] == "Allow"]
         )
-        return Inlet(bus["Arn"], frozenset(re.findall(r"\b[0-9]{12}\b", grants)), "aws:principalorg" in grants.lower())
+        return EventBusPolicy(
+            bus["Arn"], frozenset(re.findall(r"\b[0-9]{12}\b", grants)), "aws:principalorg" in grants.lower()
+        )
 
     def rules_sending_to(self, bus_arn: str) -> dict[str, bool]:
         """The name of each, and whether it is enabled."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from poolkeeper.aws.clients import Clients, chunks
 from poolkeeper.aws.errors import tolerating
-from poolkeeper.domain.fleet import Instance
+from poolkeeper.domain.inventory.nodes import Instance
 from poolkeeper.domain.names import CLUSTER_TAG, CONFIG_TAG, POOL_TAG
 
 if TYPE_CHECKING:

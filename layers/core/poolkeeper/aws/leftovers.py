@@ -17,7 +17,7 @@ _TAGS_PER_CALL = 20
 
 
 @dataclass(frozen=True)
-class Balancing:
+class LoadBalancerPart:
     """A load balancer, or something that was made for one."""
 
     kind: str  # in the order of deletion: load balancer, classic load balancer, target group, security group
@@ -35,7 +35,7 @@ class Leftovers:
         self._vpc_id = vpc_id
         self._owner_tag = f"kubernetes.io/cluster/{cluster}"
 
-    def balancing(self) -> list[Balancing]:
+    def balancing(self) -> list[LoadBalancerPart]:
         return [
             *self._tagged("load balancer", "elbv2", "LoadBalancers", "LoadBalancerArn"),
             *self._tagged("classic load balancer", "elb", "LoadBalancerDescriptions", "LoadBalancerName"),
@@ -43,7 +43,7 @@ class Leftovers:
             *self._security_groups(),
         ]
 
-    def delete(self, item: Balancing) -> None:
+    def delete(self, item: LoadBalancerPart) -> None:
         """What is still in use stays, for the next try."""
         with tolerating("ResourceInUse", "DependencyViolation", "LoadBalancerNotFound", "InvalidGroup.NotFound"):
             if item.kind == "load balancer":
@@ -86,7 +86,7 @@ class Leftovers:
             if instance["State"]["Name"] not in ("shutting-down", "terminated")
         }
 
-    def _tagged(self, kind: str, service: str, key: str, id_field: str) -> Iterator[Balancing]:
+    def _tagged(self, kind: str, service: str, key: str, id_field: str) -> Iterator[LoadBalancerPart]:
         api = self._clients.get(service)
         action = "describe_target_groups" if kind == "target group" else "describe_load_balancers"
         listed = api.get_paginator(action).paginate().search(f"{key}[]")
@@ -105,9 +105,9 @@ class Leftovers:
                 tags = {tag["Key"]: tag.get("Value", "") for tag in each.get("Tags", [])}
                 if tags.get(self._owner_tag) == "owned" or tags.get(_CONTROLLER_TAG) == self._cluster:
                     sources = (f"{its}/{tags[tag]}" for tag, its in _SOURCES.items() if "/" in tags.get(tag, ""))
-                    yield Balancing(kind, each[name], next(sources, None))
+                    yield LoadBalancerPart(kind, each[name], next(sources, None))
 
-    def _security_groups(self) -> list[Balancing]:
+    def _security_groups(self) -> list[LoadBalancerPart]:
         by_tags = ({f"tag:{self._owner_tag}": "owned"}, {f"tag:{_CONTROLLER_TAG}": self._cluster})
         ids = {
             group["GroupId"]
@@ -116,7 +116,7 @@ class Leftovers:
             # The cluster's and the nodes' groups have the first tag too.
             if group["GroupName"].startswith("k8s-") and self._vpc_id in (None, group.get("VpcId"))
         }
-        return [Balancing("security group", each) for each in sorted(ids)]
+        return [LoadBalancerPart("security group", each) for each in sorted(ids)]
 
     def _revoke_rules_naming(self, group_id: str) -> None:
         for group in self._ec2("describe_security_groups", "SecurityGroups", {"ip-permission.group-id": group_id}):

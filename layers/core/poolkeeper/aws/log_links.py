@@ -1,7 +1,7 @@
 """Presigned ways into and out of a folder of logs in S3, so that neither nodes nor callers need rights there."""
 
 from poolkeeper.aws.clients import Clients
-from poolkeeper.domain.logs import ARCHIVE_BYTES, LINK_SECONDS, Collection
+from poolkeeper.domain.logs.collection import ARCHIVE_BYTES, LINK_SECONDS, Collection
 
 
 class LogLinks:

@@ -8,7 +8,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from poolkeeper.aws.clients import Clients
-from poolkeeper.aws.errors import is_denial, is_passing, tolerating
+from poolkeeper.aws.errors import is_denial, is_retryable, tolerating
 
 # The action, and a cheap call of it. That the thing is not found is as good an answer as any.
 _READS: tuple[tuple[str, str, dict[str, Any]], ...] = (
@@ -36,7 +36,7 @@ class Permissions:
             try:
                 getattr(self._clients.get(action.partition(":")[0]), method)(**parameters)
             except ClientError as error:
-                if is_passing(error):
+                if is_retryable(error):
                     raise
                 if is_denial(error):
                     denied.append(action)

@@ -8,7 +8,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from poolkeeper.aws.clients import Clients, Keys
-from poolkeeper.aws.errors import code_of, is_passing, message_of
+from poolkeeper.aws.errors import code_of, is_retryable, message_of
 from poolkeeper.domain.errors import Unreachable
 
 ACCESS_TAG = "poolkeeper-access"
@@ -61,7 +61,7 @@ class Sessions:
                 RoleArn=self._role_arn, RoleSessionName=name, DurationSeconds=_SESSION_SECONDS, **self._terms
             )["Credentials"]
         except ClientError as error:
-            if is_passing(error):
+            if is_retryable(error):
                 raise Unreachable(f"cannot assume {self._role_arn} just now: {message_of(error)}") from error
             raise RoleRefused(self._role_arn, error) from error
         return Keys(issued["AccessKeyId"], issued["SecretAccessKey"], issued["SessionToken"])

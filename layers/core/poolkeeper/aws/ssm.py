@@ -6,7 +6,7 @@ from botocore.exceptions import ClientError
 
 from poolkeeper.aws.clients import Clients, chunks
 from poolkeeper.aws.errors import code_of
-from poolkeeper.domain.logs import DELIVERY_SECONDS, RUN_SECONDS, Platform, State
+from poolkeeper.domain.logs.collection import DELIVERY_SECONDS, RUN_SECONDS, Platform, State
 
 _PER_CALL = 50
 _UNFINISHED = ("Pending", "InProgress", "Delayed", "Cancelling")

@@ -4,8 +4,8 @@ from typing import Any
 
 from poolkeeper.aws.clients import Clients
 from poolkeeper.aws.errors import tolerating
+from poolkeeper.domain.cluster.upgrades import Addon, AddonOffer
 from poolkeeper.domain.ids import digest
-from poolkeeper.domain.upgrades import Addon, AddonOffer
 
 # EKS puts no control plane in these.
 _ZONES_WITHOUT_EKS = ("use1-az3", "usw1-az2", "cac1-az3")

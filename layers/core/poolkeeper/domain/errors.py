@@ -11,6 +11,11 @@ class Violation(Model):
     message: str
 
 
+class Finding(Model):
+    code: str
+    message: str
+
+
 class Problem(Model):
     type: str
     title: str
@@ -84,7 +89,7 @@ class Transient(Exception):
     """May pass by itself, so the step is retried."""
 
 
-class Outraced(Transient):
+class WriteConflict(Transient):
     """Someone else wrote the item after we read it."""
 
 

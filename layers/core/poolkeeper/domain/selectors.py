@@ -11,7 +11,7 @@ _EQUALITY = re.compile(r"([^=!\s]+)\s*(==|=|!=)\s*(\S*)")
 
 
 @dataclass(frozen=True)
-class Requirement:
+class LabelRequirement:
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -28,7 +28,7 @@ class Requirement:
         return found == (self.operator in ("In", "Exists"))
 
 
-Selector = tuple[Requirement, ...]
+Selector = tuple[LabelRequirement, ...]
 
 
 def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
@@ -42,14 +42,14 @@ def parse_selector(text: str) -> Selector:
     return tuple(_requirement(part.strip()) for part in re.split(r",(?![^(]*\))", text))
 
 
-def _requirement(text: str) -> Requirement:
+def _requirement(text: str) -> LabelRequirement:
     if found := _SET.fullmatch(text):
         values = tuple(value.strip() for value in found[3].split(","))
-        requirement = Requirement(found[1], "In" if found[2] == "in" else "NotIn", values)
+        requirement = LabelRequirement(found[1], "In" if found[2] == "in" else "NotIn", values)
     elif found := _EQUALITY.fullmatch(text):
-        requirement = Requirement(found[1], "NotIn" if found[2] == "!=" else "In", (found[3],))
+        requirement = LabelRequirement(found[1], "NotIn" if found[2] == "!=" else "In", (found[3],))
     else:
-        requirement = Requirement(text.removeprefix("!"), "DoesNotExist" if text.startswith("!") else "Exists")
+        requirement = LabelRequirement(text.removeprefix("!"), "DoesNotExist" if text.startswith("!") else "Exists")
     if syntax.check_key(requirement.key) or any(map(syntax.check_value, requirement.values)):
         raise ValueError(f"{text!r} is not a label requirement such as app=web, tier!=db or env in (a,b)")
     return requirement

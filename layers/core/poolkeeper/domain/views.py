@@ -5,12 +5,13 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from poolkeeper.domain.adoption import Adoption
+from poolkeeper.domain.adoption.groups import Adoption
+from poolkeeper.domain.cluster.records import NodeGroupStatus
 from poolkeeper.domain.model import Model
-from poolkeeper.domain.operation import OperationEvent, OperationView
-from poolkeeper.domain.plan import Plan
-from poolkeeper.domain.records import NodeGroupStatus
-from poolkeeper.domain.spec import Autoscaling, PoolConfig
+from poolkeeper.domain.operation.operation import OperationEvent, OperationView
+from poolkeeper.domain.plan.plan import Plan
+from poolkeeper.domain.pool.spec import Autoscaling, PoolConfig
+from poolkeeper.domain.scaling.load import Decision
 from poolkeeper.domain.status import Status
 
 
@@ -140,3 +141,11 @@ class Accepted(Model):
 
 class Planned(Model):
     plan: Plan
+
+
+class FoundNode(NodeView):
+    node_pool: str
+
+
+class DecisionList(Page):
+    decisions: list[Decision]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import quote
 
-from poolkeeper.domain.manifests import Address, Manifest
+from poolkeeper.domain.cluster.manifests import Address, Manifest
 from poolkeeper.kube.api import KubeApi, Reply
 
 Cause = Literal["invalid", "no-right", "unknown-kind", "passing", "other"]

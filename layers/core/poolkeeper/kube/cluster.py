@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from poolkeeper.domain.errors import Unreachable
-from poolkeeper.domain.workloads import Budget, DaemonSet, KubeNode, Marks, Pod
+from poolkeeper.domain.inventory.workloads import Budget, DaemonSet, KubeNode, Marks, Pod
 from poolkeeper.kube import objects
 from poolkeeper.kube.api import CONNECTIONS, MERGE_PATCH, KubeApi
 from poolkeeper.kube.marks import patch_for, taint_patch

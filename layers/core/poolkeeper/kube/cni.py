@@ -1,6 +1,6 @@
 """The mode of the VPC CNI, which decides how many pods a node has addresses for."""
 
-from poolkeeper.domain.facts import PodNetwork
+from poolkeeper.domain.pool.facts import PodNetwork
 from poolkeeper.kube.api import KubeApi
 
 

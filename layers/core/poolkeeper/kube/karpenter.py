@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from poolkeeper.domain.errors import OperationFailed, Unreachable
-from poolkeeper.domain.fleet import Claim
+from poolkeeper.domain.inventory.nodes import Claim
 from poolkeeper.domain.names import CLUSTER_TAG, CONFIG_TAG, NODE_POOL_LABEL, POOL_LABEL
 from poolkeeper.kube.api import KubeApi, Reply
 
-Kind = Literal["NodePool", "EC2NodeClass", "NodeClaim"]
+ObjectKind = Literal["NodePool", "EC2NodeClass", "NodeClaim"]
 
 _PATHS = {
     "NodePool": "/apis/karpenter.sh/v1/nodepools",
@@ -18,7 +18,7 @@ _PATHS = {
 
 
 @dataclass(frozen=True)
-class Resource:
+class KarpenterObject:
     uid: str
     owner: tuple[str | None, str | None]  # the cluster and the pool, if it is ours
     deleting: bool
@@ -42,11 +42,11 @@ class KarpenterApi:
     def has_claims(self) -> bool:
         return bool(self._api.call("GET", f"{_PATHS['NodeClaim']}?limit=1", expect=[403, 404]).body.get("items"))
 
-    def get(self, kind: Kind, name: str) -> Resource | None:
+    def get(self, kind: ObjectKind, name: str) -> KarpenterObject | None:
         reply = self._api.call("GET", f"{_PATHS[kind]}/{name}", expect=[404])
         return None if reply.status == 404 else _resource(reply.body)
 
-    def apply(self, manifest: dict[str, Any]) -> Resource:
+    def apply(self, manifest: dict[str, Any]) -> KarpenterObject:
         path = f"{_PATHS[manifest['kind']]}/{manifest['metadata']['name']}?fieldManager=poolkeeper&force=true"
         expect = [400, 404, 422, 500]
         reply = self._api.call("PATCH", path, manifest, content_type="application/apply-patch+yaml", expect=expect)
@@ -57,7 +57,7 @@ class KarpenterApi:
         if reply.status != 409:
             _accepted(manifest, reply)
 
-    def delete(self, kind: Kind, name: str) -> None:
+    def delete(self, kind: ObjectKind, name: str) -> None:
         self._api.call("DELETE", f"{_PATHS[kind]}/{name}", expect=[404])
 
     def claims(self, node_pool: str) -> list[Claim]:
@@ -81,13 +81,13 @@ def _accepted(manifest: dict[str, Any], reply: Reply) -> Any:
     return reply.body
 
 
-def _resource(found: Any) -> Resource:
+def _resource(found: Any) -> KarpenterObject:
     meta, status = found["metadata"], found.get("status", {})
     conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
     ready, labels = conditions.get("Ready", {}), meta.get("labels", {})
     # Early releases of Karpenter 1 do not say which generation they judged.
     current = ready.get("observedGeneration", meta["generation"]) >= meta["generation"]
-    return Resource(
+    return KarpenterObject(
         uid=meta["uid"],
         owner=(labels.get(CLUSTER_TAG), labels.get(POOL_LABEL)),
         deleting="deletionTimestamp" in meta,

@@ -8,7 +8,7 @@ import json
 from dataclasses import asdict, fields
 from typing import Any
 
-from poolkeeper.domain.workloads import Marks
+from poolkeeper.domain.inventory.workloads import Marks
 
 RECORD = "poolkeeper.io/marks"
 TAINT = {"key": "poolkeeper.io/outdated", "effect": "PreferNoSchedule"}

@@ -6,9 +6,9 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from poolkeeper.domain.selectors import Requirement, Selector
-from poolkeeper.domain.spec import Taint
-from poolkeeper.domain.workloads import Budget, DaemonSet, KubeNode, Needs, Owner, Pod, Toleration
+from poolkeeper.domain.inventory.workloads import Budget, DaemonSet, KubeNode, Needs, Owner, Pod, Toleration
+from poolkeeper.domain.pool.spec import Taint
+from poolkeeper.domain.selectors import LabelRequirement, Selector
 from poolkeeper.kube.marks import ENDING, NO_DELETE, marks_of
 
 _UNITS: dict[str, Decimal] = {
@@ -123,19 +123,20 @@ def _quantity(text: str) -> Decimal:
 
 
 def _equal(labels: dict[str, str]) -> Selector:
-    return tuple(Requirement(key, "In", (value,)) for key, value in labels.items())
+    return tuple(LabelRequirement(key, "In", (value,)) for key, value in labels.items())
 
 
 def _expressions(term: Any) -> Selector:
     return tuple(
-        Requirement(e["key"], e["operator"], tuple(e.get("values", []))) for e in term.get("matchExpressions", [])
+        LabelRequirement(e["key"], e["operator"], tuple(e.get("values", []))) for e in term.get("matchExpressions", [])
     )
 
 
 def _node_term(term: Any) -> Selector:
     # The only field that a term can match is the node's name, which its hostname label repeats.
     by_name = (
-        Requirement("kubernetes.io/hostname", f["operator"], tuple(f["values"])) for f in term.get("matchFields", [])
+        LabelRequirement("kubernetes.io/hostname", f["operator"], tuple(f["values"]))
+        for f in term.get("matchFields", [])
     )
     return _expressions(term) + tuple(by_name)
 

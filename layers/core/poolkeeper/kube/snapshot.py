@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from poolkeeper.domain.errors import Unreachable
-from poolkeeper.domain.workloads import Budget, KubeNode, Pod
+from poolkeeper.domain.inventory.workloads import Budget, KubeNode, Pod
 from poolkeeper.kube.cluster import Kube
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from aws_lambda_powertools.event_handler import APIGatewayRestResolver, Response
 from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from poolkeeper.aws.errors import is_passing
+from poolkeeper.aws.errors import is_retryable
 from poolkeeper.aws.sessions import RoleRefused
 from poolkeeper.domain.errors import (
     Conflict,
@@ -134,7 +134,7 @@ def _serve(route: Route, call: Call) -> Response[str]:
         detail = f"Poolkeeper {error}. `poolkeeper cluster check` names the remedy."
         return _problem(Conflict("RoleRefused", detail).problem())
     except Exception as error:
-        if isinstance(error, Transient) or is_passing(error):
+        if isinstance(error, Transient) or is_retryable(error):
             return _problem(Unavailable("TryAgain", f"A passing error got in the way: {error}").problem())
         logger.exception("The request failed")
         detail = f"{type(error).__name__}: {error}"[:1000]

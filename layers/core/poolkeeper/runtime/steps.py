@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from poolkeeper.aws.errors import is_passing
-from poolkeeper.domain.errors import OperationFailed, Outraced, Refusal, Superseded, Transient, Unavailable
+from poolkeeper.aws.errors import is_retryable
+from poolkeeper.domain.errors import OperationFailed, Refusal, Superseded, Transient, Unavailable, WriteConflict
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.wiring import wiring
-from poolkeeper.services.steps.run import Job, Outcome, Run
+from poolkeeper.services.execution.run import Job, Outcome, Run
 
 
 class RequestRefused(Exception):
@@ -27,7 +27,7 @@ def named_errors() -> Iterator[None]:
         problem.violations = problem.violations and problem.violations[:40]  # a cause ends at 32 KiB
         raise RequestRefused(json.dumps(problem.wire())) from None
     except Exception as error:
-        if is_passing(error):
+        if is_retryable(error):
             raise Transient(str(error)) from error
         logger.exception("The step failed")
         raise OperationFailed(str(error) or type(error).__name__) from error
@@ -42,7 +42,7 @@ def run_step(
     with named_errors():
         try:
             outcome = step(Run.of(wiring(), job, even_if_finished))
-        except Outraced:
+        except WriteConflict:
             # Most likely a pause or a cancel, which should not sit out a retry's delay.
             outcome = step(Run.of(wiring(), job, even_if_finished))
     return outcome.wire() if outcome else {}

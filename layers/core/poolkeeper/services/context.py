@@ -15,11 +15,11 @@ from poolkeeper.aws.sessions import Sessions
 from poolkeeper.aws.tokens import EksTokens
 from poolkeeper.aws.workflows import Workflows, execution_arn
 from poolkeeper.domain.clock import Clock
+from poolkeeper.domain.cluster.records import Cluster, Pool
 from poolkeeper.domain.errors import NotFound, Unreachable
-from poolkeeper.domain.facts import ControlPlane
 from poolkeeper.domain.ids import OPERATION_ID
-from poolkeeper.domain.operation import MACHINES, Operation, OperationType
-from poolkeeper.domain.records import Cluster, Pool
+from poolkeeper.domain.operation.operation import MACHINES, Operation, OperationType
+from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.syntax import check_name
 from poolkeeper.kube.api import Direct, KubeApi, Transport
 from poolkeeper.kube.cluster import Kube

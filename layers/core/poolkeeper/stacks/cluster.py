@@ -1,7 +1,7 @@
 """A cluster's own stack: the identities that outlive every pool, and the store of their files."""
 
-from poolkeeper.domain.facts import ControlPlane
 from poolkeeper.domain.names import CLUSTER_TAG, KUBERNETES_GROUP
+from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.stacks.file_store import file_store, plain_file_access
 from poolkeeper.stacks.node_role import access_entry, arn_of, instance_profile, node_role, trusting
 from poolkeeper.stacks.roles import RoleRules

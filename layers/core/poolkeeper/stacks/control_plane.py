@@ -3,9 +3,9 @@
 import copy
 from typing import Any
 
-from poolkeeper.domain.control_plane import ANYWHERE, ControlPlaneInput
+from poolkeeper.domain.cluster.control_plane import ANYWHERE, ControlPlaneInput
+from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.names import CLUSTER_TAG
-from poolkeeper.domain.records import Cluster
 from poolkeeper.stacks.network import network
 from poolkeeper.stacks.node_role import allow, arn_of, policy
 from poolkeeper.stacks.roles import RoleRules

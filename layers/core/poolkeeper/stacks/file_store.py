@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from poolkeeper.domain.facts import ControlPlane
-from poolkeeper.domain.logs import FOLDER
+from poolkeeper.domain.logs.collection import FOLDER
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG
+from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.stacks.node_role import Resource, allow, arn_of, policy
 from poolkeeper.stacks.template import tag_list
 

@@ -2,32 +2,36 @@
 
 from typing import Any
 
-from poolkeeper.domain.files import folder
-from poolkeeper.domain.ingress import IngressRule, parse_rules
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG
-from poolkeeper.domain.spec import PoolSpec
-from poolkeeper.stacks.home import Home
+from poolkeeper.domain.pool.files import folder
+from poolkeeper.domain.pool.ingress import IngressRule, parse_rules
+from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.node_role import Resource, access_entry, allow, arn_of, instance_profile, node_role
 from poolkeeper.stacks.template import Template, tag_list
 
 _GROUP_ID = {"Fn::GetAtt": ["SecurityGroup", "GroupId"]}
 
 
-def identity_template(spec: PoolSpec, home: Home, deployed: Template | None = None) -> Template | None:
+def identity_template(
+    spec: PoolSpec, foundation: ClusterFoundation, deployed: Template | None = None
+) -> Template | None:
     """What the stack has and the spec does not use stays as it is: nodes of another spec may still be using it."""
     resources: dict[str, Resource] = {}
     outputs: dict[str, Any] = {}
-    tags = {CLUSTER_TAG: home.cluster, POOL_TAG: spec.name}
-    if spec.own_role or "NodeRoleArn" in home.own:
-        plane = home.control_plane
+    tags = {CLUSTER_TAG: foundation.cluster, POOL_TAG: spec.name}
+    if spec.own_role or "NodeRoleArn" in foundation.own:
+        plane = foundation.control_plane
         resources |= {
-            "NodeRole": node_role(plane, home.rules, tags, _file_access(spec, home), spec.node_policy_arns or []),
-            "InstanceProfile": instance_profile("NodeRole", home.rules),
+            "NodeRole": node_role(
+                plane, foundation.rules, tags, _file_access(spec, foundation), spec.node_policy_arns or []
+            ),
+            "InstanceProfile": instance_profile("NodeRole", foundation.rules),
             "NodeEntry": access_entry(plane, "NodeRole", Type=f"EC2_{spec.kubernetes_os.upper()}"),
         }
         outputs |= {"NodeRoleArn": arn_of("NodeRole"), "InstanceProfileArn": arn_of("InstanceProfile")}
-    if spec.own_security_group or "SecurityGroupId" in home.own:
-        resources |= _security_group(spec, home, tags)
+    if spec.own_security_group or "SecurityGroupId" in foundation.own:
+        resources |= _security_group(spec, foundation, tags)
         outputs["SecurityGroupId"] = _GROUP_ID
     unused = {"NodeRole": not spec.own_role, "SecurityGroup": not spec.own_security_group}
     resources |= {
@@ -39,31 +43,33 @@ def identity_template(spec: PoolSpec, home: Home, deployed: Template | None = No
         return None
     return {
         "AWSTemplateFormatVersion": "2010-09-09",
-        "Description": f"Identity of node pool {spec.name} of cluster {home.cluster}. The pool's nodes depend on it.",
+        "Description": (
+            f"Identity of node pool {spec.name} of cluster {foundation.cluster}. The pool's nodes depend on it."
+        ),
         "Resources": resources,
         "Outputs": {name: {"Value": value} for name, value in outputs.items()},
     }
 
 
-def _file_access(spec: PoolSpec, home: Home) -> list[dict[str, Any]]:
-    if not home.files:
+def _file_access(spec: PoolSpec, foundation: ClusterFoundation) -> list[dict[str, Any]]:
+    if not foundation.files:
         return []
-    bucket = f"arn:{home.partition}:s3:::{home.files.bucket}"
+    bucket = f"arn:{foundation.partition}:s3:::{foundation.files.bucket}"
     folders = [f"{bucket}/{folder(spec.name, encrypted)}*" for encrypted in (False, True)]
     # The key's own policy narrows this to the pool's folder.
-    decrypt = [allow(Action="kms:Decrypt", Resource=home.files.key_arn)] if home.files.key_arn else []
+    decrypt = [allow(Action="kms:Decrypt", Resource=foundation.files.key_arn)] if foundation.files.key_arn else []
     return [allow(Action="s3:GetObject", Resource=folders), *decrypt]
 
 
-def _security_group(spec: PoolSpec, home: Home, tags: dict[str, str]) -> dict[str, Resource]:
+def _security_group(spec: PoolSpec, foundation: ClusterFoundation, tags: dict[str, str]) -> dict[str, Resource]:
     group = {
-        "GroupDescription": f"Nodes of pool {spec.name} of cluster {home.cluster}",
-        "VpcId": home.control_plane.vpc_id,
+        "GroupDescription": f"Nodes of pool {spec.name} of cluster {foundation.cluster}",
+        "VpcId": foundation.control_plane.vpc_id,
         "SecurityGroupIngress": [_permission(rule) for text in spec.ingress or [] for rule in parse_rules(text)],
         # Without a rule EC2 would allow all egress, and undo any limits of the cluster's group.
         "SecurityGroupEgress": [{"IpProtocol": "-1", "CidrIp": "127.0.0.1/32"}],
         # No kubernetes.io/cluster tag: load balancer controllers want exactly one such group on a node.
-        "Tags": tag_list({"Name": f"{home.cluster}-{spec.name}", **spec.tags, **tags}),
+        "Tags": tag_list({"Name": f"{foundation.cluster}-{spec.name}", **spec.tags, **tags}),
     }
     resources: dict[str, Resource] = {"SecurityGroup": {"Type": "AWS::EC2::SecurityGroup", "Properties": group}}
     if spec.efa:

@@ -3,41 +3,41 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from poolkeeper.domain.karpenter_fields import Disruption, KarpenterFields
-from poolkeeper.domain.karpenter_rules import node_requirements
+from poolkeeper.domain.cluster.records import StackRef
+from poolkeeper.domain.inventory.workloads import Pod
 from poolkeeper.domain.names import CLUSTER_TAG, CONFIG_TAG, NODE_POOL_LABEL, POOL_LABEL
-from poolkeeper.domain.records import StackRef
-from poolkeeper.domain.spec import PoolSpec
-from poolkeeper.domain.workloads import Pod
-from poolkeeper.stacks.home import Home
+from poolkeeper.domain.pool.karpenter_fields import Disruption, KarpenterFields
+from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.resolve.karpenter_rules import node_requirements
+from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.node_class import node_class_spec
 from poolkeeper.stacks.tags import shared_tags
 
 Manifest = dict[str, Any]
 # held: Karpenter disrupts no node. closed: nor does it launch one.
-Pace = Literal["free", "held", "closed"]
+DisruptionMode = Literal["free", "held", "closed"]
 
 _API = "karpenter.sh/v1"
 _ZONE = "topology.kubernetes.io/zone"
 _KARPENTERS_BUDGET = {"nodes": "10%"}
 
 
-def node_class(name: str, spec: PoolSpec, home: Home) -> Manifest:
-    tags = shared_tags(spec, home.cluster, home.control_plane.name)
-    del tags[f"kubernetes.io/cluster/{home.control_plane.name}"]  # Karpenter sets it, and lets nobody else
-    head = _head("karpenter.k8s.aws/v1", "EC2NodeClass", name, spec, home.cluster)
-    return head | {"spec": node_class_spec(spec, home) | {"tags": tags}}
+def node_class(name: str, spec: PoolSpec, foundation: ClusterFoundation) -> Manifest:
+    tags = shared_tags(spec, foundation.cluster, foundation.control_plane.name)
+    del tags[f"kubernetes.io/cluster/{foundation.control_plane.name}"]  # Karpenter sets it, and lets nobody else
+    head = _head("karpenter.k8s.aws/v1", "EC2NodeClass", name, spec, foundation.cluster)
+    return head | {"spec": node_class_spec(spec, foundation) | {"tags": tags}}
 
 
-def node_pool(name: str, spec: PoolSpec, cluster: str, pace: Pace) -> Manifest:
+def node_pool(name: str, spec: PoolSpec, cluster: str, mode: DisruptionMode) -> Manifest:
     asked = spec.karpenter or KarpenterFields()
     disruption = {"consolidateAfter": "0s"} | (asked.disruption or Disruption()).wire()
     # Drifted nodes are ours to replace: Karpenter would do it without a canary, a gate or a way back.
     resting = [*(disruption.get("budgets") or [_KARPENTERS_BUDGET]), {"nodes": "0", "reasons": ["Drifted"]}]
     fields = {
         "template": _template(name, spec),
-        "disruption": disruption | {"budgets": resting if pace == "free" else [{"nodes": "0"}]},
-        "limits": {"cpu": "0"} if pace == "closed" else asked.limits,
+        "disruption": disruption | {"budgets": resting if mode == "free" else [{"nodes": "0"}]},
+        "limits": {"cpu": "0"} if mode == "closed" else asked.limits,
         "weight": asked.weight,
     }
     return _head(_API, "NodePool", name, spec, cluster) | {"spec": {k: v for k, v in fields.items() if v}}

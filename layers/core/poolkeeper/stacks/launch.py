@@ -4,21 +4,21 @@ import base64
 from typing import Any
 
 from poolkeeper.domain.names import CLUSTER_TAG
-from poolkeeper.domain.spec import BOTTLEROCKET_DATA_DEVICE, PoolSpec
-from poolkeeper.stacks.home import Home
+from poolkeeper.domain.pool.spec import BOTTLEROCKET_DATA_DEVICE, PoolSpec
+from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.tags import instance_tags, shared_tags
 from poolkeeper.stacks.template import tag_list
 from poolkeeper.stacks.user_data import user_data
 
 
-def launch_template(name: str, spec: PoolSpec, home: Home) -> dict[str, Any]:
+def launch_template(name: str, spec: PoolSpec, foundation: ClusterFoundation) -> dict[str, Any]:
     """The resource's properties. A stack's tags do not reach it, and the service role may change it only if tagged."""
-    tags = [{"ResourceType": "launch-template", "Tags": tag_list({CLUSTER_TAG: home.cluster})}]
-    return {"LaunchTemplateName": name, "LaunchTemplateData": launch_data(spec, home), "TagSpecifications": tags}
+    tags = [{"ResourceType": "launch-template", "Tags": tag_list({CLUSTER_TAG: foundation.cluster})}]
+    return {"LaunchTemplateName": name, "LaunchTemplateData": launch_data(spec, foundation), "TagSpecifications": tags}
 
 
-def launch_data(spec: PoolSpec, home: Home) -> dict[str, Any]:
-    cluster = home.control_plane
+def launch_data(spec: PoolSpec, foundation: ClusterFoundation) -> dict[str, Any]:
+    cluster = foundation.control_plane
     metadata = {
         "HttpEndpoint": "enabled",
         "HttpTokens": "required",
@@ -26,13 +26,13 @@ def launch_data(spec: PoolSpec, home: Home) -> dict[str, Any]:
     }
     data = {
         "ImageId": spec.image,
-        **_network(spec, home),
+        **_network(spec, foundation),
         "BlockDeviceMappings": block_devices(spec),
         "MetadataOptions": {**metadata, "HttpProtocolIpv6": "enabled"} if cluster.ipv6 else metadata,
-        "UserData": base64.b64encode(user_data(spec, home)).decode(),
+        "UserData": base64.b64encode(user_data(spec, foundation)).decode(),
         "TagSpecifications": [
-            {"ResourceType": "instance", "Tags": tag_list(instance_tags(spec, home.cluster, cluster.name))},
-            {"ResourceType": "volume", "Tags": tag_list(shared_tags(spec, home.cluster, cluster.name))},
+            {"ResourceType": "instance", "Tags": tag_list(instance_tags(spec, foundation.cluster, cluster.name))},
+            {"ResourceType": "volume", "Tags": tag_list(shared_tags(spec, foundation.cluster, cluster.name))},
         ],
         "KeyName": spec.key_name,
         "Monitoring": spec.detailed_monitoring and {"Enabled": True},
@@ -40,7 +40,7 @@ def launch_data(spec: PoolSpec, home: Home) -> dict[str, Any]:
         "CapacityReservationSpecification": spec.capacity_reservation and _reservation(spec.capacity_reservation),
     }
     if spec.kind != "managed":  # EKS takes the types and the role from the node group, and refuses them here
-        data |= {"InstanceType": spec.instance_types[0], "IamInstanceProfile": {"Arn": home.profile_for(spec)}}
+        data |= {"InstanceType": spec.instance_types[0], "IamInstanceProfile": {"Arn": foundation.profile_for(spec)}}
     return {name: value for name, value in data.items() if value}
 
 
@@ -70,8 +70,8 @@ def _ebs(spec: PoolSpec, kind: str, size: int, iops: int | None, throughput: int
     return {name: value for name, value in volume.items() if value}
 
 
-def _network(spec: PoolSpec, home: Home) -> dict[str, Any]:
-    groups = home.security_groups_for(spec)
+def _network(spec: PoolSpec, foundation: ClusterFoundation) -> dict[str, Any]:
+    groups = foundation.security_groups_for(spec)
     if not spec.efa_interfaces:
         return {"SecurityGroupIds": groups}
     common = {"InterfaceType": "efa", "Groups": groups, "DeleteOnTermination": True}

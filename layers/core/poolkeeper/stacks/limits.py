@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from poolkeeper.domain import limits
 from poolkeeper.domain.errors import Violation
-from poolkeeper.domain.spec import PoolSpec
-from poolkeeper.stacks.home import Home
+from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.pool import pool_template
 from poolkeeper.stacks.tags import group_tags, instance_tags
 from poolkeeper.stacks.template import body_of
@@ -19,14 +19,16 @@ _THEIR_TAGS = {"self-managed": 0, "managed": 4, "karpenter": 4}
 _OWN = {"NodeRoleArn": "x" * 640, "InstanceProfileArn": "x" * 700, "SecurityGroupId": "sg-" + "0" * 17}
 
 
-def check_limits(spec: PoolSpec, home: Home) -> list[Violation]:
-    return [Violation(field=field, message=message) for field, message in _complaints(spec, replace(home, own=_OWN))]
+def check_limits(spec: PoolSpec, foundation: ClusterFoundation) -> list[Violation]:
+    return [
+        Violation(field=field, message=message) for field, message in _complaints(spec, replace(foundation, own=_OWN))
+    ]
 
 
-def _complaints(spec: PoolSpec, home: Home) -> Iterator[tuple[str, str]]:
-    grouped, eks_name = spec.kind != "karpenter", home.control_plane.name
-    on_group = group_tags(spec, home.cluster, eks_name) if grouped else {}
-    count = max(len(on_group), len(instance_tags(spec, home.cluster, eks_name))) + _THEIR_TAGS[spec.kind]
+def _complaints(spec: PoolSpec, foundation: ClusterFoundation) -> Iterator[tuple[str, str]]:
+    grouped, eks_name = spec.kind != "karpenter", foundation.control_plane.name
+    on_group = group_tags(spec, foundation.cluster, eks_name) if grouped else {}
+    count = max(len(on_group), len(instance_tags(spec, foundation.cluster, eks_name))) + _THEIR_TAGS[spec.kind]
     if count > limits.TAGS_PER_RESOURCE:
         ours = count - len(spec.tags)
         reason = (
@@ -37,18 +39,18 @@ def _complaints(spec: PoolSpec, home: Home) -> Iterator[tuple[str, str]]:
         if len(key) > 128:
             field = "taints" if "/node-template/taint/" in key else "labels"
             yield field, f"Cluster Autoscaler needs the tag {key}, but a tag's key ends at 128 characters"
-    if len(home.security_groups_for(spec)) > limits.GROUPS_PER_INTERFACE:
+    if len(foundation.security_groups_for(spec)) > limits.GROUPS_PER_INTERFACE:
         yield "securityGroups", f"EC2 allows {limits.GROUPS_PER_INTERFACE}, with the cluster's and the pool's own"
-    if complaint := _user_data(spec, home):
+    if complaint := _user_data(spec, foundation):
         yield complaint
-    elif grouped and (size := _template_bytes(spec, home)) > limits.TEMPLATE_BYTES:
+    elif grouped and (size := _template_bytes(spec, foundation)) > limits.TEMPLATE_BYTES:
         yield "tags", f"they make a template of {size} bytes; CloudFormation allows {limits.TEMPLATE_BYTES}"
     elif (size := len(json.dumps(spec.wire()))) > limits.SPEC_BYTES:
         yield _largest(spec, *spec.wire()), f"the pool takes {size} bytes to store; the limit is {limits.SPEC_BYTES}"
 
 
-def _user_data(spec: PoolSpec, home: Home) -> tuple[str, str] | None:
-    size = len(user_data(spec, home))
+def _user_data(spec: PoolSpec, foundation: ClusterFoundation) -> tuple[str, str] | None:
+    size = len(user_data(spec, foundation))
     if spec.kind == "karpenter":  # which adds the labels, its own among them, and a MIME part
         size += len(json.dumps(spec.labels)) + 1024
     if size <= limits.USER_DATA_BYTES:
@@ -58,10 +60,12 @@ def _user_data(spec: PoolSpec, home: Home) -> tuple[str, str] | None:
     return field, f"with the pool's other settings they make {size} bytes of user data; EC2 allows 16 KiB{remedy}"
 
 
-def _template_bytes(spec: PoolSpec, home: Home) -> int:
+def _template_bytes(spec: PoolSpec, foundation: ClusterFoundation) -> int:
     """A managed group's template is about as large as a self-managed one's."""
     return len(
-        body_of(pool_template("x" * 128, spec, (limits.NODES_PER_POOL, 2 * limits.NODES_PER_POOL), home, "x" * 64))
+        body_of(
+            pool_template("x" * 128, spec, (limits.NODES_PER_POOL, 2 * limits.NODES_PER_POOL), foundation, "x" * 64)
+        )
     )
 
 

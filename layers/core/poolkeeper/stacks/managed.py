@@ -9,8 +9,8 @@ from typing import Any
 
 from poolkeeper.domain import limits
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_LABEL, POOL_TAG, node_group_name
-from poolkeeper.domain.spec import PoolSpec
-from poolkeeper.stacks.home import Home
+from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.launch import launch_template
 from poolkeeper.stacks.tags import instance_tags
 from poolkeeper.stacks.template import Template, tag_list
@@ -19,13 +19,13 @@ _EFFECTS = {"NoSchedule": "NO_SCHEDULE", "PreferNoSchedule": "PREFER_NO_SCHEDULE
 
 
 def managed_template(
-    name: str, spec: PoolSpec, bounds: tuple[int, int], home: Home, deployed: Template | None = None
+    name: str, spec: PoolSpec, bounds: tuple[int, int], foundation: ClusterFoundation, deployed: Template | None = None
 ) -> Template:
-    launch = (deployed or {}).get("Resources", {}).get("LaunchTemplate") or _launch_template(name, spec, home)
+    launch = (deployed or {}).get("Resources", {}).get("LaunchTemplate") or _launch_template(name, spec, foundation)
     group = {
-        "ClusterName": home.control_plane.name,
+        "ClusterName": foundation.control_plane.name,
         "NodegroupName": node_group_name(name),
-        "NodeRole": home.role_for(spec),
+        "NodeRole": foundation.role_for(spec),
         "Subnets": spec.subnet_ids,
         "InstanceTypes": spec.instance_types,
         "CapacityType": "SPOT" if spec.capacity_type == "spot" else "ON_DEMAND",
@@ -39,11 +39,11 @@ def managed_template(
             {"Key": taint.key, "Effect": _EFFECTS[taint.effect], **({"Value": taint.value} if taint.value else {})}
             for taint in spec.taints
         ],
-        "Tags": {**spec.tags, CLUSTER_TAG: home.cluster, POOL_TAG: spec.name},
+        "Tags": {**spec.tags, CLUSTER_TAG: foundation.cluster, POOL_TAG: spec.name},
     }
     return {
         "AWSTemplateFormatVersion": "2010-09-09",
-        "Description": f"Node pool {spec.name} of cluster {home.cluster}. Change it through Poolkeeper.",
+        "Description": f"Node pool {spec.name} of cluster {foundation.cluster}. Change it through Poolkeeper.",
         "Resources": {"LaunchTemplate": launch, "Group": {"Type": "AWS::EKS::Nodegroup", "Properties": group}},
         "Outputs": {
             "NodegroupName": {"Value": {"Fn::GetAtt": ["Group", "NodegroupName"]}},
@@ -59,11 +59,11 @@ def with_first_size(template: Template) -> Template:
     return first
 
 
-def _launch_template(name: str, spec: PoolSpec, home: Home) -> dict[str, Any]:
+def _launch_template(name: str, spec: PoolSpec, foundation: ClusterFoundation) -> dict[str, Any]:
     """Without what can change in place: labels come from EKS, and instances' tags from the Auto Scaling group."""
-    properties = launch_template(name, spec.model_copy(update={"labels": {}}), home)
+    properties = launch_template(name, spec.model_copy(update={"labels": {}}), foundation)
     untagged = spec.model_copy(update={"tags": {}})
     for tags in properties["LaunchTemplateData"]["TagSpecifications"]:
         if tags["ResourceType"] == "instance":
-            tags["Tags"] = tag_list(instance_tags(untagged, home.cluster, home.control_plane.name))
+            tags["Tags"] = tag_list(instance_tags(untagged, foundation.cluster, foundation.control_plane.name))
     return {"Type": "AWS::EC2::LaunchTemplate", "Properties": properties}

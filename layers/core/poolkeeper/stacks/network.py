@@ -3,7 +3,7 @@
 from ipaddress import IPv4Network
 from typing import Any
 
-from poolkeeper.domain.control_plane import ANYWHERE, VpcInput
+from poolkeeper.domain.cluster.control_plane import ANYWHERE, VpcInput
 from poolkeeper.stacks.template import tag_list
 
 Resources = dict[str, dict[str, Any]]

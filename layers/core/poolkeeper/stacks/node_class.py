@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from poolkeeper.domain.kubelet import KNOWN_TO_KARPENTER
-from poolkeeper.domain.spec import PoolSpec
+from poolkeeper.domain.pool.kubelet import KNOWN_TO_KARPENTER
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.boot import al2023, bottlerocket, ubuntu, windows
 from poolkeeper.stacks.boot.kubelet import kubelet_config
-from poolkeeper.stacks.home import Home
+from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.launch import block_devices
 
 _EBS = {
@@ -19,25 +19,25 @@ _EBS = {
 }
 
 
-def node_class_spec(spec: PoolSpec, home: Home) -> dict[str, Any]:
+def node_class_spec(spec: PoolSpec, foundation: ClusterFoundation) -> dict[str, Any]:
     """All of it but the tags."""
     config = kubelet_config(spec)
     known = {name: value for name, value in config.items() if name in KNOWN_TO_KARPENTER}
-    family, user_data = _boot(spec, home, {name: value for name, value in config.items() if name not in known})
+    family, user_data = _boot(spec, foundation, {name: value for name, value in config.items() if name not in known})
     fields = {
         "amiFamily": family,
         "amiSelectorTerms": [{"id": spec.image}],
         "userData": user_data,
         "kubelet": known,
-        "instanceProfile": home.profile_for(spec).rpartition("/")[2],
+        "instanceProfile": foundation.profile_for(spec).rpartition("/")[2],
         "subnetSelectorTerms": [{"id": subnet} for subnet in spec.subnet_ids],
-        "securityGroupSelectorTerms": [{"id": group} for group in home.security_groups_for(spec)],
+        "securityGroupSelectorTerms": [{"id": group} for group in foundation.security_groups_for(spec)],
         "blockDeviceMappings": [_mapping(device, n == 0) for n, device in enumerate(block_devices(spec))],
         "metadataOptions": {
             "httpEndpoint": "enabled",
             "httpTokens": "required",
             "httpPutResponseHopLimit": spec.metadata_hop_limit or 1,
-            "httpProtocolIPv6": "enabled" if home.control_plane.ipv6 else "disabled",
+            "httpProtocolIPv6": "enabled" if foundation.control_plane.ipv6 else "disabled",
         },
         "instanceStorePolicy": spec.use_instance_store and "RAID0",
         "detailedMonitoring": spec.detailed_monitoring,
@@ -47,16 +47,16 @@ def node_class_spec(spec: PoolSpec, home: Home) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
 
 
-def _boot(spec: PoolSpec, home: Home, other_settings: dict[str, Any]) -> tuple[str, str]:
+def _boot(spec: PoolSpec, foundation: ClusterFoundation, other_settings: dict[str, Any]) -> tuple[str, str]:
     """Karpenter adds the cluster, labels, taints and the kubelet settings that it knows, except under Custom."""
     if spec.system == "al2023":
         config = al2023.as_node_config({"kubelet": {"config": other_settings}}) if other_settings else None
-        return "AL2023", al2023.multipart(spec, home, config)
+        return "AL2023", al2023.multipart(spec, foundation, config)
     if spec.system == "bottlerocket":
         return "Bottlerocket", bottlerocket.settings_text(spec, other_settings, {})
     if spec.system == "windows":
-        return spec.image_family.removesuffix("-full").title(), "\n".join(windows.preparation(spec, home))
-    return "Custom", ubuntu.user_data(spec, home)
+        return spec.image_family.removesuffix("-full").title(), "\n".join(windows.preparation(spec, foundation))
+    return "Custom", ubuntu.user_data(spec, foundation)
 
 
 def _mapping(device: dict[str, Any], holds_pods: bool) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from poolkeeper.domain.facts import ControlPlane
+from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.stacks.roles import RoleRules
 
 Resource = dict[str, Any]

@@ -6,24 +6,24 @@ would replay over the autoscaler's. Users' text never passes through Fn::Sub.
 
 from typing import Any
 
-from poolkeeper.domain.spec import PoolSpec
-from poolkeeper.stacks.home import Home
+from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.launch import launch_template
 from poolkeeper.stacks.tags import group_tags
 from poolkeeper.stacks.template import Template, tag_list
 
 
 def pool_template(
-    name: str, spec: PoolSpec, bounds: tuple[int, int], home: Home, version_note: str | None = None
+    name: str, spec: PoolSpec, bounds: tuple[int, int], foundation: ClusterFoundation, version_note: str | None = None
 ) -> Template:
     described = {"VersionDescription": version_note} if version_note else {}
     return {
         "AWSTemplateFormatVersion": "2010-09-09",
-        "Description": f"Node pool {spec.name} of cluster {home.cluster}. Change it through Poolkeeper.",
+        "Description": f"Node pool {spec.name} of cluster {foundation.cluster}. Change it through Poolkeeper.",
         "Resources": {
             "LaunchTemplate": {
                 "Type": "AWS::EC2::LaunchTemplate",
-                "Properties": {**launch_template(name, spec, home), **described},
+                "Properties": {**launch_template(name, spec, foundation), **described},
             },
             "Group": {
                 "Type": "AWS::AutoScaling::AutoScalingGroup",
@@ -33,7 +33,9 @@ def pool_template(
                     "MinSize": str(bounds[0]),
                     "MaxSize": str(bounds[1]),
                     "VPCZoneIdentifier": spec.subnet_ids,
-                    "Tags": tag_list(group_tags(spec, home.cluster, home.control_plane.name), PropagateAtLaunch=False),
+                    "Tags": tag_list(
+                        group_tags(spec, foundation.cluster, foundation.control_plane.name), PropagateAtLaunch=False
+                    ),
                     **_what_to_launch(spec),
                     **({"TargetGroupARNs": spec.target_group_arns} if spec.target_group_arns else {}),
                 },

@@ -1,7 +1,7 @@
 """The tags on a pool's group, instances and volumes."""
 
 from poolkeeper.domain.names import AUTOSCALER_TAG, CLUSTER_TAG, CONFIG_TAG, POOL_LABEL, POOL_TAG
-from poolkeeper.domain.spec import PoolSpec
+from poolkeeper.domain.pool.spec import PoolSpec
 
 _NODE_TEMPLATE = "k8s.io/cluster-autoscaler/node-template"
 

@@ -1,8 +1,8 @@
 """What a node reads at boot."""
 
-from poolkeeper.domain.spec import PoolSpec
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.boot import al2023, bottlerocket, ubuntu, windows
-from poolkeeper.stacks.home import Home
+from poolkeeper.stacks.foundation import ClusterFoundation
 
 _WRITERS = {
     "al2023": al2023.user_data,
@@ -12,5 +12,5 @@ _WRITERS = {
 }
 
 
-def user_data(spec: PoolSpec, home: Home) -> bytes:
-    return _WRITERS[spec.system](spec, home).encode()
+def user_data(spec: PoolSpec, foundation: ClusterFoundation) -> bytes:
+    return _WRITERS[spec.system](spec, foundation).encode()

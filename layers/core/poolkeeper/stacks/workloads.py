@@ -4,10 +4,10 @@ import json
 import re
 from typing import Any
 
-from poolkeeper.domain.facts import ControlPlane
+from poolkeeper.domain.cluster.service_accounts import ServiceAccount
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.names import CLUSTER_TAG
-from poolkeeper.domain.service_accounts import ServiceAccount
+from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.stacks.node_role import Resource, access_entry, allow, arn_of, policy, trusting
 from poolkeeper.stacks.roles import RoleRules
 from poolkeeper.stacks.template import Template, tag_list

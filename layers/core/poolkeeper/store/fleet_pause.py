@@ -1,6 +1,6 @@
 """The one item that says that the whole fleet is paused."""
 
-from poolkeeper.domain.fleet_pause import FleetPause
+from poolkeeper.domain.operation.fleet_pause import FleetPause
 from poolkeeper.store import items
 from poolkeeper.store.table import Table, Write
 

@@ -4,10 +4,10 @@ import base64
 import zlib
 from typing import TypeVar
 
+from poolkeeper.domain.cluster.records import Cluster, Pool, Record
 from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.model import Model
-from poolkeeper.domain.operation import Operation
-from poolkeeper.domain.records import Cluster, Pool, Record
+from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.store.table import Item, Key
 
 M = TypeVar("M", bound=Model)

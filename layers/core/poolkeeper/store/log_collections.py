@@ -1,6 +1,6 @@
 """Which command fetches each node's logs, for as long as the logs are kept."""
 
-from poolkeeper.domain.logs import KEPT_SECONDS, Collection
+from poolkeeper.domain.logs.collection import KEPT_SECONDS, Collection
 from poolkeeper.store import items
 from poolkeeper.store.table import Key, Table, Write
 

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from poolkeeper.domain.records import Pool, Record
-from poolkeeper.domain.scaling.views import Decision
+from poolkeeper.domain.cluster.records import Pool, Record
+from poolkeeper.domain.scaling.load import Decision
 from poolkeeper.store import items
 from poolkeeper.store.table import Key, Table, Write
 
@@ -11,7 +11,7 @@ _DUE = "SCHEDULES"
 _IDLE_SECONDS = 400 * 86400
 
 
-class Memory(Record):
+class ScalingMemory(Record):
     """It is apart from the pool, whose operation would be outraced by each write."""
 
     born: float = 0  # the pool's creation; a later pool of the same name starts afresh
@@ -30,14 +30,14 @@ def _key(cluster: str, pool: str) -> Key:
     return f"SCALING#{cluster}#{pool}", "MEMORY"
 
 
-def recall(table: Table, pool: Pool) -> Memory:
+def recall(table: Table, pool: Pool) -> ScalingMemory:
     item, born = table.get(_key(pool.cluster, pool.name)), pool.created_at.timestamp()
-    memory = items.read(Memory, item) if item else Memory()
-    return memory if memory.born == born else Memory(version=memory.version, born=born)
+    memory = items.read(ScalingMemory, item) if item else ScalingMemory()
+    return memory if memory.born == born else ScalingMemory(version=memory.version, born=born)
 
 
-def remember(table: Table, pool: Pool, memory: Memory) -> None:
-    """Raises Outraced if someone else has written it since it was read."""
+def remember(table: Table, pool: Pool, memory: ScalingMemory) -> None:
+    """Raises WriteConflict if someone else has written it since it was read."""
     item = items.item_of(memory) | {"revision": memory.version + 1} | table.expiry(_IDLE_SECONDS)
     if memory.due or memory.advised:
         item |= {"activePk": _DUE, "activeSk": f"{pool.cluster} {pool.name}"}

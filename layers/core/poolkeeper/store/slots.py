@@ -1,7 +1,7 @@
 """A cap on stack operations in flight, per account and region, where CloudFormation's request rates are shared."""
 
-from poolkeeper.domain.errors import Outraced
-from poolkeeper.domain.records import Cluster
+from poolkeeper.domain.cluster.records import Cluster
+from poolkeeper.domain.errors import WriteConflict
 from poolkeeper.store.table import Key, Table, Write
 
 
@@ -15,7 +15,7 @@ def take_slot(table: Table, cluster: Cluster, operation_id: str, limit: int) -> 
     )
     try:
         table.write([take])
-    except Outraced:
+    except WriteConflict:
         return False
     return True
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+from poolkeeper.domain.cluster.records import Cluster, Pool, Record
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.model import Model
-from poolkeeper.domain.operation import Operation, OperationEvent
-from poolkeeper.domain.records import Cluster, Pool, Record
+from poolkeeper.domain.operation.operation import Operation, OperationEvent
 from poolkeeper.store import items
 from poolkeeper.store.table import Key, Table, Write
 

@@ -7,7 +7,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from poolkeeper.domain.clock import Clock
-from poolkeeper.domain.errors import Outraced
+from poolkeeper.domain.errors import WriteConflict
 
 Item = dict[str, Any]
 Key = tuple[str, str]
@@ -41,7 +41,7 @@ class Table:
         return decode(found) if found else None
 
     def write(self, writes: Sequence[Write]) -> None:
-        """All or nothing. Raises Outraced if a condition does not hold."""
+        """All or nothing. Raises WriteConflict if a condition does not hold."""
         try:
             if len(writes) == 1:
                 getattr(self._client, f"{writes[0].kind.lower()}_item")(**self._request(writes[0]))
@@ -51,7 +51,7 @@ class Table:
             response: Any = error.response
             reasons = {reason.get("Code") for reason in response.get("CancellationReasons", [])} - {"None"}
             if response["Error"]["Code"] in _LOST_A_RACE or (reasons and "ValidationError" not in reasons):
-                raise Outraced("the item was written by someone else meanwhile") from error
+                raise WriteConflict("the item was written by someone else meanwhile") from error
             raise
 
     def query(

@@ -1,4 +1,4 @@
-from poolkeeper.domain.control_plane import VpcInput
+from poolkeeper.domain.cluster.control_plane import VpcInput
 from poolkeeper.stacks.network import network
 from tests.integration.sandbox.clusters.rig import unique, until
 from tests.integration.sandbox.compute.rig import ZONES, refused

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from poolkeeper.domain.options import Drain
+from poolkeeper.domain.inventory.workloads import CORDON, Budget, Pod
+from poolkeeper.domain.pool.options import Drain
 from poolkeeper.domain.rollout.journal import Blocker
 from poolkeeper.domain.selectors import matches, parse_selector
-from poolkeeper.domain.workloads import CORDON, Budget, Pod
 
 # A kubelet needs a moment past the grace period to report that a pod has stopped.
 _STOPPING_SLACK = 30
@@ -15,7 +15,7 @@ _STOPPING_SLACK = 30
 _BINDING_SLACK = 10
 
 
-class Verdict(Enum):
+class PodAction(Enum):
     STAYS = auto()  # ends with the node
     EVICT = auto()
     DELETE = auto()  # past its budget: forced, or broken by the change that is being rolled back
@@ -25,7 +25,7 @@ class Verdict(Enum):
 
 
 @dataclass(frozen=True)
-class Draining:
+class DrainState:
     options: Drain
     now: float
     cordoned_at: float
@@ -35,23 +35,23 @@ class Draining:
     undoing: bool = False
 
 
-def verdict(pod: Pod, drain: Draining) -> Verdict:
+def action_for(pod: Pod, drain: DrainState) -> PodAction:
     if not is_drained(pod, drain.options):
-        return Verdict.STAYS
+        return PodAction.STAYS
     forced = str(pod) in drain.forced or (drain.overdue and drain.options.force)
     if pod.gone_by is not None:
         # A node that does not answer never reports its pods stopped; ending the instance stops them.
         if (not drain.node_ready and drain.now > pod.gone_by) or (forced and drain.now > pod.gone_by + _STOPPING_SLACK):
-            return Verdict.STAYS
-        return Verdict.HELD if drain.now > pod.gone_by + _STOPPING_SLACK else Verdict.LEAVING
+            return PodAction.STAYS
+        return PodAction.HELD if drain.now > pod.gone_by + _STOPPING_SLACK else PodAction.LEAVING
     # A pod that names its node comes back too, without a toleration.
     slack = 0 if pod.needs.tolerates(CORDON) else _BINDING_SLACK
     if pod.owner and pod.created_at >= int(drain.cordoned_at) + slack:
-        return Verdict.STAYS if forced else Verdict.RETURNED
+        return PodAction.STAYS if forced else PodAction.RETURNED
     broken = pod.owner and not pod.ready and (pod.has_crashed or not hold_on(pod, drain.options))
     if forced or (drain.undoing and broken):
-        return Verdict.DELETE
-    return Verdict.HELD if hold_on(pod, drain.options) else Verdict.EVICT
+        return PodAction.DELETE
+    return PodAction.HELD if hold_on(pod, drain.options) else PodAction.EVICT
 
 
 def is_drained(pod: Pod, options: Drain) -> bool:

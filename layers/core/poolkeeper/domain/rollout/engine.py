@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from poolkeeper.domain.options import Window
+from poolkeeper.domain.pool.options import Pace
 
 # They bound one step's work and the journal's size, whatever the options allow.
 MAX_JOINING = 500
@@ -13,7 +13,7 @@ _PER_LAUNCH = 100
 
 
 @dataclass(frozen=True)
-class Load:
+class NodeLoad:
     pods: int = 0
     pinned: bool = False  # a pod's volume ties it to the zone
     blocked: bool = False  # its drain is expected to block
@@ -30,7 +30,7 @@ class Member:
     first: bool = False  # goes before the others: cordoned by someone, or ours to take back
     exempt: bool = False  # skipped by the operator
     set_aside: bool = False
-    load: Load | None = Load()  # None: not looked at in this step
+    load: NodeLoad | None = NodeLoad()  # None: not looked at in this step
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,10 @@ class Stuck:
     reason: str
 
 
-Action = Launch | Retire | Wait | Stuck
+NextAction = Launch | Retire | Wait | Stuck
 
 
-def next_actions(now: Situation, window: Window) -> list[Action]:
+def next_actions(now: Situation, pace: Pace) -> list[NextAction]:
     """An empty list means that the pool is as it should be."""
     old = sorted((m for m in now.members if m.old and not m.exempt and not m.set_aside), key=lambda m: _rank(m, now))
     kept = [m for m in now.members if not m.old or m.exempt]
@@ -82,9 +82,9 @@ def next_actions(now: Situation, window: Window) -> list[Action]:
     surplus = len(kept) - now.size
 
     # A hold stops the window from sliding, but a node that was ended ahead of its replacement is still replaced.
-    actions = _launches(now, 0 if now.hold else window.surge, old, missing)
+    actions = _launches(now, 0 if now.hold else pace.surge, old, missing)
     if not now.hold:
-        actions += _retirements(now, window, old, kept, settled=not actions)
+        actions += _retirements(now, pace, old, kept, settled=not actions)
     if actions:
         return actions
     # What EC2 has just refused us in every zone, it will not give to Auto Scaling either.
@@ -106,12 +106,12 @@ def next_actions(now: Situation, window: Window) -> list[Action]:
 
 
 def _rank(member: Member, now: Situation) -> tuple[object, ...]:
-    load = member.load or Load()
+    load = member.load or NodeLoad()
     idle_canary = now.canary and not load.pods
     return member.load is None, member.ready, load.blocked, idle_canary, not member.first, load.pods, member.id
 
 
-def _launches(now: Situation, surge: int, old: list[Member], missing: int) -> list[Action]:
+def _launches(now: Situation, surge: int, old: list[Member], missing: int) -> list[NextAction]:
     present = len(now.members) + now.moving + now.promised
     joining = sum(m.joining for m in now.members)
     count = min(missing, now.size + surge - present - now.ending, now.room, MAX_JOINING - joining)
@@ -142,7 +142,7 @@ def _launches(now: Situation, surge: int, old: list[Member], missing: int) -> li
     return [Launch(zone, min(n, _PER_LAUNCH)) for zone, n in sorted(chosen.items())]
 
 
-def _retirements(now: Situation, window: Window, old: list[Member], kept: list[Member], settled: bool) -> list[Action]:
+def _retirements(now: Situation, pace: Pace, old: list[Member], kept: list[Member], settled: bool) -> list[NextAction]:
     if now.exhausted and len(now.members) + now.moving < now.size:
         return []  # a replacement could not launch, so the pool must not shrink further
     staying = {m.id: m for m in now.members}
@@ -150,10 +150,10 @@ def _retirements(now: Situation, window: Window, old: list[Member], kept: list[M
     joining = Counter(m.zone for m in now.members if m.joining)
     settled = settled and not joining and not now.ending
     surplus = len(kept) - now.size
-    floor = now.size - window.unavailable
-    chosen: list[Action] = []
+    floor = now.size - pace.unavailable
+    chosen: list[NextAction] = []
 
-    for _ in range(min(window.batch, MAX_MOVING) - now.moving):
+    for _ in range(min(pace.batch, MAX_MOVING) - now.moving):
         ready = Counter(m.zone for m in staying.values() if m.ready)
         # An old node that is not Ready still holds a place: if the API is wrong about it, it must not go unreplaced.
         places = ready.total() + sum(m.old and not m.ready for m in staying.values())
@@ -170,7 +170,7 @@ def _retirements(now: Situation, window: Window, old: list[Member], kept: list[M
                 continue
             zone = member.zone
             if member.load.pinned and now.size and spare[zone] <= joining[zone]:
-                comes_after = member.old and window.unavailable and zone not in now.exhausted
+                comes_after = member.old and pace.unavailable and zone not in now.exhausted
                 is_there = (settled or not member.old) and ready[zone] - member.ready > 0
                 if zone not in now.zones or not (comes_after or is_there):
                     continue
@@ -188,7 +188,7 @@ def _turn(member: Member, has_spare: bool) -> tuple[bool, ...]:
 
 
 def surplus_rank(member: Member, in_zone: int) -> tuple[object, ...]:
-    load = member.load or Load()
+    load = member.load or NodeLoad()
     return member.ready, load.blocked, not member.first, -in_zone, load.pods, member.id
 
 
@@ -199,7 +199,7 @@ def _claim(spare: Counter[str], zone: str, short: bool) -> str | None:
     return claimed
 
 
-def _obstacle(now: Situation, candidates: list[Member]) -> Action:
+def _obstacle(now: Situation, candidates: list[Member]) -> NextAction:
     if any(m.load and m.load.must_wait for m in candidates):
         return Wait("moved pods are not Ready yet")
     if unready := sorted(m.id for m in now.members if not m.ready):

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from poolkeeper.domain.rollout.journal import Watch
-from poolkeeper.domain.workloads import Pod
+from poolkeeper.domain.inventory.workloads import Pod
+from poolkeeper.domain.rollout.journal import MovedWorkload
 
 # If no successor has appeared by then, the workload was scaled down or deleted meanwhile.
 _SUCCESSOR_GRACE = 20
@@ -18,7 +18,13 @@ class Recovery:
 
 
 def judge(
-    watch: Watch, pods: Sequence[Pod], leaving: Collection[str], timeout: int, began: float, now: float, soaking: bool
+    watch: MovedWorkload,
+    pods: Sequence[Pod],
+    leaving: Collection[str],
+    timeout: int,
+    began: float,
+    now: float,
+    soaking: bool,
 ) -> Recovery:
     """`pods` are the workload's, `leaving` the nodes being drained, and `began` when the timers last restarted."""
     running = [pod for pod in pods if not pod.finished]

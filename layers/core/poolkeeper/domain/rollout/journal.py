@@ -28,7 +28,7 @@ class Blocker(Model):
         return f"pod {self.pod}{f' ({self.owner})' if self.owner else ''} cannot leave {self.node}: {self.reason}"
 
 
-class Move(Model):
+class Retirement(Model):
     """An old or surplus node on its way out."""
 
     name: str
@@ -41,7 +41,7 @@ class Move(Model):
     blockers: list[Blocker] = Field(default_factory=list)
 
 
-class Joiner(Model):
+class JoiningNode(Model):
     zone: str
     since: float
     seen: bool = False  # by a read of its group; reads lag behind a launch
@@ -59,7 +59,7 @@ class PendingLaunch(Model):
     asked_at: float | None = None  # its NodeClaims were made then
 
 
-class Watch(Model):
+class MovedWorkload(Model):
     """A workload whose pods were moved, until their successors have proved healthy."""
 
     namespace: str
@@ -81,16 +81,16 @@ class Journal(Model):
     launches: int = 0
 
     pending_launch: PendingLaunch | None = None
-    joining: dict[str, Joiner] = Field(default_factory=dict)
+    joining: dict[str, JoiningNode] = Field(default_factory=dict)
     abandoned: list[str] = Field(default_factory=list)  # new nodes that Karpenter ended before they registered
     modest: bool = False  # no instance type had room for a whole old node, so less is asked of Karpenter
-    moves: dict[str, Move] = Field(default_factory=dict)
+    moves: dict[str, Retirement] = Field(default_factory=dict)
     set_aside: dict[str, list[Blocker]] = Field(default_factory=dict)
     exhausted: dict[str, str] = Field(default_factory=dict)  # zone -> why EC2 would not launch there
     stalled_since: float | None = None
     unreachable_since: float | None = None
 
-    watches: dict[str, Watch] = Field(default_factory=dict)
+    watches: dict[str, MovedWorkload] = Field(default_factory=dict)
     canary_passed: bool = False
     soak_since: float | None = None  # set from a node's choice until its soak has passed
     gate_closed_since: float | None = None
@@ -108,17 +108,17 @@ class Journal(Model):
 
     @property
     def only_booting(self) -> bool:
-        registered = any(joiner.registered for joiner in self.joining.values())
+        registered = any(joining_node.registered for joining_node in self.joining.values())
         return bool(self.joining) and not (registered or self.moves or self.watches)
 
     def record_launch(self, zone: str, instance_ids: list[str], now: float, turn: int = 0) -> None:
         self.pending_launch = None
         self.net += len(instance_ids)
         self.spare[zone] = self.spare.get(zone, 0) + len(instance_ids)
-        self.joining.update({instance: Joiner(zone=zone, since=now, turn=turn) for instance in instance_ids})
+        self.joining.update({instance: JoiningNode(zone=zone, since=now, turn=turn) for instance in instance_ids})
 
     def record_choice(self, instance: str, name: str, zone: str, claims: str | None, now: float) -> None:
-        self.moves[instance] = Move(name=name, zone=zone, since=now, cordoned_at=now)
+        self.moves[instance] = Retirement(name=name, zone=zone, since=now, cordoned_at=now)
         self.joining.pop(instance, None)
         if claims:
             self.spare[claims] = self.spare.get(claims, 0) - 1
@@ -151,5 +151,5 @@ class Journal(Model):
         self.soak_since = self.soak_since and now
         for move in self.moves.values():
             move.since, move.blockers = now, []
-        for joiner in self.joining.values():
-            joiner.since = now
+        for joining_node in self.joining.values():
+            joining_node.since = now

@@ -7,11 +7,37 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from fractions import Fraction
 
-from poolkeeper.domain.scaling.fields import BuiltIn
-from poolkeeper.domain.scaling.views import Decision
+from pydantic import Field
+
+from poolkeeper.domain.model import Model
+from poolkeeper.domain.pool.scaling_fields import BuiltIn
 
 RESOURCES = ("millicpu", "memoryMib", "gpus")
 Amounts = Mapping[str, int]
+
+
+class Decision(Model):
+    """One look of the built-in autoscaler, with the numbers that it went by."""
+
+    at: datetime
+    reason: str
+    delta: int = Field(description="The change in untainted nodes that the load asks for, before the bounds")
+    nodes: int = Field(description="Untainted and uncordoned")
+    tainted_nodes: int
+    pods: int
+    requested: dict[str, int] = Field(description="millicpu, memoryMib and gpus")
+    allocatable: dict[str, int]
+    utilisation: float | None = Field(None, description="The fullest resource, in percent")
+    untaint: list[str] = Field(default_factory=list)
+    taint: list[str] = Field(default_factory=list)
+    launch: int = 0
+    remove: list[str] = Field(default_factory=list)
+    dry_mode: bool = False
+    operation_id: str | None = None
+
+    @property
+    def acts(self) -> bool:
+        return bool(self.untaint or self.taint or self.launch or self.remove)
 
 
 @dataclass(frozen=True)
@@ -33,7 +59,7 @@ class Demand:
 
 
 @dataclass(frozen=True)
-class Picture:
+class PoolLoad:
     hosts: Sequence[Host]
     demands: Sequence[Demand]
     bounds: tuple[int, int]
@@ -52,7 +78,7 @@ class Picture:
         return [host for host in self.hosts if host.tainted_at is not None and not host.cordoned]
 
 
-def decide(settings: BuiltIn, seen: Picture) -> Decision:
+def decide(settings: BuiltIn, seen: PoolLoad) -> Decision:
     requested, allocatable = _total(d.requests for d in seen.demands), _total(h.allocatable for h in seen.working)
     # Exact, because a rounding error at a threshold would add a node.
     used = max((Fraction(100 * requested[name], has) for name, has in allocatable.items() if has), default=None)
@@ -85,7 +111,7 @@ def _total(amounts: Iterable[Amounts]) -> dict[str, int]:
     return {name: total[name] for name in RESOURCES}
 
 
-def _delta(settings: BuiltIn, seen: Picture, requested: Amounts, used: Fraction | None) -> tuple[int, str]:
+def _delta(settings: BuiltIn, seen: PoolLoad, requested: Amounts, used: Fraction | None) -> tuple[int, str]:
     count, (low, high) = len(seen.working), seen.bounds
     if count < low:
         return low - count, "Fewer nodes than the minimum are in use"
@@ -98,7 +124,7 @@ def _delta(settings: BuiltIn, seen: Picture, requested: Amounts, used: Fraction 
     return (high - count, "More nodes than the maximum are in use") if delta > high - count < 0 else (delta, reason)
 
 
-def _by_load(settings: BuiltIn, seen: Picture, requested: Amounts, used: Fraction | None) -> tuple[int, str]:
+def _by_load(settings: BuiltIn, seen: PoolLoad, requested: Amounts, used: Fraction | None) -> tuple[int, str]:
     target = settings.scale_up_threshold
     if used is None:
         if not seen.demands:
@@ -114,7 +140,7 @@ def _by_load(settings: BuiltIn, seen: Picture, requested: Amounts, used: Fractio
     return 0, "Requests are between the thresholds"
 
 
-def _starves(seen: Picture) -> bool:
+def _starves(seen: PoolLoad) -> bool:
     """A pod that not even an empty node would hold does not count: no launch could help it."""
     free = {host.name: Counter(host.allocatable) for host in seen.working}
     for demand in seen.demands:
@@ -128,14 +154,14 @@ def _starves(seen: Picture) -> bool:
     return any(not d.host and not fits(d, free.values()) and fits(d, empty) for d in seen.demands)
 
 
-def _grow(decision: Decision, seen: Picture) -> None:
+def _grow(decision: Decision, seen: PoolLoad) -> None:
     newest_first = sorted(seen.tainted, key=lambda host: -host.launched_at)
     decision.untaint = [host.name for host in newest_first[: decision.delta]]
     room = seen.bounds[1] - len(seen.hosts) - seen.coming - seen.absent
     decision.launch = max(0, min(decision.delta - len(decision.untaint) - seen.coming, room))
 
 
-def _shrink(decision: Decision, settings: BuiltIn, seen: Picture) -> None:
+def _shrink(decision: Decision, settings: BuiltIn, seen: PoolLoad) -> None:
     low, pods = seen.bounds[0], Counter(demand.host for demand in seen.demands)
     # The last node stays while pods ask for the pool, or they would only wake it again.
     count = max(0, min(-decision.delta, len(seen.working) - max(low, bool(seen.demands))))

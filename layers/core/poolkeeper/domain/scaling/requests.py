@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from poolkeeper.domain import limits
 from poolkeeper.domain.model import Input
-from poolkeeper.domain.options import OptionsInput
+from poolkeeper.domain.pool.options import OptionsInput
 
 
 class ScaleRequest(Input):

@@ -3,13 +3,13 @@
 import logging
 
 from poolkeeper.domain import limits
+from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.errors import Conflict, Invalid
-from poolkeeper.domain.options import Options
-from poolkeeper.domain.records import Pool
-from poolkeeper.services.admission.admit import admit
-from poolkeeper.services.admission.request import Request
+from poolkeeper.domain.pool.options import Options
 from poolkeeper.services.context import Context
-from poolkeeper.services.fleets import read_groups
+from poolkeeper.services.kinds.inventory import read_groups
+from poolkeeper.services.operations.admit import admit
+from poolkeeper.services.planning.request import Request
 from poolkeeper.services.scaling.unattended import unattended
 from poolkeeper.store.scaling import recall, remember
 
@@ -37,7 +37,7 @@ def follow_advice(context: Context, pool: Pool) -> None:
     if going := fresh[: limits.NAMED_ITEMS]:
         usual = Options().overridden(pool.spec.default_options)
         drain = {"timeout": min(usual.drain.timeout, _CORDON_SECONDS), "force": False}
-        options = unattended(drain, maxSurge=len(going), maxUnavailable=0, maxBatchSize=usual.window(len(live)).batch)
+        options = unattended(drain, maxSurge=len(going), maxUnavailable=0, maxBatchSize=usual.pace(len(live)).batch)
         body = {"nodes": going, "replace": True, **options}
         try:
             admit(context, Request("delete-nodes", pool.cluster, "AWS's rebalance notice", pool.name, body))

@@ -1,24 +1,23 @@
 """The shell of the built-in autoscaler: look, decide, record, act."""
 
+from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.errors import Conflict, Invalid, Unreachable
 from poolkeeper.domain.ids import digest
-from poolkeeper.domain.operation import Operation
+from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.parsing import Document
-from poolkeeper.domain.records import Pool
-from poolkeeper.domain.scaling.fields import BuiltIn
-from poolkeeper.domain.scaling.load import Picture, decide
-from poolkeeper.domain.scaling.views import Decision
+from poolkeeper.domain.pool.scaling_fields import BuiltIn
+from poolkeeper.domain.scaling.load import Decision, PoolLoad, decide
 from poolkeeper.kube.cluster import Kube, in_parallel
 from poolkeeper.kube.marks import IDLE
-from poolkeeper.services.admission.admit import admit
-from poolkeeper.services.admission.request import Action, Request
 from poolkeeper.services.context import Context
-from poolkeeper.services.fleets import read_fleet
-from poolkeeper.services.scaling.picture import look
-from poolkeeper.services.scaling.taints import lift_taints
+from poolkeeper.services.kinds.inventory import read_inventory
+from poolkeeper.services.operations.admit import admit
+from poolkeeper.services.planning.request import Action, Request
+from poolkeeper.services.rollout.idle_taints import lift_taints
+from poolkeeper.services.scaling.load import look
 from poolkeeper.services.scaling.unattended import unattended
 from poolkeeper.store.fleet_pause import read_pause
-from poolkeeper.store.scaling import Memory, recall, record_decision, remember
+from poolkeeper.store.scaling import ScalingMemory, recall, record_decision, remember
 
 _REQUESTER = "autoscaler"
 _GIST = {"reason", "delta", "nodes", "untaint", "taint", "launch", "remove"}
@@ -36,7 +35,7 @@ def autoscale(context: Context, pool: Pool) -> None:
     try:
         decision = _look_and_act(context, pool, holder, settings, memory)
     except Unreachable as error:
-        decision = decide(settings, Picture([], [], (0, 0), context.clock.now()))
+        decision = decide(settings, PoolLoad([], [], (0, 0), context.clock.now()))
         decision.reason = f"Nothing was seen, because the Kubernetes API cannot be used: {error}"[:500]
     if not decision:
         return
@@ -60,15 +59,15 @@ def _allows_growth(holder: Operation) -> bool:
 
 
 def _look_and_act(
-    context: Context, pool: Pool, holder: Operation | None, settings: BuiltIn, memory: Memory
+    context: Context, pool: Pool, holder: Operation | None, settings: BuiltIn, memory: ScalingMemory
 ) -> Decision | None:
     cluster = context.require_cluster(pool.cluster)
     kube = context.kube(cluster)
-    fleet = read_fleet(context, cluster, pool.name, holder.work.stacks if holder else pool.stacks, kube)
-    if settings.dry_mode and any(node.kube and node.kube.taint_value(IDLE) is not None for node in fleet.live):
+    inventory = read_inventory(context, cluster, pool.name, holder.work.stacks if holder else pool.stacks, kube)
+    if settings.dry_mode and any(node.kube and node.kube.taint_value(IDLE) is not None for node in inventory.live):
         lift_taints(context, cluster, pool)
     spec = (holder and holder.work.goal) or pool.spec
-    seen = look(spec, fleet, kube, memory, context.clock.now(), holder)
+    seen = look(spec, inventory, kube, memory, context.clock.now(), holder)
     if pool.spec.schedules and memory.scheduled_size == 0 and not (seen.hosts or seen.coming):
         return None  # a schedule has put the pool to sleep, and its waiting pods must not wake it
     decision = decide(settings, seen)
@@ -81,7 +80,7 @@ def _look_and_act(
     return decision
 
 
-def _act(context: Context, pool: Pool, kube: Kube, decision: Decision, seen: Picture) -> None:
+def _act(context: Context, pool: Pool, kube: Kube, decision: Decision, seen: PoolLoad) -> None:
     in_parallel(lambda name: kube.taint(name, IDLE, None), decision.untaint)
     in_parallel(lambda name: kube.taint(name, IDLE, str(int(seen.now))), decision.taint)
     if not (decision.launch or decision.remove):

@@ -4,8 +4,8 @@ import random
 from collections.abc import Callable
 from functools import partial
 
-from poolkeeper.domain.errors import Outraced
-from poolkeeper.domain.records import Pool
+from poolkeeper.domain.cluster.records import Pool
+from poolkeeper.domain.errors import WriteConflict
 from poolkeeper.services.context import Context
 from poolkeeper.services.scaling.advice import follow_advice
 from poolkeeper.services.scaling.schedules import carry_out_what_is_due
@@ -13,7 +13,7 @@ from poolkeeper.services.scaling.schedules import carry_out_what_is_due
 _ATTEMPTS = 8
 
 
-def work_off(context: Context, pool: Pool, add: Callable[[], None] | None = None) -> None:
+def clear_backlog(context: Context, pool: Pool, add: Callable[[], None] | None = None) -> None:
     if add:
         _persistently(context, add)
     for chore in (carry_out_what_is_due, follow_advice):
@@ -31,6 +31,6 @@ def _persistently(context: Context, attempt: Callable[[], object]) -> None:
         try:
             attempt()
             return
-        except Outraced:
+        except WriteConflict:
             context.clock.sleep(random.uniform(0, 0.05 * 2**tried))
     attempt()

@@ -6,13 +6,13 @@ from functools import partial
 from typing import Literal
 
 from poolkeeper.domain.errors import Conflict
-from poolkeeper.services.admission.admit import admit
-from poolkeeper.services.admission.request import Request
 from poolkeeper.services.context import Context
-from poolkeeper.services.fleets import read_groups
+from poolkeeper.services.kinds.inventory import read_groups
+from poolkeeper.services.operations.admit import admit
+from poolkeeper.services.planning.request import Request
+from poolkeeper.services.queries.nodes import owner_of
 from poolkeeper.services.scaling.advice import note_advice
-from poolkeeper.services.scaling.backlog import work_off
-from poolkeeper.services.scaling.lookups import owner_of
+from poolkeeper.services.scaling.backlog import clear_backlog
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def on_notice(context: Context, notice: Notice) -> None:
         with suppress(Conflict):  # the cluster is being decommissioned, which drains every node
             admit(context, Request("evacuate", cluster.name, by, pool.name, aside, f"{notice.cause} {notice.instance}"))
     elif group and not group.replaces_spot:  # as EKS's groups do; a second successor would stay for good
-        work_off(context, pool, partial(note_advice, context, pool, notice.instance))
+        clear_backlog(context, pool, partial(note_advice, context, pool, notice.instance))
 
 
 def _owner(context: Context, notice: Notice) -> tuple[str, str]:

@@ -2,14 +2,14 @@
 
 import logging
 
+from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.errors import Conflict, Invalid
-from poolkeeper.domain.records import Pool
-from poolkeeper.services.admission.admit import admit
-from poolkeeper.services.admission.request import Request
 from poolkeeper.services.context import Context
-from poolkeeper.services.fleets import read_groups
+from poolkeeper.services.kinds.inventory import read_groups
+from poolkeeper.services.operations.admit import admit
+from poolkeeper.services.planning.request import Request
 from poolkeeper.services.scaling.unattended import unattended
-from poolkeeper.store.scaling import Memory, recall, remember
+from poolkeeper.store.scaling import ScalingMemory, recall, remember
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def carry_out_what_is_due(context: Context, pool: Pool) -> None:
     remember(context.store.table, pool, memory)
 
 
-def _size(context: Context, pool: Pool, memory: Memory) -> int | None:
+def _size(context: Context, pool: Pool, memory: ScalingMemory) -> int | None:
     """None if there is nothing to do."""
     schedule = next((each for each in pool.spec.schedules or [] if each.name == memory.due), None)
     if not schedule or not pool.stack:

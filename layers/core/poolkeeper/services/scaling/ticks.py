@@ -3,13 +3,13 @@
 from contextlib import suppress
 from functools import partial
 
-from poolkeeper.domain.errors import Outraced
+from poolkeeper.domain.errors import WriteConflict
 from poolkeeper.domain.model import Model
 from poolkeeper.services.context import Context
+from poolkeeper.services.rollout.idle_taints import lift_taints
 from poolkeeper.services.scaling.autoscaler import autoscale
-from poolkeeper.services.scaling.backlog import work_off
+from poolkeeper.services.scaling.backlog import clear_backlog
 from poolkeeper.services.scaling.schedules import note_firing
-from poolkeeper.services.scaling.taints import lift_taints
 from poolkeeper.services.scaling.timers import timers_of
 from poolkeeper.store.scaling import forget
 
@@ -31,7 +31,9 @@ def on_tick(context: Context, tick: Tick) -> None:
     elif not pool:
         forget(context.store.table, tick.cluster, tick.node_pool)
     elif tick.timer and not tick.schedule:
-        with suppress(Outraced):  # another look is under way
+        with suppress(WriteConflict):  # another look is under way
             autoscale(context, pool)
     else:
-        work_off(context, pool, partial(note_firing, context, pool, tick.schedule, tick.at) if tick.schedule else None)
+        clear_backlog(
+            context, pool, partial(note_firing, context, pool, tick.schedule, tick.at) if tick.schedule else None
+        )

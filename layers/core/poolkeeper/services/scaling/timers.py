@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from poolkeeper.aws.errors import AwsError, is_passing, message_of
+from poolkeeper.aws.errors import AwsError, is_retryable, message_of
+from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.ids import digest
-from poolkeeper.domain.records import Pool
-from poolkeeper.domain.scaling.cron import scheduler_expression
+from poolkeeper.domain.pool.cron import scheduler_expression
 from poolkeeper.services.context import Context
 from poolkeeper.store import items
 from poolkeeper.store.scaling import forget
@@ -62,7 +62,7 @@ def _create(context: Context, pool: Pool, name: str, timer: Timer) -> None:
     try:
         context.scheduler.create(name, timer.expression, timer.time_zone, payload)
     except AwsError as error:
-        if is_passing(error):
+        if is_retryable(error):
             raise
         # A retry could not help, and would hold up the status changes of every pool behind this one.
         what = f"schedule {timer.schedule}" if timer.schedule else "the built-in autoscaler"

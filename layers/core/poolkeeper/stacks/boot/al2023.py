@@ -3,11 +3,11 @@
 import json
 from typing import Any
 
-from poolkeeper.domain.facts import ControlPlane
-from poolkeeper.domain.spec import PoolSpec
+from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.boot.kubelet import kubelet_config, registration_flags
 from poolkeeper.stacks.boot.shell import HEAD, preparation
-from poolkeeper.stacks.home import Home
+from poolkeeper.stacks.foundation import ClusterFoundation
 
 # No line of a one-line JSON document or of our script can be taken for it.
 _BOUNDARY = "poolkeeper"
@@ -20,8 +20,8 @@ _GUARD = [
 ]
 
 
-def user_data(spec: PoolSpec, home: Home) -> str:
-    return multipart(spec, home, node_config(spec, home.control_plane))
+def user_data(spec: PoolSpec, foundation: ClusterFoundation) -> str:
+    return multipart(spec, foundation, node_config(spec, foundation.control_plane))
 
 
 def node_config(spec: PoolSpec, cluster: ControlPlane) -> dict[str, Any]:
@@ -45,10 +45,10 @@ def as_node_config(config: dict[str, Any]) -> dict[str, Any]:
     return {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": config}
 
 
-def multipart(spec: PoolSpec, home: Home, config: dict[str, Any] | None) -> str:
+def multipart(spec: PoolSpec, foundation: ClusterFoundation, config: dict[str, Any] | None) -> str:
     """Empty if there is nothing to say."""
     parts = {}
-    if steps := preparation(spec, home):
+    if steps := preparation(spec, foundation):
         parts["text/x-shellscript"] = [*HEAD, *_GUARD, *steps, f"touch {_PREPARED}"]
     if config:
         parts["application/node.eks.aws"] = [json.dumps(config)]

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from poolkeeper.domain.kubelet import SPELLINGS
-from poolkeeper.domain.spec import PoolSpec
+from poolkeeper.domain.pool.kubelet import SPELLINGS
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.boot.kubelet import boot_labels, boot_taints, cluster_dns, kubelet_config
-from poolkeeper.stacks.home import Home
+from poolkeeper.stacks.foundation import ClusterFoundation
 
 _RAID = {
     "commands": [
@@ -28,8 +28,8 @@ _RAID = {
 }
 
 
-def user_data(spec: PoolSpec, home: Home) -> str:
-    cluster = home.control_plane
+def user_data(spec: PoolSpec, foundation: ClusterFoundation) -> str:
+    cluster = foundation.control_plane
     taints: dict[str, list[str]] = {}
     for taint in boot_taints(spec):
         taints.setdefault(taint.key, []).append(f"{taint.value}:{taint.effect}")

@@ -3,10 +3,10 @@
 import ipaddress
 from typing import Any
 
-from poolkeeper.domain.facts import ControlPlane
-from poolkeeper.domain.kubelet import SPELLINGS
 from poolkeeper.domain.names import POOL_LABEL
-from poolkeeper.domain.spec import PoolSpec, Taint
+from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.domain.pool.kubelet import SPELLINGS
+from poolkeeper.domain.pool.spec import PoolSpec, Taint
 
 
 def boot_labels(spec: PoolSpec) -> dict[str, str]:

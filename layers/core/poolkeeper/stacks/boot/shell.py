@@ -2,9 +2,9 @@
 
 import shlex
 
-from poolkeeper.domain.files import SALT_LINE_BYTES
-from poolkeeper.domain.spec import PoolSpec
-from poolkeeper.stacks.home import Home
+from poolkeeper.domain.pool.files import SALT_LINE_BYTES
+from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.stacks.foundation import ClusterFoundation
 
 HEAD = ["#!/bin/bash", "set -euo pipefail"]
 
@@ -28,12 +28,12 @@ fetch() {{
 }}"""
 
 
-def preparation(spec: PoolSpec, home: Home) -> list[str]:
-    lines = _FETCH.format(region=home.region).splitlines() if spec.files else []
+def preparation(spec: PoolSpec, foundation: ClusterFoundation) -> list[str]:
+    lines = _FETCH.format(region=foundation.region).splitlines() if spec.files else []
     for file in spec.files or []:
-        assert home.files
+        assert foundation.files
         start = SALT_LINE_BYTES + 1 if file.encrypted else 1
-        source = f"s3://{home.files.bucket}/{file.key(spec.name)}"
+        source = f"s3://{foundation.files.bucket}/{file.key(spec.name)}"
         lines.append(f"fetch {source} {start} {file.permissions} {shlex.quote(file.path)}")
     return lines + [f"bash -c {_one_line(command)}" for command in spec.pre_bootstrap_commands or []]
 

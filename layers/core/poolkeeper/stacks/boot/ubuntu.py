@@ -2,14 +2,14 @@
 
 import shlex
 
-from poolkeeper.domain.spec import PoolSpec
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.boot.kubelet import cluster_dns, config_flags, kubelet_config, registration_flags
 from poolkeeper.stacks.boot.shell import HEAD, preparation
-from poolkeeper.stacks.home import Home
+from poolkeeper.stacks.foundation import ClusterFoundation
 
 
-def user_data(spec: PoolSpec, home: Home) -> str:
-    cluster = home.control_plane
+def user_data(spec: PoolSpec, foundation: ClusterFoundation) -> str:
+    cluster = foundation.control_plane
     call = [
         *("/etc/eks/bootstrap.sh", cluster.name),
         *("--apiserver-endpoint", cluster.endpoint),
@@ -21,4 +21,4 @@ def user_data(spec: PoolSpec, home: Home) -> str:
     if spec.pod_limit:
         call += ["--use-max-pods", "false"]
     call += ["--kubelet-extra-args", " ".join(registration_flags(spec) + config_flags(kubelet_config(spec)))]
-    return "\n".join([*HEAD, *preparation(spec, home), shlex.join(call), ""])
+    return "\n".join([*HEAD, *preparation(spec, foundation), shlex.join(call), ""])

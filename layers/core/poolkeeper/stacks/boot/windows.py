@@ -2,10 +2,10 @@
 
 import base64
 
-from poolkeeper.domain.files import SALT_LINE_BYTES
-from poolkeeper.domain.spec import PoolSpec
+from poolkeeper.domain.pool.files import SALT_LINE_BYTES
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.boot.kubelet import cluster_dns, config_flags, kubelet_config, registration_flags
-from poolkeeper.stacks.home import Home
+from poolkeeper.stacks.foundation import ClusterFoundation
 
 # The two SIDs are SYSTEM and Administrators. A new role's rights take a while to reach S3, hence the attempts.
 _FETCH = """\
@@ -32,8 +32,8 @@ function Get-PoolFile($Source, $Skip, $Path) {{
 }}"""
 
 
-def user_data(spec: PoolSpec, home: Home) -> str:
-    cluster = home.control_plane
+def user_data(spec: PoolSpec, foundation: ClusterFoundation) -> str:
+    cluster = foundation.control_plane
     arguments = {
         "EKSClusterName": cluster.name,
         "APIServerEndpoint": cluster.endpoint,
@@ -44,14 +44,14 @@ def user_data(spec: PoolSpec, home: Home) -> str:
     }
     script = r'& "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1"'
     call = " ".join([script, *(f"-{name} {_quoted(value)}" for name, value in arguments.items())])
-    return "\n".join(["<powershell>", *preparation(spec, home), call, "</powershell>", ""])
+    return "\n".join(["<powershell>", *preparation(spec, foundation), call, "</powershell>", ""])
 
 
-def preparation(spec: PoolSpec, home: Home) -> list[str]:
-    lines = _FETCH.format(region=home.region).splitlines() if spec.files else []
+def preparation(spec: PoolSpec, foundation: ClusterFoundation) -> list[str]:
+    lines = _FETCH.format(region=foundation.region).splitlines() if spec.files else []
     for file in spec.files or []:
-        assert home.files
-        source = f"s3://{home.files.bucket}/{file.key(spec.name)}"
+        assert foundation.files
+        source = f"s3://{foundation.files.bucket}/{file.key(spec.name)}"
         lines.append(f"Get-PoolFile '{source}' {SALT_LINE_BYTES if file.encrypted else 0} {_quoted(file.path)}")
     for command in spec.pre_bootstrap_commands or []:
         # Encoded, so that no text can end the <powershell> block; in its own process, so that `exit` ends only it.

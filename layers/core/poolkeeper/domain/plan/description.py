@@ -1,0 +1,81 @@
+"""Putting into a plan what some work will do to a pool's nodes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from poolkeeper.domain.adoption.groups import ITS_ROLE
+from poolkeeper.domain.errors import Finding
+from poolkeeper.domain.inventory.nodes import Node, PoolInventory
+from poolkeeper.domain.plan.plan import Plan
+from poolkeeper.domain.pool.options import Options
+from poolkeeper.domain.rollout.engine import Member, NodeLoad, surplus_rank
+from poolkeeper.domain.rollout.work import Work
+
+
+def describe_work(plan: Plan, work: Work, inventory: PoolInventory, options: Options) -> tuple[list[Node], int]:
+    """Returns the nodes that go whatever their load, and how many nodes are launched."""
+    after, pace = work.after, options.pace(work.scale)
+    old = [n for n in inventory.live if work.must_go(n)]
+    size, kept = after.size if after else 0, len(inventory.live) - len(old)
+    launching = max(0, size - kept)
+    plan.nodes_to_replace = min(len(old), launching)
+    plan.nodes_to_retire = sorted(node.name for node in old)[:100]
+
+    if after and after.kind == "karpenter":
+        plan.steps.append("Apply the EC2NodeClass and the NodePool")
+    elif after and after.foreign:
+        plan.steps.append("Set the adopted group's bounds")
+    elif after:
+        plan.steps.append("Create a sibling stack" if work.moves_group else "Bring the stack in line, by a change set")
+    if work.before and after and (work.relabels or work.before.tags != after.tags):
+        plan.steps.append("Relabel and retag the live nodes")
+    if plan.nodes_to_replace:
+        limit = f"at most {pace.surge} extra, {pace.unavailable} unavailable and {pace.batch} draining at once"
+        plan.steps.append(f"Replace one node as a canary, and watch its pods for {options.health.soak} s")
+        if plan.nodes_to_replace > 1:
+            plan.steps.append(f"Replace the other {plan.nodes_to_replace - 1}: {limit}")
+    if (growth := size - len(inventory.live)) > 0:
+        plan.steps.append(f"Launch {growth} more, and wait until they are Ready")
+    elif growth:
+        plan.steps.append(f"Drain and terminate {-growth} of {len(inventory.live)} nodes")
+    going = [ref for ref in work.stacks if ref.name != work.after_stack]
+    going += [work.identity_stack] if work.identity_stack and not after else []
+    for ref in going:
+        if ref.adopted:
+            plan.steps.append(f"Leave group {ref.name} empty, with its stack, role and security groups")
+            # The adoption said so too, but an upgrade may bring this roll months later.
+            plan.warnings += [
+                Finding(code="NotCarriedOver", message=f"Unlike the adopted group, the new one will not have {what}.")
+                for what in ref.adopted.not_carried_over
+                if after and not (after.node_role_arn and what.startswith(ITS_ROLE))
+            ]
+        else:
+            plan.steps.append(f"Delete {'stack' if ref.is_stack else 'NodePool and EC2NodeClass'} {ref.name}")
+
+    if (
+        after
+        and not work.is_rollout
+        and (stale := sum(n.outdated(work.after_stack, after.config_hash) for n in inventory.live))
+    ):
+        message = f"Nodes keep an earlier configuration ({stale}). To roll them, send an update that names the image."
+        plan.warnings.append(Finding(code="NodesStayOutdated", message=message))
+    return old, launching
+
+
+def likely_surplus(nodes: Sequence[Node], pods: Mapping[str, int], count: int) -> list[Node]:
+    """Which nodes a shrink would pick if it began now."""
+    left = {
+        node.id: Member(
+            node.id,
+            node.member.zone,
+            ready=node.ready,
+            first=bool(node.kube and node.kube.cordoned),
+            load=NodeLoad(pods=pods.get(node.name, 0)),
+        )
+        for node in nodes
+    }
+    zones = Counter(member.zone for member in left.values())
+    for _ in range(min(count, len(left))):
+        chosen = min(left.values(), key=lambda member: surplus_rank(member, zones[member.zone]))
+        zones[left.pop(chosen.id).zone] -= 1
+    return [node for node in nodes if node.id not in left]

@@ -1,0 +1,109 @@
+"""The tasks of an apply, an upgrade or a decommission, and their order. Each becomes a child operation in turn."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import Field
+
+from poolkeeper.domain.errors import Finding
+from poolkeeper.domain.plan.plan import Change, PlannedTask
+
+# Work on the cluster itself.
+ClusterTaskType = Literal[
+    "control-plane",
+    "version",
+    "addons",
+    "service-accounts",
+    "manifests",
+    "load-balancers",
+    "eksctl-stacks",
+    "oidc-provider",
+    "identity",
+    "remove-control-plane",
+    "volumes",
+]
+TaskStatus = Literal["WAITING", "PENDING", "RUNNING", "PAUSED", "SUCCEEDED", "FAILED", "CANCELLED", "SKIPPED"]
+
+
+@dataclass
+class Proposal:
+    """A task as planning finds it. Its payload is stored, and is all that its operation is given."""
+
+    type: str
+    summary: str
+    payload: dict[str, Any] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    blockers: list[Finding] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+    removes: bool = False  # then it runs last, and only if all else has succeeded
+    node_pool: str | None = None
+    nodes_to_replace: int = 0
+    nodes_to_retire: list[str] = field(default_factory=list)
+
+
+class Task(PlannedTask):
+    status: TaskStatus = "WAITING"
+    operation_id: str | None = None
+    message: str = Field("", description="Why it waits, was skipped or failed")
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ("SUCCEEDED", "FAILED", "CANCELLED", "SKIPPED")
+
+
+def due_tasks(tasks: list[Task]) -> list[Task]:
+    """Skips the tasks that can never run, and returns those whose turn it is. Each names only earlier ones."""
+    by_key, due = {task.key: task for task in tasks}, []
+    for task in tasks:
+        if task.status != "WAITING":
+            continue
+        if unmet := next((key for key in task.needs if by_key[key].ended and by_key[key].status != "SUCCEEDED"), None):
+            task.status, task.message = "SKIPPED", f"It needs {unmet}, which did not succeed."
+        elif all(by_key[key].ended for key in task.after):
+            due.append(task)
+    return due
+
+
+@dataclass
+class TaskTree:
+    tasks: list[PlannedTask] = field(default_factory=list)
+    proposals: dict[str, Proposal] = field(default_factory=dict)
+    _last: list[str] = field(default_factory=list)  # the stage that the next one waits for
+    _vital: list[str] = field(default_factory=list)  # what every later task needs
+
+    def stage(self, proposals: Sequence[Proposal], at_once: int | None = None, vital: bool = False) -> None:
+        """They start when the stage before has ended. If they are vital, a failure skips all that follows."""
+        keys: list[str] = []
+        for proposal in proposals:
+            ahead = [keys[-at_once]] if at_once and len(keys) >= at_once else []
+            earlier = [task.key for task in self.tasks if proposal.node_pool and task.node_pool == proposal.node_pool]
+            needs = [*self._vital, *earlier, *(ahead if vital else [])]
+            keys.append(self._add(proposal, ahead or self._last, needs))
+        if keys:
+            self._last = keys[-at_once:] if at_once else keys
+            self._vital = self._last if vital else self._vital
+
+    def gate(self) -> None:
+        """What follows runs only if all so far has succeeded."""
+        needed = {key for task in self.tasks for key in task.needs}
+        self._vital = [task.key for task in self.tasks if task.key not in needed]
+
+    def _add(self, proposal: Proposal, after: Iterable[str], needs: Iterable[str]) -> str:
+        key = "/".join(filter(None, [proposal.type, proposal.node_pool, "prune" if self._prunes(proposal) else None]))
+        required = list(dict.fromkeys(needs))
+        self.tasks.append(
+            PlannedTask(
+                key=key,
+                type=proposal.type,
+                node_pool=proposal.node_pool,
+                summary=proposal.summary,
+                after=list(dict.fromkeys([*after, *required])),
+                needs=required,
+            )
+        )
+        self.proposals[key] = proposal
+        return key
+
+    def _prunes(self, proposal: Proposal) -> bool:
+        return proposal.removes and not proposal.node_pool

@@ -1,0 +1,98 @@
+"""The fields by which a pool scales itself: its schedules and the built-in autoscaler."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
+
+from poolkeeper.domain import limits
+from poolkeeper.domain.field_types import like
+from poolkeeper.domain.model import Input
+from poolkeeper.domain.pool.cron import scheduler_expression
+
+MOST_SCHEDULES = 20
+
+
+def _cron(text: str) -> str:
+    scheduler_expression(text)
+    return " ".join(text.split())
+
+
+def _time_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, OSError, ValueError):
+        raise ValueError("is not in the IANA time zone database, as Europe/Berlin is") from None
+    return name
+
+
+def _size(value: object) -> object:
+    if value == "previous" or (type(value) is int and 0 <= value <= limits.NODES_PER_POOL):
+        return value
+    raise ValueError(f"must be a number from 0 to {limits.NODES_PER_POOL}, or 'previous'")
+
+
+_Size = int | Literal["previous"]
+_Zone = Annotated[str, like(r"UTC|[A-Z][A-Za-z]{1,15}(/[A-Z][A-Za-z0-9_+-]{1,20}){1,2}", "Europe/Berlin, or be UTC")]
+_Percent = Annotated[int, Field(ge=1, le=1000)]
+_Rate = Annotated[int, Field(ge=0, le=100)]
+_Seconds = Annotated[int, Field(ge=1, le=limits.SECONDS)]
+
+
+class Schedule(Input):
+    name: Annotated[str, like(r"[a-z0-9][a-z0-9-]{0,29}", "night")]
+    cron: Annotated[str, Field(max_length=200), AfterValidator(_cron)]
+    time_zone: Annotated[_Zone, AfterValidator(_time_zone)] = "UTC"
+    size: Annotated[_Size, PlainValidator(_size, json_schema_input_type=_Size)]
+
+
+def _distinct(schedules: list[Schedule]) -> list[Schedule]:
+    if len({schedule.name for schedule in schedules}) < len(schedules):
+        raise ValueError("two schedules have the same name")
+    if schedules and all(schedule.size == "previous" for schedule in schedules):
+        raise ValueError("'previous' needs another schedule that sets a size")
+    return schedules
+
+
+Schedules = Annotated[list[Schedule], Field(max_length=MOST_SCHEDULES), AfterValidator(_distinct)]
+
+
+class BuiltIn(Input):
+    """Thresholds are requests as a percentage of what the nodes can hold. Periods are seconds."""
+
+    enabled: bool = True
+    scale_up_threshold: _Percent = 70
+    taint_upper_threshold: _Percent = 40
+    taint_lower_threshold: _Percent = 10
+    slow_removal_rate: _Rate = 2
+    fast_removal_rate: _Rate = 5
+    soft_grace_period: _Seconds = 60
+    hard_grace_period: _Seconds = 600
+    cool_down: _Seconds = 120
+    scale_on_starve: bool = False
+    max_node_age: Annotated[int, Field(ge=0, le=366 * 86400)] = 0
+    dry_mode: bool = False
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if not self.taint_lower_threshold < self.taint_upper_threshold < self.scale_up_threshold:
+            raise ValueError("needs taintLowerThreshold < taintUpperThreshold < scaleUpThreshold")
+        if self.slow_removal_rate > self.fast_removal_rate:
+            raise ValueError("needs slowRemovalRate <= fastRemovalRate")
+        if self.soft_grace_period >= self.hard_grace_period:
+            raise ValueError("needs softGracePeriod < hardGracePeriod")
+        return self
+
+
+def check_schedules(
+    schedules: Sequence[Schedule], kind: str, bounds: tuple[int, int] | None
+) -> Iterator[tuple[str, str]]:
+    """`bounds` are an autoscaled pool's."""
+    if schedules and kind == "karpenter":
+        yield "schedules", "a Karpenter pool has no size to set; schedule its workloads, and its nodes follow"
+        return
+    low, high = bounds or (0, limits.MANAGED_NODES if kind == "managed" else limits.NODES_PER_POOL)
+    for index, schedule in enumerate(schedules):
+        if isinstance(schedule.size, int) and not low <= schedule.size <= high:
+            yield f"schedules[{index}].size", f"{schedule.size} is outside the pool's bounds, {low} to {high}"

@@ -1,0 +1,142 @@
+"""A pool's instance types, and the image that boots on them."""
+
+import re
+from collections.abc import Sequence
+
+from poolkeeper.domain.pool.facts import Catalog, Image, InstanceType
+from poolkeeper.domain.pool.families import AL2_ENDED, ImageFamily, System, image_parameter, system_of
+from poolkeeper.domain.pool.karpenter_fields import Requirement
+from poolkeeper.domain.pool.requests import Accelerator, Architecture, ImageRule, PoolFields
+from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.resolve.karpenter_rules import required_accelerator, required_architecture
+from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext
+from poolkeeper.domain.versions import minor, satisfies
+
+Hardware = tuple[Architecture, Accelerator]
+
+
+def instance_types(
+    fields: PoolFields, current: PoolSpec | None, optional: bool, catalog: Catalog, result: Resolution
+) -> list[InstanceType]:
+    name = "instanceTypes" if fields.instance_types else "instanceType"
+    asked = fields.instance_types or ([fields.instance_type] if fields.instance_type else [])
+    kept = current.instance_types if current and not (optional and fields.instance_types == []) else []
+    if not (names := list(dict.fromkeys(asked or kept))):
+        if not optional:
+            result.complain(name, "is required")
+        return []
+    found = catalog.instance_types(names)
+    for type_name in names:
+        if type_name not in found:
+            result.complain(name, f"EC2 has no instance type {type_name} in this region")
+        elif not found[type_name].architecture:
+            result.complain(name, f"EKS has no images for the processor of {type_name}")
+    types = [found[type_name] for type_name in names if type_name in found and found[type_name].architecture]
+    if len({(kind.architecture, kind.accelerator) for kind in types}) > 1:
+        kinds = ", ".join(f"{kind.name} is {kind.architecture} {kind.accelerator}" for kind in types)
+        result.complain(name, f"must all boot from one image, but {kinds}")
+    return types
+
+
+def hardware_of(
+    types: Sequence[InstanceType],
+    requirements: Sequence[Requirement],
+    fields: PoolFields,
+    current: PoolSpec | None,
+    catalog: Catalog,
+) -> Hardware:
+    if types and types[0].architecture:
+        return types[0].architecture, types[0].accelerator
+    architecture = required_architecture(requirements)
+    if not architecture and fields.image and fields.image != "latest" and (image := catalog.image(fields.image)):
+        architecture = "arm64" if image.architecture == "arm64" else "x86_64"
+    return architecture or (current.architecture if current else "x86_64"), required_accelerator(requirements)
+
+
+def image_for(
+    hardware: Hardware,
+    family: ImageFamily,
+    fields: PoolFields,
+    current: PoolSpec | None,
+    context: ResolveContext,
+    result: Resolution,
+) -> Image | None:
+    version, (architecture, accelerator) = context.control_plane.version, hardware
+    image_id = None if fields.image == "latest" else fields.image
+    suits = current and (current.image_family, current.architecture, current.accelerator) == (family, *hardware)
+    if current and suits and not fields.image:
+        image_id = current.image
+    if family == "al2" and not (context.foreign and image_id):
+        result.complain("imageFamily", AL2_ENDED)
+        return None
+    image_id = image_id or select_image(
+        context.defaults.images or [],
+        context.catalog,
+        family=family,
+        region=context.region,
+        version=version,
+        architecture=architecture,
+        accelerator=accelerator,
+    )
+    if not image_id:
+        wanted = f"{family} {architecture} {accelerator}"
+        result.complain("image", f"AWS publishes no {wanted} image for Kubernetes {version}; name one")
+        return None
+    if not (image := context.catalog.image(image_id)):
+        result.complain("image", f"{image_id} does not exist in this region, or is not shared with this account")
+    elif not context.foreign and (complaint := check_image(image, family, architecture, version)):
+        result.complain("image", complaint)
+    return image
+
+
+_MAX_SKEW = 3
+_AL2 = re.compile(r"amazon-eks-(gpu-|arm64-)?node-1\.")
+_NAMES: dict[System, str] = {
+    "al2023": "amazon-eks-node-al2023-",
+    "bottlerocket": "bottlerocket-",
+    "ubuntu": "ubuntu-eks",
+}
+
+
+def select_image(
+    rules: Sequence[ImageRule],
+    catalog: Catalog,
+    *,
+    family: ImageFamily,
+    region: str,
+    version: str,
+    architecture: str,
+    accelerator: str,
+) -> str | None:
+    """The cluster's own rules first, then AWS's recommendation. Neither falls back to other hardware."""
+    for rule in rules:
+        fits = (rule.image_family or "al2023", rule.architecture, rule.accelerator) == (
+            family,
+            architecture,
+            accelerator,
+        )
+        if fits and rule.region in (None, region) and satisfies(version, rule.kubernetes_version):
+            return rule.image
+    return catalog.recommended_image(image_parameter(family, version, architecture, accelerator))
+
+
+def check_image(image: Image, family: ImageFamily, architecture: str, cluster_version: str) -> str | None:
+    if image.state != "available":
+        return f"{image.id} is {image.state}, not available"
+    if image.architecture != architecture:
+        return f"{image.id} is for {image.architecture}, but the instance type is {architecture}"
+    if _AL2.match(image.name):
+        return f"{image.id} is {image.name}. {AL2_ENDED}"
+    # A custom image's name tells nothing, so there imageFamily is taken at its word.
+    named = next((system for system, start in _NAMES.items() if image.name.startswith(start)), None)
+    found, wanted = "windows" if image.windows else named, system_of(family)
+    if found != wanted and (found or wanted == "windows"):
+        cause = f"{image.id} ({image.name}) is {found or 'Linux'}, so it would not read the user data of {family}"
+        return f"{cause}; set imageFamily to match, or image to 'latest'"
+    if version := image.kubernetes_version:
+        behind = minor(cluster_version)[1] - minor(version)[1]
+        if behind < 0:
+            return f"{image.id} is for Kubernetes {version}, which is newer than the cluster's {cluster_version}"
+        if behind > _MAX_SKEW:
+            return f"{image.id} is for Kubernetes {version}, over {_MAX_SKEW} versions behind {cluster_version}"
+    return None

@@ -1,0 +1,282 @@
+"""From the fields of a request to a whole spec: defaults, lookups, and every violation at once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+from poolkeeper.domain.errors import Violation
+from poolkeeper.domain.pool.facts import Image, InstanceType, Subnet
+from poolkeeper.domain.pool.families import ImageFamily, System, system_of
+from poolkeeper.domain.pool.karpenter_fields import KarpenterFields, Requirement
+from poolkeeper.domain.pool.node_fields import NodeSettings, merged
+from poolkeeper.domain.pool.requests import CapacityType, Kind, PoolFields
+from poolkeeper.domain.pool.scaling_fields import check_schedules
+from poolkeeper.domain.pool.spec import BOTTLEROCKET_DATA_DEVICE, Encryption, PoolSpec, Taint
+from poolkeeper.domain.resolve.defaults import with_defaults, without_echoes
+from poolkeeper.domain.resolve.family_rules import check_system
+from poolkeeper.domain.resolve.field_rules import check_fields
+from poolkeeper.domain.resolve.file_rules import resolve_files
+from poolkeeper.domain.resolve.hardware import hardware_of, image_for, instance_types
+from poolkeeper.domain.resolve.karpenter_rules import check_requirements, required_market
+from poolkeeper.domain.resolve.kind_rules import check_kind
+from poolkeeper.domain.resolve.launch_rules import check_launch, check_reservation, check_volumes
+from poolkeeper.domain.resolve.max_pods import pod_limit
+from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext
+from poolkeeper.domain.resolve.role_rules import check_policies, profile_of_role
+from poolkeeper.domain.resolve.sizing import first, karpenters_sizes, sizes
+from poolkeeper.domain.resolve.subnets import place
+
+DEFAULT_VOLUME_GIB = 50
+
+
+_NOT_JUDGED = ("files", "node_role_arn", "node_policy_arns")
+
+
+def check_defaults(context: ResolveContext) -> list[Violation]:
+    """Defaults may leave out what every pool needs, but what they name must exist."""
+    defaults = context.defaults
+    # Roles and policies are judged when a pool takes them, by the allow-lists of that day.
+    fields = with_defaults(PoolFields(), defaults.model_copy(update=dict.fromkeys(_NOT_JUDGED)))
+    found = [v for v in resolve("any", fields, None, context).violations if v.message != "is required"]
+    if defaults.files:
+        found.append(Violation(field="files", message="are stored for one pool and its role; give them to each pool"))
+    images = {
+        f"images[{n}].image": rule.image
+        for n, rule in enumerate(defaults.images or [])
+        if rule.region in (None, context.region)
+    }
+    if defaults.image not in (None, "latest"):
+        images["image"] = str(defaults.image)
+    missing = {name: image for name, image in images.items() if not context.catalog.image(image)}
+    found = [v for v in found if v.field not in missing and (v.field != "size" or defaults.size is not None)]
+    return found + [
+        Violation(field=name, message=f"{image} does not exist in this region") for name, image in missing.items()
+    ]
+
+
+def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: ResolveContext) -> Resolution:
+    """`current` carries the live size. Without it this is a create."""
+    context = replace(context, foreign=True) if current and current.foreign else context
+    fields = without_echoes(fields, current) if current else fields
+    result = Resolution(violations=check_fields(fields))
+    kind, family = _kind_and_family(fields, current, result)
+    system, catalog = system_of(family), context.catalog
+    by_karpenter = kind == "karpenter"
+    karpenter = (
+        (fields.karpenter or KarpenterFields()).over(current.karpenter if current else None) if by_karpenter else None
+    )
+    requirements = (karpenter and karpenter.requirements) or []
+    size, autoscaling = karpenters_sizes(current) if by_karpenter else sizes(fields, current, result)
+    capacity_type, spot_price = _market(fields, current, requirements, result)
+    _complain(result, check_kind(kind, system, name, fields, autoscaling.max_size))
+
+    types = instance_types(fields, current, by_karpenter, catalog, result)
+    subnets = place(fields, current, types, context.control_plane, catalog, result.complain)
+    zones = sorted({subnet.zone for subnet in subnets})
+    _check_security_groups(fields.security_groups or [], context, result)
+    hardware = hardware_of(types, requirements, fields, current, catalog)
+    image = image_for(hardware, family, fields, current, context, result) if types or by_karpenter else None
+
+    kept_files = (current and current.files) or []
+    files = (
+        kept_files if fields.files is None else resolve_files(name, fields.files, kept_files, system, context, result)
+    )
+    node = merged(fields, current, files)
+    bounds = (autoscaling.min_size, autoscaling.max_size) if autoscaling.enabled else None
+    _complain(result, check_schedules(node.schedules or [], kind, bounds))
+    volumes = _volumes(fields, current, node, system, image, result)
+    instance_store = first(fields.use_instance_store, default=current.use_instance_store if current else False)
+    _complain(result, _check_types(types, instance_store, capacity_type))
+    _complain(result, check_system(system, node, instance_store, types, context.control_plane.ipv6))
+    _complain(result, check_launch(node, types, subnets, capacity_type == "spot" and not by_karpenter, context))
+    if kind == "managed":
+        _complain(result, _check_managed_subnets(subnets))
+    type_names = [found.name for found in types]
+    if (reservation := node.capacity_reservation or "").startswith("cr-") and not (
+        # One that has run out must not stand in the way of other changes.
+        current
+        and (current.capacity_reservation, current.instance_types, current.availability_zones)
+        == (reservation, type_names, zones)
+    ):
+        _complain(result, check_reservation(reservation, type_names, zones, by_karpenter, context))
+    identity = _identity(node, kind, system, current, context, result)
+    if result.violations or not image:
+        return result
+
+    taints = [Taint(key=t.key, value=t.value or "", effect=t.effect) for t in fields.taints or []]
+    spec = PoolSpec.model_validate(
+        {
+            **dict(node),
+            **volumes,
+            **identity,
+            "name": name,
+            "foreign": context.foreign or None,
+            "kind": kind,
+            "instance_types": type_names,
+            "size": size,
+            "autoscaling": autoscaling,
+            "image": image.id,
+            "image_family": family,
+            "labels": first(fields.labels, current and current.labels, default={}),
+            "taints": current.taints if current and fields.taints is None else taints,
+            "tags": first(fields.tags, current and current.tags, default={}),
+            "capacity_type": capacity_type,
+            "spot_price": spot_price,
+            "subnet_ids": [subnet.id for subnet in subnets],
+            "availability_zones": zones,
+            "private_networking": all(subnet.private for subnet in subnets),
+            "security_groups": sorted(
+                set(first(fields.security_groups, current and current.security_groups, default=[]))
+            ),
+            "use_instance_store": instance_store,
+            "karpenter": karpenter,
+            "default_options": fields.default_options or (current and current.default_options),
+            "architecture": hardware[0],
+            "accelerator": hardware[1],
+            "root_device": image.root_device,
+            "efa_interfaces": min(found.efa_interfaces for found in types) if node.efa else None,
+        }
+    )
+    spec.pod_limit = _pod_limit(spec, fields, current, types, context, result)
+    _warn_of_prerequisites(spec, current, result)
+    if by_karpenter:
+        _complain(result, check_requirements(spec, types))
+    result.spec = None if result.violations else spec
+    return result
+
+
+def _complain(result: Resolution, complaints: Iterable[tuple[str, str]]) -> None:
+    for field, message in complaints:
+        result.complain(field, message)
+
+
+def _kind_and_family(fields: PoolFields, current: PoolSpec | None, result: Resolution) -> tuple[Kind, ImageFamily]:
+    if not current:
+        return fields.kind or "self-managed", fields.image_family or "al2023"
+    family, remedy = fields.image_family or current.image_family, "create another pool and delete this one"
+    if fields.kind not in (None, current.kind):
+        result.complain("kind", f"cannot change from {current.kind}; {remedy}")
+    if (system_of(family) == "windows") != (current.system == "windows"):
+        result.complain("imageFamily", f"pods cannot move between Linux and Windows; {remedy}")
+    return current.kind, family
+
+
+def _market(
+    fields: PoolFields, current: PoolSpec | None, requirements: Sequence[Requirement], result: Resolution
+) -> tuple[CapacityType, str | None]:
+    if required := required_market(requirements):
+        if fields.capacity_type not in (None, required, current and current.capacity_type):
+            result.complain("capacityType", "differs from karpenter.requirements; give one or the other")
+        return required, None
+    if fields.spot_price is not None:
+        price = Decimal(fields.spot_price)
+        return ("spot", format(price.normalize(), "f")) if price else (fields.capacity_type or "on-demand", None)
+    if current and fields.capacity_type in (None, current.capacity_type):
+        return current.capacity_type, current.spot_price
+    return fields.capacity_type or "on-demand", None
+
+
+def _volumes(
+    fields: PoolFields,
+    current: PoolSpec | None,
+    node: NodeSettings,
+    system: System,
+    image: Image | None,
+    result: Resolution,
+) -> dict[str, Any]:
+    data_device = BOTTLEROCKET_DATA_DEVICE if system == "bottlerocket" else None
+    least = (image.other_volumes.get(data_device, 0) if data_device else image.size_gib) if image else 0
+    size = fields.volume_size or (current.volume_size if current else max(DEFAULT_VOLUME_GIB, least))
+    if size < least:
+        result.complain("volumeSize", f"{size} GiB is smaller than the image's {least} GiB")
+    volume_type = fields.volume_type or (current.volume_type if current else "gp3")
+    _complain(result, check_volumes(node, volume_type, size, image, data_device))
+    return {
+        "volume_size": size,
+        "volume_type": volume_type,
+        "volume_encryption": _encryption(fields, current),
+        "os_volume_size": max(image.size_gib, 4) if image and data_device else None,
+    }
+
+
+def _encryption(fields: PoolFields, current: PoolSpec | None) -> Encryption:
+    asked = fields.volume_encryption
+    if asked and (asked.enabled is not None or asked.encryption_key_arn):
+        return Encryption(enabled=asked.enabled is not False, encryption_key_arn=asked.encryption_key_arn)
+    return current.volume_encryption if current else Encryption()
+
+
+def _identity(
+    node: NodeSettings,
+    kind: Kind,
+    system: System,
+    current: PoolSpec | None,
+    context: ResolveContext,
+    result: Resolution,
+) -> dict[str, Any]:
+    check_policies(node, current, context, result)
+    windows, role = system == "windows", node.node_role_arn
+    if kind == "managed" and role and role != (current and current.node_role_arn):
+        risk = "EKS may unmap a role when the last managed group that has it goes, which locks out all its other nodes"
+        result.warn("RoleMayBeUnmapped", f"{risk}. Give {role} only to managed groups.")
+    needs_role = windows or node.node_policy_arns or any(file.encrypted for file in node.files or [])
+    return {
+        "instance_profile_arn": role and profile_of_role(role, windows, kind != "managed", current, context, result),
+        "own_role": bool(not role and (needs_role or (current and current.own_role))) or None,
+        "own_security_group": bool(node.ingress or node.efa or (current and current.own_security_group)) or None,
+    }
+
+
+def _pod_limit(
+    spec: PoolSpec,
+    fields: PoolFields,
+    current: PoolSpec | None,
+    types: Sequence[InstanceType],
+    context: ResolveContext,
+    result: Resolution,
+) -> int | None:
+    """Pinned like an image: a change of the CNI's mode rolls nothing until the types change or maxPods is named."""
+    if current and fields.max_pods is None and sorted(current.instance_types) == sorted(spec.instance_types):
+        return current.pod_limit
+    # Windows nodes get their pods' addresses from the control plane, not from the VPC CNI.
+    return pod_limit(spec.max_pods, types, None if spec.system == "windows" else context.pod_network(), result)
+
+
+def _warn_of_prerequisites(spec: PoolSpec, current: PoolSpec | None, result: Resolution) -> None:
+    if current and (current.system, current.accelerator) == (spec.system, spec.accelerator):
+        return
+    if spec.system in ("ubuntu", "windows") and spec.accelerator != "standard":
+        result.warn(
+            "NoDrivers", f"The published {spec.system} images have no {spec.accelerator} drivers; install them."
+        )
+    if spec.system == "windows" and not current:
+        needs = "enable-windows-ipam in ConfigMap kube-system/amazon-vpc-cni, and Linux nodes for CoreDNS"
+        result.warn("WindowsSupport", f"Windows pods start only in a cluster with {needs}.")
+
+
+def _check_types(types: Sequence[InstanceType], instance_store: bool, market: str) -> Iterable[tuple[str, str]]:
+    for kind in types:
+        if instance_store and not kind.has_instance_store:
+            yield "useInstanceStore", f"{kind.name} has no instance store"
+        if market == "spot" and not kind.sold_as_spot:
+            yield "capacityType", f"{kind.name} is not sold as spot"
+
+
+def _check_managed_subnets(subnets: Sequence[Subnet]) -> Iterable[tuple[str, str]]:
+    for subnet in subnets:
+        if not subnet.private and not subnet.assigns_public_addresses:
+            yield (
+                "subnetIds",
+                f"EKS refuses {subnet.id}, which is public but does not assign public addresses at launch",
+            )
+
+
+def _check_security_groups(ids: list[str], context: ResolveContext, result: Resolution) -> None:
+    vpcs = context.catalog.security_group_vpcs(ids) if ids else {}
+    for group in ids:
+        if group not in vpcs:
+            result.complain("securityGroups", f"{group} does not exist in this account and region")
+        elif vpcs[group] != context.control_plane.vpc_id:
+            where = context.control_plane.vpc_id
+            result.complain("securityGroups", f"{group} is in {vpcs[group]}, but the cluster is in {where}")

@@ -1,0 +1,39 @@
+"""What resolving a pool looks at, and what comes of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from poolkeeper.domain.errors import Finding, Violation
+from poolkeeper.domain.pool.facts import Catalog, ControlPlane, PodNetwork
+from poolkeeper.domain.pool.files import FileSource, Upload
+from poolkeeper.domain.pool.requests import ClusterDefaults
+from poolkeeper.domain.pool.spec import PoolSpec
+
+
+@dataclass(frozen=True)
+class ResolveContext:
+    region: str
+    control_plane: ControlPlane
+    defaults: ClusterDefaults
+    catalog: Catalog
+    cluster: str = ""
+    foreign: bool = False  # the nodes are an adopted group's, so no image need read our user data
+    role_path: str | None = None  # of the roles that our stacks make
+    allowed_roles: tuple[str, ...] = ()
+    allowed_policies: tuple[str, ...] = ()
+    files: FileSource | None = None  # None: the cluster's stack has no bucket
+    pod_network: Callable[[], PodNetwork | None] = lambda: None
+
+
+@dataclass
+class Resolution:
+    spec: PoolSpec | None = None
+    violations: list[Violation] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+    uploads: list[Upload] = field(default_factory=list)
+
+    def complain(self, name: str, message: str) -> None:
+        self.violations.append(Violation(field=name[:400], message=message))
+
+    def warn(self, code: str, message: str) -> None:
+        self.warnings.append(Finding(code=code, message=message))

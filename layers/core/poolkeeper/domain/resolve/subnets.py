@@ -1,0 +1,92 @@
+"""Which subnets a pool's nodes go into."""
+
+from collections.abc import Callable, Sequence
+
+from poolkeeper.domain.pool.facts import Catalog, ControlPlane, InstanceType, Subnet
+from poolkeeper.domain.pool.requests import PoolFields
+from poolkeeper.domain.pool.spec import PoolSpec
+
+Complain = Callable[[str, str], None]
+
+
+def place(
+    fields: PoolFields,
+    current: PoolSpec | None,
+    types: Sequence[InstanceType],
+    cluster: ControlPlane,
+    catalog: Catalog,
+    complain: Complain,
+) -> list[Subnet]:
+    ways = {
+        "subnetId": fields.subnet_id,
+        "subnetIds": fields.subnet_ids,
+        "availabilityZones": fields.availability_zones,
+    }
+    named = [name for name, value in ways.items() if value]
+    ids = fields.subnet_ids or ([fields.subnet_id] if fields.subnet_id else [])
+    zones = fields.availability_zones or []
+    if fields.subnet_id and fields.subnet_id not in ids:
+        complain("subnetId", "give subnetId or subnetIds, not both")
+    private = fields.private_networking
+
+    if ids:
+        subnets = _named_subnets(named[0], ids, private, cluster, catalog, complain)
+        if zones and subnets and set(zones) != {subnet.zone for subnet in subnets}:
+            complain("availabilityZones", "differs from the zones of the subnets; give one or the other")
+    elif current and _stays(current, zones, private):
+        subnets = _named_subnets("subnetIds", current.subnet_ids, None, cluster, catalog, complain)
+    else:
+        if current:
+            zones = zones or current.availability_zones
+            private = current.private_networking if private is None else private
+        subnets = _one_per_zone(zones, private, cluster, catalog, complain)
+        if not zones:
+            # Nobody asked for these zones, so one without the instance type is left out and not an error.
+            subnets = [subnet for subnet in subnets if _offered(types, subnet.zone)] or subnets
+
+    if bare := sorted({subnet.zone for subnet in subnets if types and not _offered(types, subnet.zone)}):
+        names = ", ".join(kind.name for kind in types)
+        complain("instanceType", f"EC2 does not offer {names} in {', '.join(bare)}; choose another type or other zones")
+    return sorted(subnets, key=lambda subnet: (subnet.zone, subnet.id))
+
+
+def _stays(current: PoolSpec, zones: list[str], private: bool | None) -> bool:
+    same_zones = not zones or set(zones) == set(current.availability_zones)
+    return same_zones and private in (None, current.private_networking)
+
+
+def _offered(types: Sequence[InstanceType], zone: str) -> bool:
+    return any(zone in kind.zones for kind in types)
+
+
+def _named_subnets(
+    field: str, ids: list[str], private: bool | None, cluster: ControlPlane, catalog: Catalog, complain: Complain
+) -> list[Subnet]:
+    found = catalog.subnets(ids)
+    for subnet_id in dict.fromkeys(ids):
+        if not (subnet := found.get(subnet_id)):
+            complain(field, f"{subnet_id} does not exist in this account and region")
+        elif subnet.vpc_id != cluster.vpc_id:
+            complain(field, f"{subnet_id} is in {subnet.vpc_id}, but the cluster is in {cluster.vpc_id}")
+        elif private and not subnet.private:
+            complain("privateNetworking", f"{subnet_id} is public: its route table leads to an internet gateway")
+    usable = [subnet for subnet in found.values() if subnet.vpc_id == cluster.vpc_id]
+    if private is False and usable and all(subnet.private for subnet in usable):
+        complain("privateNetworking", "is false, but every named subnet is private")
+    return usable
+
+
+def _one_per_zone(
+    zones: list[str], private: bool | None, cluster: ControlPlane, catalog: Catalog, complain: Complain
+) -> list[Subnet]:
+    known = sorted(catalog.subnets(cluster.subnet_ids).values(), key=lambda subnet: subnet.id, reverse=True)
+    if private is None:
+        private = any(subnet.private for subnet in known)
+    by_zone = {subnet.zone: subnet for subnet in known if subnet.private == private}
+    kind = "private" if private else "public"
+    if not by_zone:
+        complain("privateNetworking", f"the cluster has no {kind} subnet; name one of its VPC in subnetIds")
+    elif missing := sorted(set(zones) - set(by_zone)):
+        there = ", ".join(sorted(by_zone))
+        complain("availabilityZones", f"the cluster has no {kind} subnet in {', '.join(missing)}, only in {there}")
+    return [subnet for zone, subnet in by_zone.items() if not zones or zone in zones]

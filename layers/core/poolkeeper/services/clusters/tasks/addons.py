@@ -1,0 +1,121 @@
+"""Installing EKS add-ons, and moving them to pinned versions or along with an upgrade. None is ever removed."""
+
+from fnmatch import fnmatchcase
+from typing import Any
+
+from poolkeeper.aws.upgrades import Upgrades
+from poolkeeper.domain.cluster.control_plane import CORE_ADDONS
+from poolkeeper.domain.cluster.records import Cluster
+from poolkeeper.domain.cluster.upgrades import addon_version
+from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Violation
+from poolkeeper.domain.plan.plan import Change
+from poolkeeper.domain.plan.tasks import Proposal
+from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.services.clusters.tasks.version import ADDONS_OWED
+from poolkeeper.services.clusters.tasks.waiting import has_waited, look_again, refusals_failing
+from poolkeeper.services.context import Context
+from poolkeeper.services.execution.run import Outcome, Run
+
+# No node is Ready without these. Any other cannot become ACTIVE before there are nodes.
+_BEFORE_NODES = ("vpc-cni", "kube-proxy")
+# A conflict with what was installed by hand fails an add-on within seconds.
+_LOOKS_FOR_CONFLICTS = 3
+# What eksctl and EKS's guides call an add-on's role. The templates grant passing these.
+_USUAL_ROLES = ("eksctl-*", "AmazonEKS*")
+
+
+def propose_addons(
+    context: Context,
+    cluster: Cluster,
+    plane: ControlPlane | None,
+    asked: dict[str, str] | None,
+    version: str | None,
+    core: bool,
+) -> Proposal | None:
+    """What `asked` pins is remembered, for an upgrade that names no add-ons."""
+    stored: dict[str, str] = cluster.ledger.get("addons", {})
+    upgrading = bool(plane and version and (version != plane.version or ADDONS_OWED in cluster.ledger))
+    if not (target := version or (plane.version if plane else None)) or (asked is None and not upgrading and not core):
+        return None
+    named, eks = stored if asked is None else asked, context.aws(cluster).upgrades(cluster.eks_name)
+    installed = eks.addons() if plane else {}
+    proposal, moves, violations = Proposal("addons", ""), dict[str, str](), []
+    for name in dict.fromkeys([*(CORE_ADDONS if core else ()), *named, *(installed if upgrading else ())]):
+        found, pin = installed.get(name), named.get(name, "default")
+        present = found.version if found else None
+        if present and not upgrading and pin in ("default", present):
+            moves |= {name: present} if found and found.status in ("CREATE_FAILED", "UPDATE_FAILED") else {}
+        elif (offer := eks.offer(name, target)) is None and name not in named:
+            message = f"Add-on {name} has no version for {target}, and is left at {present}."
+            proposal.blockers.append(Finding(code="AddonIncompatible", message=message))
+        elif offer is None or pin not in ("default", *offer.versions):
+            choices = f"; it has {', '.join(offer.versions[:5])}" if offer else ""
+            violations.append(
+                Violation(field=f"addons.{name}", message=f"EKS has no {pin} version for {target}{choices}")
+            )
+        elif (goal := addon_version(present, offer, upgrading) if pin == "default" else pin) != present:
+            moves[name] = goal
+            proposal.changes.append(Change(field=f"addons.{name}", before=present, after=goal, effect="in-place"))
+            if found and found.role_arn and not _may_pass(context, found.role_arn):
+                message = (
+                    f"Add-on {name} cannot be updated without passing its role {found.role_arn} on. "
+                    "Ask whoever deploys Poolkeeper to add that to AllowedWorkloadRoles."
+                )
+                proposal.blockers.append(Finding(code="AddonRoleNotAllowed", message=message))
+    if violations:
+        raise Invalid(violations)
+    if not moves and not upgrading and named == stored:
+        return None
+    if upgrading and (unmanaged := [name for name in CORE_ADDONS if name not in installed and name not in moves]):
+        message = f"Not EKS add-ons here, and so yours to upgrade if you run them: {', '.join(unmanaged)}."
+        proposal.warnings.append(Finding(code="SelfManagedAddons", message=message))
+    proposal.summary = f"Set add-ons {', '.join(moves)}" if moves else "Note the add-ons' versions"
+    proposal.payload = {"moves": list(map(list, moves.items())), "named": named, "settles": upgrading}
+    return proposal
+
+
+def work_addons(run: Run, payload: dict[str, Any]) -> Outcome | None:
+    """One at a time, so that the network and DNS never change at once."""
+    cluster = run.cluster
+    eks = run.aws.upgrades(cluster.eks_name)
+    for name, version in payload["moves"]:
+        if not _move(run, eks, name, version):
+            return look_again(run, f"EKS is bringing add-on {name} to {version}")
+    cluster.ledger["addons"] = payload["named"]
+    if payload["settles"]:
+        cluster.ledger.pop(ADDONS_OWED, None)
+    run.save(cluster)
+    return None
+
+
+def _may_pass(context: Context, role_arn: str) -> bool:
+    patterns = [*(f"*:role/{name}" for name in _USUAL_ROLES), *context.settings.allowed_workload_roles]
+    return any(fnmatchcase(role_arn, pattern) for pattern in patterns)
+
+
+def _move(run: Run, eks: Upgrades, name: str, version: str) -> bool:
+    """Answers whether it is there. The memo has the id of the update that we started."""
+    memo, token, addon = run.operation.memo, run.operation.id, eks.addon(name)
+    if memo.get(name):
+        status, errors = eks.progress(memo[name], name)
+        if status in ("Failed", "Cancelled"):
+            raise OperationFailed(f"Add-on {name} could not move to {version}: {errors or status}.")
+        return status == "Successful"
+    if addon and addon.status == "CREATE_FAILED":
+        remedy = (
+            f"Mend that, delete the add-on with `aws eks delete-addon --preserve --addon-name {name}`, and apply again"
+        )
+        raise OperationFailed(f"Add-on {name} could not be installed: {addon.issues}. {remedy}.")
+    if addon and addon.version == version and addon.status in ("ACTIVE", "DEGRADED", "CREATING"):
+        if addon.status != "CREATING":
+            return True
+        return name not in _BEFORE_NODES and has_waited(run, f"add-on {name}", _LOOKS_FOR_CONFLICTS)
+    if addon and addon.status in ("CREATING", "UPDATING", "DELETING"):
+        return False
+    run.recheck()
+    with refusals_failing(f"bring add-on {name} to {version}"):
+        if addon:
+            memo[name] = eks.update_addon(name, version, addon.role_arn, token)
+        else:
+            eks.create_addon(name, version, token)
+    return False

@@ -1,0 +1,180 @@
+"""Listing and removing what a cluster has beside its pools. Of what is not ours, only what the plan lists goes."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from poolkeeper.aws.leftovers import Leftovers
+from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
+from poolkeeper.domain.errors import Finding, OperationFailed, Unreachable
+from poolkeeper.domain.plan.plan import Change
+from poolkeeper.domain.plan.tasks import Proposal
+from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.domain.views import StackResource
+from poolkeeper.kube.lifecycle import delete_source
+from poolkeeper.services.clusters.tasks.control_plane import own_stack
+from poolkeeper.services.clusters.tasks.eksctl_stacks import Survey, survey_stacks
+from poolkeeper.services.clusters.tasks.ownership import LeavingPools, users_of_identity
+from poolkeeper.services.clusters.tasks.waiting import has_waited, look_again, refusals_failing, some_of
+from poolkeeper.services.context import Context
+from poolkeeper.services.execution.converge import StackWork
+from poolkeeper.services.execution.run import Outcome, Run
+
+# With the default poll interval, a look takes ten seconds.
+_LOOKS_FOR_CONTROLLERS = 6
+_LOOKS_OF_PATIENCE = 30
+_DELETES_PER_STEP = 40
+
+
+def work_load_balancers(run: Run, payload: dict[str, Any]) -> Outcome | None:
+    """Their Services and Ingresses go first, or a controller would make them again."""
+    cluster, memo = run.cluster, run.operation.memo
+    plane = run.aws.eks.describe(cluster.eks_name)
+    if "controllersAct" not in memo:
+        try:
+            sources = payload["sources"] if plane and cluster.identity else []
+            deleted = [delete_source(run.context.kube(cluster).api, source) for source in sources]
+            memo["controllersAct"] = any(deleted)
+        except Unreachable as error:
+            if not has_waited(run, "Kubernetes", _LOOKS_FOR_CONTROLLERS):
+                return look_again(run, f"Waiting for the Kubernetes API: {error}")
+            memo["controllersAct"] = False
+    leftovers = _leftovers(run.context, cluster, plane)
+    present = leftovers.balancing()
+    if not (listed := [item for item in present if item.id in payload["ids"]]):
+        return _refuse_newcomers(present)
+    if memo["controllersAct"] and not has_waited(run, "controllers", _LOOKS_FOR_CONTROLLERS):
+        return look_again(run, f"Waiting for the cluster's controllers to delete {some_of(listed)}")
+    if has_waited(run, "deletes", _LOOKS_OF_PATIENCE):
+        raise OperationFailed(f"Still in use, and so not deleted: {some_of(listed)}.")
+    run.recheck()
+    for item in listed[:_DELETES_PER_STEP]:
+        with refusals_failing(f"delete {item}"):
+            leftovers.delete(item)
+    return look_again(run, f"Deleting {some_of(listed)}")
+
+
+def work_identity(run: Run, _: dict[str, Any]) -> Outcome | None:
+    cluster, aws = run.cluster, run.aws
+    work = StackWork(run, StackRef(name=cluster.stack.name), "identity")
+    if not run.operation.work.began:
+        # A controller can make one for as long as it has a node. This is the last moment with a way into Kubernetes.
+        _refuse_newcomers(_leftovers(run.context, cluster, run.aws.eks.describe(cluster.eks_name)).balancing())
+    if work.stack and not work.stack.busy:
+        if users := users_of_identity(run.context, cluster, work.stack, LeavingPools()):
+            raise OperationFailed(f"The cluster's node roles are still used by {some_of(users)}. Remove those first.")
+        if cluster.identity and cluster.identity.files:
+            run.recheck()
+            aws.files(cluster.identity.files).clear("", ())
+    if outcome := work.remove():
+        return outcome
+    cluster.identity = None
+    run.save(cluster)
+    return None
+
+
+def work_volumes(run: Run, payload: dict[str, Any]) -> Outcome | None:
+    leftovers = _leftovers(run.context, run.cluster, None)
+    present = leftovers.volumes()
+    if not (listed := {volume: state for volume, state in present.items() if volume in payload["ids"]}):
+        return _refuse_newcomers(sorted(present))
+    free = [volume for volume, state in listed.items() if state in ("available", "error")]
+    run.recheck()
+    for volume in free[:_DELETES_PER_STEP]:
+        with refusals_failing(f"delete volume {volume}"):
+            leftovers.delete_volume(volume)
+    if not free and has_waited(run, "volumes", _LOOKS_OF_PATIENCE):
+        raise OperationFailed(f"Still attached, and so not deleted: {some_of(sorted(listed))}.")
+    return look_again(run, f"Deleting {some_of(sorted(listed))}")
+
+
+def _leftovers(context: Context, cluster: Cluster, plane: ControlPlane | None) -> Leftovers:
+    return context.aws(cluster).leftovers(cluster.eks_name, plane.vpc_id if plane else None)
+
+
+def _refuse_newcomers(present: list[Any]) -> Outcome | None:
+    if present:
+        raise OperationFailed(f"Not in the plan, and so not deleted: {some_of(present)}.")
+    return None
+
+
+def propose_decommission(
+    context: Context, cluster: Cluster, plane: ControlPlane | None, pools: Sequence[Pool], remove_volumes: bool
+) -> dict[str, Proposal]:
+    leftovers = context.aws(cluster).leftovers(cluster.eks_name, plane.vpc_id if plane else None)
+    stacks, leaving, found = context.aws(cluster).stacks, LeavingPools(pools), []
+    if balancing := leftovers.balancing():
+        sources, ids = sorted({item.source for item in balancing if item.source}), [item.id for item in balancing]
+        listed = [*sources, *map(str, balancing)]
+        found.append(_removal("load-balancers", "Delete the load balancers", listed, ids=ids, sources=sources))
+    survey = survey_stacks(context, cluster, plane, leaving)
+    if survey.going:
+        listed = [thing for name, held in survey.going.items() for thing in (f"stack {name}", *_named(held))]
+        found.append(_removal("eksctl-stacks", "Delete eksctl's stacks", listed, stacks=list(survey.going)))
+
+    # Also without a stack, so that the warnings have a place.
+    stack = stacks.describe(cluster.stack.name)
+    listed = _named(stacks.resources(stack.id)) if stack else []
+    found.append(identity := _removal("identity", "Delete the node roles, the access role and the bucket", listed))
+    identity.warnings = _what_stays(pools, survey)
+    if stack and (users := users_of_identity(context, cluster, stack, leaving)):
+        message = f"The cluster's node roles are used by {some_of(users)}, which no pool has. Adopt or remove those."
+        identity.blockers.append(Finding(code="RolesInUse", message=message))
+
+    foreign = [
+        Finding(code="ForeignNodes", message=f"Stack {name} stays, because {use}.")
+        for name, use in survey.with_nodes.items()
+    ]
+    if stack := own_stack(context, cluster):
+        listed = _named(stacks.resources(stack.id))
+        found.append(last := _removal("remove-control-plane", f"Delete EKS cluster {cluster.eks_name}", listed))
+        last.blockers = foreign + _foreign_node_groups(context, cluster, leaving, survey)
+        if cluster.ledger.get("controlPlane", {}).get("logging"):
+            message = f"The log group /aws/eks/{cluster.eks_name}/cluster stays, as a record of the cluster."
+            last.warnings.append(Finding(code="LogsKept", message=message))
+    else:
+        identity.warnings += foreign
+        if plane:
+            message = (
+                f"EKS cluster {cluster.eks_name} stays, with our ClusterRole and its binding, which then admit nobody."
+            )
+            identity.warnings.append(Finding(code="ControlPlaneKept", message=message))
+
+    volumes = sorted(leftovers.volumes())
+    if remove_volumes:
+        listed = [f"volume {each}" for each in volumes]
+        found.append(_removal("volumes", f"Delete the cluster's {len(volumes)} volumes", listed, ids=volumes))
+    elif volumes:
+        message = f"Without removeVolumes these stay, and go on costing: {some_of(volumes)}."
+        identity.warnings.append(Finding(code="VolumesKept", message=message))
+    return {proposal.type: proposal for proposal in found}
+
+
+def _what_stays(pools: Sequence[Pool], survey: Survey) -> list[Finding]:
+    found, refs = [], (ref for pool in pools for ref in pool.stacks)
+    if emptied := [ref.name for ref in refs if ref.adopted and ref.adopted.stack_name not in survey.going]:
+        message = f"These adopted groups are emptied, and then yours to delete: {some_of(emptied)}."
+        found.append(Finding(code="AdoptedGroupsKept", message=message))
+    if survey.under_the_cluster:
+        message = (
+            f"These stacks stay, because the cluster or its nodes stand on them: {some_of(survey.under_the_cluster)}."
+        )
+        found.append(Finding(code="StacksKept", message=message))
+    return found
+
+
+def _foreign_node_groups(context: Context, cluster: Cluster, leaving: LeavingPools, survey: Survey) -> list[Finding]:
+    resources = (each for held in survey.going.values() for each in held if each.type == "AWS::EKS::Nodegroup")
+    going = leaving.node_groups | {str(each.physical_id).rpartition("/")[2] for each in resources}
+    if not (staying := sorted(context.aws(cluster).upgrades(cluster.eks_name).node_groups().keys() - going)):
+        return []
+    message = f"EKS deletes no cluster that has node groups, and these are yours to delete: {some_of(staying)}."
+    return [Finding(code="ForeignNodeGroups", message=message)]
+
+
+def _removal(kind: str, summary: str, things: Iterable[str], **payload: Any) -> Proposal:
+    changes = [Change(field=kind, before=thing, after=None, effect="in-place") for thing in things]
+    return Proposal(kind, summary, payload, changes)
+
+
+def _named(resources: Iterable[StackResource]) -> list[str]:
+    return [f"{each.type} {each.physical_id}" for each in resources if each.physical_id]

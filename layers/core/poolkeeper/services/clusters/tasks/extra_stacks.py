@@ -1,0 +1,37 @@
+"""The further stacks of a cluster, which its record names before they exist and until they are gone."""
+
+from poolkeeper.domain.cluster.records import StackRef
+from poolkeeper.services.execution.converge import NEVER_LIVED, StackWork
+from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.stacks.template import Template
+
+
+def deploy_part(run: Run, key: str, name: str, template: Template) -> Outcome | dict[str, str]:
+    """Its outputs, once it is in place."""
+    cluster = run.cluster
+    if key not in cluster.parts:
+        cluster.parts[key] = StackRef(name=name)
+        run.save(cluster)
+    # By name, so that a stack that failed earlier, or was deleted by hand, makes way for a new one.
+    ref = StackRef(name=cluster.parts[key].name)
+    work = StackWork(run, ref, "part", may_remove=True)
+    if work.stack and work.stack.status in NEVER_LIVED and not work.was_made_with(template):
+        return work.remove() or Outcome(next="working")
+    if outcome := work.converge(template):
+        return outcome
+    assert work.stack
+    if cluster.parts[key] != ref:
+        cluster.parts[key] = ref
+        run.save(cluster)
+    return work.stack.outputs
+
+
+def remove_part(run: Run, key: str) -> Outcome | None:
+    cluster = run.cluster
+    if ref := cluster.parts.get(key):
+        if outcome := StackWork(run, StackRef(name=ref.name), "remove-part").remove():
+            return outcome
+        del cluster.parts[key]
+        run.note("StackDeleted", f"Stack {ref.name} is gone")
+        run.save(cluster, also=(run.context.store.disown_stack(cluster, ref.name),))
+    return None

@@ -1,0 +1,253 @@
+"""Planning, applying and pruning a document's manifests."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+from poolkeeper.domain.cluster.manifests import (
+    FOUNDATIONS,
+    Address,
+    KeptManifest,
+    Manifest,
+    digest_of,
+    in_order,
+    rests_on,
+)
+from poolkeeper.domain.cluster.records import Cluster
+from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable, Violation
+from poolkeeper.domain.plan.plan import Change, shortened
+from poolkeeper.domain.plan.tasks import Proposal
+from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.kube.api import KubeApi
+from poolkeeper.kube.applier import Applier, Refused
+from poolkeeper.services.clusters.tasks.document_access import (
+    document_api,
+    explained,
+    failure,
+    open_access,
+    require_rights,
+)
+from poolkeeper.services.clusters.tasks.manifest_trials import MANAGER, Trial, try_out
+from poolkeeper.services.context import Context
+from poolkeeper.services.execution.run import Outcome, Run
+
+T = TypeVar("T")
+
+_STEP_SECONDS = 20
+_BATCH = 20
+_DELETION_SECONDS = 600
+
+
+def work_manifests(run: Run, payload: dict[str, Any]) -> Outcome | None:
+    if isinstance(api := open_access(run), Outcome):
+        return api
+    if "remove" in payload:
+        return _remove(run, Applier(api, MANAGER), payload["remove"])
+    everything: list[Manifest] = payload["apply"]
+    foundations = [manifest for manifest in everything if manifest["kind"] in FOUNDATIONS]
+    rest = [manifest for manifest in everything if manifest["kind"] not in FOUNDATIONS]
+    # What rests on a new namespace or definition can only be tried once that is there.
+    stages = [(_try, everything), (_apply, foundations), (_try, rest if foundations else []), (_apply, rest)]
+    memo = run.operation.memo
+    while (stage := memo.get("stage", 0)) < len(stages):
+        step, manifests = stages[stage]
+        if manifests:
+            step(run, api, manifests, foundations)
+        if memo.get("next", 0) >= len(manifests):
+            memo["stage"], memo["next"] = stage + 1, 0
+        if manifests:
+            return Outcome(next="working")
+    return None
+
+
+def _try(run: Run, api: KubeApi, manifests: list[Manifest], foundations: list[Manifest]) -> None:
+    trials = try_out(api, run.context.clock, manifests, _STEP_SECONDS)
+    for trial in trials:
+        if not (refusal := trial.refusal) or refusal.cause in ("passing", "other"):
+            continue
+        definitions = (base for base in foundations if base["kind"] != "Namespace")
+        if refusal.cause == "unknown-kind" and any(rests_on(trial.manifest, base) for base in definitions):
+            raise Unreachable(f"the definition of {trial.address.kind} is not served yet")
+        raise failure(run.context, trial.address, refusal)
+    if waiting := [t for t in trials if t.untried and not any(rests_on(t.manifest, base) for base in foundations)]:
+        raise Unreachable(f"{waiting[0].address} could not be tried: {waiting[0].untried}")
+    run.operation.memo["next"] = len(manifests)
+
+
+def _apply(run: Run, api: KubeApi, manifests: list[Manifest], _: list[Manifest]) -> None:
+    applier, memo = Applier(api, MANAGER), run.operation.memo
+    batch = [(Address.of(manifest), manifest) for manifest in manifests[memo.get("next", 0) :][:_BATCH]]
+    kept, ledger = kept_of(run.cluster), run.cluster.ledger.setdefault(LEDGER, {})
+    address = batch[0][0]
+    try:
+        # Who made an object is stored before it is made, as afterwards nothing tells.
+        for address, _manifest in batch:
+            earlier = kept.get(address.key) or KeptManifest(address=address)
+            made = earlier.made or not applier.get(address)
+            kept[address.key] = KeptManifest(address=address, uid=earlier.uid, made=made)
+            ledger[address.key] = kept[address.key].wire()
+        run.save(run.cluster)
+        for address, manifest in _in_time(run, batch):
+            uid = applier.apply(manifest)["metadata"]["uid"]
+            ledger[address.key] |= {"digest": digest_of(manifest), "uid": uid}
+            memo["next"] = memo.get("next", 0) + 1
+    except Refused as refusal:
+        run.save(run.cluster)
+        raise failure(run.context, address, refusal) from None
+    run.operation.status_message = f"Applied {memo['next']} of {len(manifests)} manifests"
+    run.save(run.cluster)
+
+
+def _remove(run: Run, applier: Applier, keys: list[str]) -> Outcome | None:
+    """A stage at a time, so that an operator outlives the objects that it must finalize."""
+    kept = kept_of(run.cluster)
+    if not (left := [kept[key] for key in keys if key in kept]):
+        return None
+    staying = {(one.address.group, one.address.kind, one.address.name) for key, one in kept.items() if key not in keys}
+    lingering = []
+    for one in _in_time(run, [one for one in left if one.address.stage == left[0].address.stage]):
+        address = one.address
+        try:
+            # The same object, if only a namespace that it cannot have was taken out of its manifest.
+            renamed = not applier.is_namespaced(address) and (address.group, address.kind, address.name) in staying
+            live = applier.get(address) if one.made and not renamed else None
+            ours = bool(live and applier.has_applied(live, one.uid))
+            if live and ours:
+                run.recheck()
+                applier.delete(address, live)
+                if applier.get(address):
+                    lingering.append(address)
+                    continue
+        except Refused as refusal:
+            raise failure(run.context, address, refusal) from None
+        del run.cluster.ledger[LEDGER][address.key]
+        gone = one.made and not renamed and (ours or not live)
+        run.note("ManifestRemoved", f"{address} is {'gone' if gone else 'left as it is'}")
+    since = run.operation.memo.setdefault(f"deleting{left[0].address.stage}", run.now)
+    run.operation.status_message = f"Waiting for {lingering[0]} to go" if lingering else "Removing manifests"
+    run.save(run.cluster)
+    if lingering and run.now > since + _DELETION_SECONDS:
+        raise OperationFailed(
+            f"{lingering[0]} was deleted, but is still there. Look at its finalizers, and prune again."
+        )
+    return Outcome(next="working", seconds=run.context.settings.node_poll_seconds if lingering else 0)
+
+
+def _in_time(run: Run, items: Sequence[T]) -> Iterator[T]:
+    deadline = run.now + _STEP_SECONDS
+    for item in items:
+        yield item
+        if run.now > deadline:
+            return
+
+
+LEDGER = "manifests"
+_SECONDS = 10
+_FIELDS_SHOWN = 10
+_VALUE_CHARACTERS = 200
+
+
+def kept_of(cluster: Cluster) -> dict[str, KeptManifest]:
+    return {key: KeptManifest.model_validate(kept) for key, kept in cluster.ledger.get(LEDGER, {}).items()}
+
+
+def propose_manifests(
+    context: Context, cluster: Cluster, plane: ControlPlane | None, asked: list[Manifest], prune: bool
+) -> Proposal | None:
+    if not asked:
+        return None
+    require_rights(context, "manifests")
+    kept, api = kept_of(cluster), document_api(context, cluster) if plane else None
+    first = "the first apply makes the role that may try them"
+    trials = (
+        try_out(api, context.clock, asked, _SECONDS) if api else [Trial(manifest, untried=first) for manifest in asked]
+    )
+    if invalid := [
+        Violation(field=f"manifests[{index}]", message=explained(trial.address, trial.refusal))
+        for index, trial in enumerate(trials)
+        if trial.refusal and trial.refusal.cause == "invalid"
+    ]:
+        raise Invalid(invalid)
+
+    # All of them, so that the plan's id does not hang on how far the dry run got.
+    proposal = Proposal("manifests", f"Apply {len(asked)} manifests", {"apply": in_order(asked)})
+    for trial in trials:
+        proposal.changes += _changes(trial, kept.get(trial.address.key))
+        if trial.refusal:
+            found = Finding(code="ManifestRefused", message=explained(trial.address, trial.refusal))
+            # Any other refusal may be for want of an object that the document brings.
+            (proposal.blockers if trial.refusal.cause in ("no-right", "unknown-kind") else proposal.warnings).append(
+                found
+            )
+    if untried := [trial for trial in trials if trial.untried]:
+        message = (
+            f"{len(untried)} manifests have had no dry run yet, such as {untried[0].address}: {untried[0].untried}. "
+            "They get one before they are applied."
+        )
+        proposal.warnings.append(Finding(code="ManifestsNotTried", message=message))
+    return proposal if proposal.changes else None
+
+
+def propose_manifest_removals(
+    context: Context, cluster: Cluster, asked: list[Manifest], accounts: list[Manifest]
+) -> Proposal | None:
+    """`accounts` are the objects of the service accounts that stay."""
+    if not (left_out := _left_out(cluster, asked)):
+        return None
+    require_rights(context, "manifests")
+    if doomed := [
+        Violation(
+            field="manifests", message=f"pruning {kept.address} would delete {Address.of(held)}; keep both, or neither"
+        )
+        for kept in left_out
+        if kept.made and (held := next((one for one in (*asked, *accounts) if kept.address.holds(one)), None))
+    ]:
+        raise Invalid(doomed)
+    payload = {"remove": [kept.address.key for kept in left_out]}
+    proposal = Proposal("manifests", f"Remove {len(left_out)} manifests", payload, removes=True)
+    for kept in left_out:
+        proposal.changes.append(_change(kept.address, "", "applied", None if kept.made else "left as it is"))
+        if kept.made and kept.address.kind in FOUNDATIONS:
+            message = f"With {kept.address}, Kubernetes deletes every object of it, whoever made them."
+            proposal.warnings.append(Finding(code="DeletesOtherObjects", message=message))
+    return proposal
+
+
+def kept_manifests(cluster: Cluster, asked: list[Manifest]) -> list[Finding]:
+    """For a document that does not prune."""
+    return [
+        Finding(code="ManifestNotInDocument", message=f"{kept.address} is not in the document, and is kept.")
+        for kept in _left_out(cluster, asked)
+    ]
+
+
+def _left_out(cluster: Cluster, asked: list[Manifest]) -> list[KeptManifest]:
+    wanted = {Address.of(manifest).key for manifest in asked}
+    others = (kept for key, kept in sorted(kept_of(cluster).items()) if key not in wanted)
+    return sorted(others, key=lambda kept: -kept.address.stage)
+
+
+def _changes(trial: Trial, kept: KeptManifest | None) -> list[Change]:
+    address, as_last_time = trial.address, bool(kept and kept.digest == digest_of(trial.manifest))
+    if trial.untried or trial.refusal:
+        unchanged = as_last_time and not trial.refusal
+        return [] if unchanged else [_change(address, "", "applied" if kept else None, "as in the document")]
+    if not trial.live:
+        return [_change(address, "", None, "created")]
+    if not trial.differences:
+        return [] if kept and kept.digest else [_change(address, "", "unmanaged", "as in the document")]
+    # Or whoever may plan could read any object, by naming it.
+    ours = kept and address.kind != "Secret"
+    return [
+        _change(
+            address, path, _short(before) if ours else "(not shown)", _short(after) if ours else "as in the document"
+        )
+        for path, before, after in trial.differences[:_FIELDS_SHOWN]
+    ]
+
+
+def _change(address: Address, path: str, before: Any, after: Any) -> Change:
+    return Change(field=f"manifests[{address}]{path}", before=before, after=after, effect="in-place")
+
+
+def _short(value: Any) -> Any:
+    return shortened(value, _VALUE_CHARACTERS)

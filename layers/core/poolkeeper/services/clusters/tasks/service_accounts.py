@@ -1,0 +1,328 @@
+"""Planning, setting up and removing service accounts. Each has a stack with its role, and a Kubernetes object."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
+
+from poolkeeper.domain.cluster.manifests import Address, differences
+from poolkeeper.domain.cluster.records import Cluster
+from poolkeeper.domain.cluster.service_accounts import KeptAccount, ServiceAccount, object_of
+from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable, Violation
+from poolkeeper.domain.plan.plan import Change
+from poolkeeper.domain.plan.tasks import Proposal
+from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.kube.applier import Applier, Refused, has_pod_identity_agent
+from poolkeeper.services.clusters.service_accounts import LEDGER, OIDC_PART, accounts_of, part_of
+from poolkeeper.services.clusters.tasks import document_access, manifests
+from poolkeeper.services.clusters.tasks.document_access import (
+    close_access,
+    document_api,
+    failure,
+    open_access,
+    require_rights,
+)
+from poolkeeper.services.clusters.tasks.extra_stacks import deploy_part, remove_part
+from poolkeeper.services.context import ClusterGone, Context
+from poolkeeper.services.execution.converge import UPDATABLE
+from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.stacks import control_plane
+from poolkeeper.stacks.workloads import AUDIENCE, oidc_template, part_name, service_account_template
+
+_AT_ONCE = 4
+
+
+def work_service_accounts(run: Run, payload: dict[str, Any]) -> Outcome | None:
+    if payload.get("last"):
+        return _decommission(run, payload["remove"])
+    if isinstance(api := open_access(run), Outcome):
+        return api
+    applier = Applier(api, MANAGER)
+    if "remove" in payload:
+        return _each(run, {key: partial(_remove, run, applier, key) for key in payload["remove"]})
+    accounts = [ServiceAccount.model_validate(account) for account in payload["apply"]]
+    if any(account.type == "irsa" for account in accounts) and (outcome := _provide_oidc(run)):
+        return outcome
+    return _each(run, {account.key: partial(_set_up, run, applier, account) for account in accounts})
+
+
+def work_oidc_provider(run: Run, payload: dict[str, Any]) -> Outcome | None:
+    return remove_part(run, OIDC_PART)
+
+
+def _decommission(run: Run, keys: list[str]) -> Outcome | None:
+    try:
+        api = document_api(run.context, run.cluster)
+    except ClusterGone:
+        api = None
+    applier = Applier(api, MANAGER) if api else None
+    if outcome := _each(run, {key: partial(_remove, run, applier, key) for key in keys}):
+        return outcome
+    if run.cluster.ledger.pop(manifests.LEDGER, None):
+        run.save(run.cluster)
+    return close_access(run)
+
+
+def _each(run: Run, steps: dict[str, Callable[[], Outcome | None]]) -> Outcome | None:
+    """A few at a time. One's failure does not hold up the others."""
+    ended: dict[str, str] = run.operation.memo.setdefault("accounts", {})
+    waits = []
+    for key in [key for key in steps if key not in ended][:_AT_ONCE]:
+        try:
+            if outcome := steps[key]():
+                waits.append(outcome)
+            else:
+                ended[key] = ""
+        except (OperationFailed, Refused) as error:
+            cause = failure(run.context, f"service account {key}", error) if isinstance(error, Refused) else error
+            if not isinstance(cause, OperationFailed):
+                raise cause from None
+            ended[key] = str(cause)[:500]
+            if kept := accounts_of(run.cluster).get(key):
+                _keep(run, kept.model_copy(update={"status": "ERROR", "status_message": ended[key]}))
+    if len(ended) < len(steps):
+        # Only a stack that is busy sends an event.
+        return min(waits, key=lambda wait: wait.next != "working", default=Outcome(next="working"))
+    if failed := [f"{key}: {cause}" for key, cause in ended.items() if cause]:
+        run.save()
+        raise OperationFailed(f"{len(failed)} of {len(steps)} service accounts failed. {' '.join(failed[:3])}")
+    return None
+
+
+def _provide_oidc(run: Run) -> Outcome | None:
+    """A provider that is there already is used, and never changed."""
+    cluster, memo = run.cluster, run.operation.memo
+    if "provider" in memo:
+        return None
+    issuer = run.aws.eks.issuer_of(cluster.eks_name)
+    if issuer.audiences is None or OIDC_PART in cluster.parts:
+        name = part_name("oidc", cluster.name, run.context.settings.deployment, cluster.eks_name)
+        if isinstance(outcome := deploy_part(run, OIDC_PART, name, oidc_template(cluster.name, issuer.url)), Outcome):
+            return outcome
+    elif AUDIENCE not in issuer.audiences:
+        raise OperationFailed(
+            f"The cluster's OIDC provider does not take {AUDIENCE}. "
+            "Run: aws iam add-client-id-to-open-id-connect-provider "
+            f"--open-id-connect-provider-arn {issuer.provider_arn} --client-id {AUDIENCE}"
+        )
+    memo["provider"] = issuer.provider_arn
+    return None
+
+
+def _set_up(run: Run, applier: Applier, account: ServiceAccount) -> Outcome | None:
+    cluster, settings, key = run.cluster, run.context.settings, account.key
+    address = Address.of(object_of(account, None))
+    kept = accounts_of(cluster).get(key) or KeptAccount(spec=account)
+    if key not in (begun := run.operation.memo.setdefault("begun", [])):
+        # Who made the object is stored before it is made, as afterwards nothing tells.
+        made = kept.made_object or not applier.get(address)
+        begun.append(key)
+        kept = _keep(run, KeptAccount(spec=account, role_arn=kept.role_arn, uid=kept.uid, made_object=made))
+    provider, role_arn = run.operation.memo.get("provider"), account.role_arn
+    rules = settings.workload_rules(cluster.account)
+    if template := service_account_template(cluster.name, cluster.eks_name, account, provider, rules):
+        name = part_name("workload", f"{cluster.name}/{key}", settings.deployment, cluster.eks_name)
+        if isinstance(found := deploy_part(run, part_of(key), name, template), Outcome):
+            return found
+        role_arn = found["RoleArn"]
+    run.recheck()
+    applier.make_namespace(account.namespace)
+    uid = applier.apply(object_of(account, role_arn))["metadata"]["uid"]
+    if not template and (outcome := remove_part(run, part_of(key))):
+        return outcome
+    run.note("ServiceAccountReady", f"Service account {key} has role {role_arn}")
+    _keep(run, kept.model_copy(update={"status": "READY", "role_arn": role_arn, "uid": uid}))
+    return None
+
+
+def _remove(run: Run, applier: Applier | None, key: str) -> Outcome | None:
+    if not (kept := accounts_of(run.cluster).get(key)):
+        return None
+    bare = object_of(ServiceAccount(name=kept.spec.name, namespace=kept.spec.namespace), None)
+    if applier and (live := applier.get(Address.of(bare))) and applier.has_applied(live, kept.uid):
+        run.recheck()
+        if kept.made_object:
+            applier.delete(Address.of(bare), live)
+        else:
+            applier.apply(bare)  # which takes away only what we had set
+    if outcome := remove_part(run, part_of(key)):
+        return outcome
+    del run.cluster.ledger[LEDGER][key]
+    run.note("ServiceAccountRemoved", f"Service account {key} is removed")
+    run.save(run.cluster)
+    return None
+
+
+def _keep(run: Run, kept: KeptAccount) -> KeptAccount:
+    run.cluster.ledger.setdefault(LEDGER, {})[kept.spec.key] = kept.wire()
+    run.save(run.cluster)
+    return kept
+
+
+MANAGER = "poolkeeper-service-accounts"
+_THREADS = 4  # CloudFormation's request rates are low
+
+
+def propose_service_accounts(
+    context: Context, cluster: Cluster, plane: ControlPlane | None, asked: list[ServiceAccount], prune: bool
+) -> Proposal | None:
+    if not asked:
+        return None
+    require_rights(context, "serviceAccounts")
+    kept = accounts_of(cluster)
+    if violations := [
+        Violation(field=f"serviceAccounts[{index}]{field}", message=message)
+        for index, account in enumerate(asked)
+        for field, message in _objections(context, cluster, account)
+    ]:
+        raise Invalid(violations)
+    changes = {account.key: _changes(account, kept.get(account.key)) for account in asked}
+    settled = [kept[key] for key, found in changes.items() if not found]
+    changes |= _drift(context, cluster, settled) if plane and settled else {}
+    if not (due := [account for account in asked if changes[account.key]]):
+        return None
+    payload = {"apply": [account.wire() for account in due]}
+    proposal = Proposal("service-accounts", f"Set up {_counted([account.key for account in due])}", payload)
+    proposal.changes = [change for account in due for change in changes[account.key]]
+    proposal.warnings = _warnings(context, cluster, plane, due)
+    return proposal
+
+
+def propose_service_account_removals(
+    context: Context, cluster: Cluster, plane: ControlPlane | None, asked: list[ServiceAccount], prune: bool
+) -> Proposal | None:
+    if not prune or not (keys := _left_out(cluster, asked)):
+        return None
+    require_rights(context, "serviceAccounts")
+    return Proposal(
+        "service-accounts", f"Remove {_counted(keys)}", {"remove": keys}, _removals(cluster, keys), removes=True
+    )
+
+
+def kept_service_accounts(cluster: Cluster, asked: list[ServiceAccount]) -> list[Finding]:
+    """For a document that does not prune."""
+    return [
+        Finding(
+            code="ServiceAccountNotInDocument", message=f"Service account {key} is not in the document, and is kept."
+        )
+        for key in _left_out(cluster, asked)
+    ]
+
+
+def propose_workload_decommission(
+    context: Context, cluster: Cluster, plane: ControlPlane | None
+) -> dict[str, Proposal]:
+    found, keys = {}, list(accounts_of(cluster))
+    if keys or document_access.PART in cluster.parts:
+        what = " and ".join([*([_counted(keys)] if keys else []), "the role that applies documents"])
+        proposal = Proposal(
+            "service-accounts", f"Remove {what}", {"remove": keys, "last": True}, _removals(cluster, keys)
+        )
+        if plane and control_plane.PART not in cluster.parts and (count := len(manifests.kept_of(cluster))):
+            message = f"The objects of {count} manifests stay as long as the control plane does. Prune them first."
+            proposal.warnings.append(Finding(code="ManifestsStay", message=message))
+        found["service-accounts"] = proposal
+    if OIDC_PART in cluster.parts:
+        change = Change(field="oidcProvider", before=cluster.parts[OIDC_PART].name, after=None, effect="in-place")
+        found["oidc-provider"] = Proposal("oidc-provider", "Remove the OIDC provider", changes=[change])
+    return found
+
+
+def _objections(context: Context, cluster: Cluster, account: ServiceAccount) -> list[tuple[str, str]]:
+    settings, ask = context.settings, "ask whoever deploys Poolkeeper to"
+    here = f"arn:{settings.partition}:iam::{cluster.account}:"
+    if not account.role_arn:
+        if not settings.workload_boundary:
+            return [("", f"a role for it needs a permissions boundary; {ask} set WorkloadBoundary, or give a roleArn")]
+        awss = f"arn:{settings.partition}:iam::aws:"
+        foreign = [arn for arn in account.policy_arns or [] if not arn.startswith((here, awss))]
+        return [(".policyArns", f"{arn} is neither AWS's nor of the cluster's account") for arn in foreign]
+    # With IRSA the role's own trust policy names the service account, so naming the role gains nothing.
+    if account.type == "pod-identity":
+        if not account.role_arn.startswith(here):
+            return [(".roleArn", f"must be in the cluster's account, {cluster.account}, for Pod Identity")]
+        if not any(fnmatchcase(account.role_arn, pattern) for pattern in settings.allowed_workload_roles):
+            return [(".roleArn", f"is not in the deployment's AllowedWorkloadRoles parameter; {ask} add it")]
+    return []
+
+
+def _changes(account: ServiceAccount, kept: KeptAccount | None) -> list[Change]:
+    before, after = kept.spec.fields if kept else {}, account.fields
+    names = sorted((before.keys() | after.keys()) - {"name", "namespace"})
+    found = [
+        _change(account.key, name, before.get(name), after.get(name))
+        for name in names
+        if before.get(name) != after.get(name)
+    ]
+    if kept and kept.status != "READY":
+        found.append(_change(account.key, "status", kept.status, "READY"))
+    return found
+
+
+def _drift(context: Context, cluster: Cluster, accounts: list[KeptAccount]) -> dict[str, list[Change]]:
+    stacks, api = context.aws(cluster).stacks, document_api(context, cluster)
+    applier = Applier(api, MANAGER) if api else None
+
+    def drift_of(kept: KeptAccount) -> list[Change]:
+        nonlocal applier
+        key, wanted = kept.spec.key, object_of(kept.spec, kept.role_arn)
+        if ref := cluster.parts.get(part_of(key)):
+            stack = stacks.describe(ref.name)
+            if not stack or stack.status not in UPDATABLE:
+                return [_change(key, "stack", stack.status if stack else None, "deployed")]
+        try:
+            if not (mine := applier):
+                return []
+            if not (live := mine.get(Address.of(wanted))):
+                return [_change(key, "object", None, "created")]
+            found = differences(live, mine.apply(wanted, dry_run=True))
+        except (Refused, Unreachable):  # it says nothing about the object, and the rest would fare no better
+            applier = None
+            return []
+        return [_change(key, f"object{path}", before, after) for path, before, after in found]
+
+    # The first alone, as it makes the clients that the rest share.
+    drifts = [drift_of(accounts[0])]
+    with ThreadPoolExecutor(_THREADS) as threads:
+        drifts += threads.map(drift_of, accounts[1:])
+    return {kept.spec.key: drift for kept, drift in zip(accounts, drifts, strict=True)}
+
+
+def _warnings(
+    context: Context, cluster: Cluster, plane: ControlPlane | None, due: list[ServiceAccount]
+) -> list[Finding]:
+    found, kept, types = [], accounts_of(cluster), {account.type for account in due}
+    for account in due:
+        if (old := kept.get(account.key)) and (old.spec.type, old.spec.role_arn) != (account.type, account.role_arn):
+            message = (
+                f"Restart the pods of service account {account.key} afterwards: running ones may lose their rights."
+            )
+            found.append(Finding(code="PodsNeedRestart", message=message))
+    if not plane or not cluster.identity:
+        return found
+    if "irsa" in types and context.aws(cluster).eks.issuer_of(cluster.eks_name).audiences is None:
+        found.append(Finding(code="CreatesOidcProvider", message="IAM gets an OIDC provider for the cluster."))
+    with suppress(Unreachable):
+        if "pod-identity" in types and not has_pod_identity_agent(context.kube(cluster).api):
+            message = "Pods get no Pod Identity without the add-on eks-pod-identity-agent, or EKS Auto Mode."
+            found.append(Finding(code="NoPodIdentityAgent", message=message))
+    return found
+
+
+def _left_out(cluster: Cluster, asked: list[ServiceAccount]) -> list[str]:
+    return sorted(accounts_of(cluster).keys() - {account.key for account in asked})
+
+
+def _removals(cluster: Cluster, keys: list[str]) -> list[Change]:
+    kept = accounts_of(cluster)
+    return [_change(key, "", kept[key].role_arn or "without a role", None) for key in keys]
+
+
+def _change(key: str, name: str, before: Any, after: Any) -> Change:
+    return Change(field=f"serviceAccounts[{key}].{name}".rstrip("."), before=before, after=after, effect="in-place")
+
+
+def _counted(keys: list[str]) -> str:
+    return f"service account {keys[0]}" if len(keys) == 1 else f"{len(keys)} service accounts"

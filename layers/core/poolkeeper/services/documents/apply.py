@@ -1,0 +1,220 @@
+"""Planning the apply of a cluster document."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
+from poolkeeper.domain.document.document import REGISTRATION_FIELDS, ClusterDocument
+from poolkeeper.domain.errors import Conflict, Finding, Invalid
+from poolkeeper.domain.names import cluster_stack_name
+from poolkeeper.domain.operation.operation import OperationType
+from poolkeeper.domain.parsing import parse
+from poolkeeper.domain.plan.plan import Change, Plan, fitted, plan_id
+from poolkeeper.domain.plan.tasks import Proposal
+from poolkeeper.domain.pool.options import Options, OptionsInput
+from poolkeeper.domain.pool.requests import ClusterDefaults, PoolRequest
+from poolkeeper.domain.rollout.work import Work
+from poolkeeper.services.clusters.registration import draft_registration
+from poolkeeper.services.clusters.tasks.control_plane import is_yet_to_be_made
+from poolkeeper.services.context import Context
+from poolkeeper.services.documents.planner import DocumentPlanner
+from poolkeeper.services.documents.pools import PoolPlanner, needs_new_image
+from poolkeeper.services.documents.sections import propose_contents, propose_foundation
+from poolkeeper.services.planning.planner import Planner, refuse_if_busy
+from poolkeeper.services.planning.request import Draft, Request
+from poolkeeper.services.pools.update import LivePool
+
+
+@dataclass
+class _Pools:
+    new: list[Proposal] = field(default_factory=list)
+    new_for_karpenter: list[Proposal] = field(default_factory=list)
+    repairs: list[Proposal] = field(default_factory=list)
+    changed: list[Proposal] = field(default_factory=list)
+    left_out: list[Proposal] = field(default_factory=list)
+
+
+def plan_document(planning: DocumentPlanner, document: ClusterDocument, registration: Proposal | None) -> None:
+    foundation = propose_foundation(planning, document, registration)
+    contents = propose_contents(planning, document)
+    planning.plan_pools_for(document.version)
+    pools = _plan_pools(planning, document, any(proposal.type == "manifests" for proposal in contents))
+
+    tree = planning.tree
+    tree.stage(foundation, at_once=1, vital=True)
+    tree.stage([*pools.new, *pools.repairs])
+    tree.stage([proposal for proposal in pools.changed if not proposal.nodes_to_retire])
+    tree.stage([proposal for proposal in pools.changed if proposal.nodes_to_retire], document.parallel_rolls or 1)
+    tree.stage([proposal for proposal in contents if not proposal.removes], at_once=1)
+    tree.stage(pools.new_for_karpenter)
+    tree.gate()
+    tree.stage([*pools.left_out, *(proposal for proposal in reversed(contents) if proposal.removes)], at_once=1)
+
+
+def _plan_pools(planning: DocumentPlanner, document: ClusterDocument, installs: bool) -> _Pools:
+    planner, found = PoolPlanner(planning.planner, document.options), _Pools()
+    declared, live = document.node_pools or {}, planning.pools()
+    upgrading = bool(planning.plane and document.version not in (None, planning.plane.version))
+    # As with the other sections, one that is absent is not an empty one.
+    prune = document.prune and document.node_pools is not None
+    touched = [pool for name, pool in live.items() if name in declared or prune or document.version]
+    live_pools = planning.read_live(touched) if planning.takes_pools else {}
+
+    for name, asked in sorted(declared.items()):
+        with planning.gathering(f"nodePools.{name}"):
+            if asked.name not in (None, name):
+                raise Invalid.of("name", f"differs from the pool's key, {name}")
+            if name in live_pools and _exists(live[name]):
+                new_image = needs_new_image(planning, live[name].spec, asked, document.version, upgrading)
+                _change(planner, live_pools[name], asked, new_image, found)
+            else:
+                _create(planning, planner, name, asked, installs, found)
+    for name in sorted(live.keys() - declared.keys()):
+        with planning.gathering(f"nodePools.{name}"):
+            if prune and name in live_pools:
+                found.left_out.append(planner.delete(live_pools[name]))
+                continue
+            message = f"Pool {name} is not in the document, and is kept. Only prune removes it."
+            if document.prune and not prune:
+                message = f"Pool {name} is kept, as the document has no nodePools. An empty one would be pruned."
+            planning.warnings.append(Finding(code="PoolNotInDocument", message=message))
+            pool = live[name]
+            if (
+                name in live_pools
+                and _exists(pool)
+                and needs_new_image(planning, pool.spec, None, document.version, upgrading)
+            ):
+                _change(planner, live_pools[name], None, True, found)
+
+    if found.new or found.new_for_karpenter or found.changed:
+        for proposal in found.left_out:
+            # The prediction knows nothing of the nodes that come first.
+            proposal.blockers = [b for b in proposal.blockers if b.code not in ("PodsWouldNotFit", "NoRoomInZone")]
+    # Karpenter's nodes can only go while it has one to run on.
+    found.left_out.sort(key=lambda proposal: live[str(proposal.node_pool)].spec.kind != "karpenter")
+    return found
+
+
+def _exists(pool: Pool) -> bool:
+    return bool(pool.stack) and pool.status != "DELETED"
+
+
+def _change(
+    planner: PoolPlanner, live_pool: LivePool, asked: PoolRequest | None, new_image: bool, found: _Pools
+) -> None:
+    repair, change = planner.repair(live_pool.pool), planner.change(live_pool, asked, new_image)
+    if repair or change:
+        refuse_if_busy(live_pool.pool)
+    found.repairs += filter(None, [repair])
+    found.changed += filter(None, [change])
+
+
+def _create(
+    planning: DocumentPlanner, planner: PoolPlanner, name: str, asked: PoolRequest, installs: bool, found: _Pools
+) -> None:
+    # The document's manifests may be what installs Karpenter.
+    after_manifests = installs and (asked.kind or planning.planner.cluster.defaults.kind) == "karpenter"
+    if planning.takes_pools and not after_manifests:
+        found.new.append(planner.create(name, asked))
+    else:
+        later = planner.create_later(name, asked, resolvable=bool(planning.plane), zones=planning.new_zones)
+        (found.new_for_karpenter if after_manifests else found.new).append(later)
+
+
+_THE_WAY_THERE = ("roleArn", "relayFunctionArn")
+
+
+def draft_apply(
+    context: Context, request: Request, new_id: str, now: datetime, deadline: float
+) -> tuple[Draft, Planner]:
+    document = parse(ClusterDocument, request.body)
+    if document.name != request.cluster:
+        raise Invalid.of("name", f"is {document.name}, but the request is for cluster {request.cluster[:100]}")
+    if document.prune and request.action != "prune":
+        raise Invalid.of("prune", "is taken only at apply/prune, so that the right to remove can be granted apart")
+    stored = context.store.cluster(request.cluster) if document.region else context.require_cluster(request.cluster)
+    if stored:
+        refuse_if_held(stored)
+    anew = bool(document.control_plane) and is_yet_to_be_made(context, stored or _unregistered(context, document, now))
+    cluster, registration = _registration(context, request, document, stored, anew, now)
+    planning = DocumentPlanner(
+        Planner(context, cluster, now, deadline), None if anew else context.aws(cluster).eks.describe(cluster.eks_name)
+    )
+    plan_document(planning, document, registration)
+    return drafted(planning, "apply", stored or cluster, document.options, new_id), planning.planner
+
+
+def refuse_if_held(cluster: Cluster) -> None:
+    if holder := cluster.apply_id or cluster.operation_id:
+        message = f"Cluster {cluster.name} is held by operation {holder}. Wait for it, or cancel it."
+        raise Conflict("OperationInProgress", message)
+
+
+def drafted(
+    planning: DocumentPlanner, kind: OperationType, cluster: Cluster, options: OptionsInput | None, new_id: str
+) -> Draft:
+    if planning.violations:
+        raise Invalid(planning.violations)
+    proposals = list(planning.tree.proposals.values())
+    payloads = {key: proposal.payload for key, proposal in planning.tree.proposals.items()}
+    plan = Plan(
+        id=plan_id(kind, cluster.name, payloads),
+        changes=[change for proposal in proposals for change in proposal.changes],
+        nodes_to_replace=sum(proposal.nodes_to_replace for proposal in proposals),
+        nodes_to_retire=[node for proposal in proposals for node in proposal.nodes_to_retire][:100],
+        steps=[proposal.summary for proposal in proposals],
+        tasks=planning.tree.tasks,
+        blockers=planning.blockers + [blocker for proposal in proposals for blocker in proposal.blockers],
+        warnings=planning.warnings + [warning for proposal in proposals for warning in proposal.warnings],
+    )
+    work = Work(turned_at=planning.planner.now.timestamp())
+    return Draft(new_id, kind, cluster, work, fitted(plan), Options().overridden(options), payloads)
+
+
+def _registration(
+    context: Context, request: Request, document: ClusterDocument, stored: Cluster | None, anew: bool, now: datetime
+) -> tuple[Cluster, Proposal | None]:
+    """The cluster as it will be registered, and the task for that unless it is so already."""
+    body = {name: value for name, value in document.wire().items() if name in REGISTRATION_FIELDS}
+    for name in _THE_WAY_THERE:
+        # Whoever may only apply must not be able to send our tokens elsewhere.
+        if stored and stored.identity and body.get(name) not in (None, stored.wire().get(name)):
+            raise Invalid.of(name, "differs from the cluster's; only `poolkeeper cluster register` changes it")
+    was = _as_registered(stored) if stored and stored.identity and stored.status != "ERROR" else {}
+    changes = [
+        Change(field=name, before=was.get(name), after=value, effect="in-place")
+        for name, value in body.items()
+        if (was.get(name) or None) != (value or None) and not (name == "encryptedFiles" and was.get(name))
+    ]
+    if stored and was and not changes:
+        return stored, None
+    body.setdefault("region", stored.region if stored else None)
+    proposal = Proposal("register", f"Register cluster {document.name}", body, changes)
+    if anew:
+        return stored or _unregistered(context, document, now), proposal
+    draft = draft_registration(context, replace(request, action="register", body=body), "planned", now)
+    assert isinstance(draft.subject, Cluster)
+    proposal.blockers = draft.plan.blockers
+    return draft.subject, proposal
+
+
+def _as_registered(cluster: Cluster) -> dict[str, object]:
+    return {name: value for name, value in cluster.wire().items() if name in REGISTRATION_FIELDS}
+
+
+def _unregistered(context: Context, document: ClusterDocument, now: datetime) -> Cluster:
+    eks_name, settings = document.eks_name or document.name, context.settings
+    assert document.region
+    return Cluster(
+        name=document.name,
+        eks_name=eks_name,
+        account=document.role_arn.split(":")[4] if document.role_arn else settings.account,
+        region=document.region,
+        role_arn=document.role_arn,
+        kubernetes_version=document.version or "",
+        defaults=document.defaults or ClusterDefaults(),
+        stack=StackRef(name=cluster_stack_name(settings.deployment, document.name, eks_name)),
+        status="CREATING",
+        created_at=now,
+        updated_at=now,
+    )

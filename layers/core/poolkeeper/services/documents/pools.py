@@ -1,0 +1,188 @@
+"""One pool of a document: what it takes to make the live pool match, its image and Kubernetes version included."""
+
+from dataclasses import dataclass
+
+from poolkeeper.domain.cluster.records import Pool
+from poolkeeper.domain.document.declaring import as_declared
+from poolkeeper.domain.document.offline import check_pool
+from poolkeeper.domain.errors import Finding, Invalid, Violation
+from poolkeeper.domain.parsing import Document
+from poolkeeper.domain.plan.plan import Change, plan_id, without_live_size
+from poolkeeper.domain.plan.tasks import Proposal
+from poolkeeper.domain.pool.options import OptionsInput
+from poolkeeper.domain.pool.requests import PoolRequest
+from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.resolve.defaults import with_defaults
+from poolkeeper.domain.resolve.file_rules import refuse_inline_secrets
+from poolkeeper.domain.resolve.hardware import instance_types
+from poolkeeper.domain.resolve.resolution import Resolution
+from poolkeeper.domain.versions import minor, satisfies
+from poolkeeper.services.documents.planner import DocumentPlanner
+from poolkeeper.services.planning.planner import Planner
+from poolkeeper.services.planning.request import Draft
+from poolkeeper.services.pools.create import draft_create
+from poolkeeper.services.pools.update import LivePool, draft_change, draft_removal
+
+_NO_ID = "planned"
+
+
+@dataclass(frozen=True)
+class PoolPlanner:
+    planner: Planner
+    options: OptionsInput | None
+
+    def create(self, name: str, asked: PoolRequest) -> Proposal:
+        body = self._with_options(asked.wire())
+        resolved = self.planner.read(body, name, None)
+        if not (spec := resolved.resolution.spec) or resolved.resolution.violations:
+            raise Invalid(resolved.resolution.violations)
+        payload = {"spec": spec.wire(), "options": body["options"]}
+        return _proposal(draft_create(self.planner, resolved, _NO_ID), f"Create pool {name}", payload)
+
+    def create_later(self, name: str, asked: PoolRequest, resolvable: bool, zones: list[str] | None) -> Proposal:
+        """For a cluster that cannot take pools yet. As much as can be known is checked, and the image is pinned.
+
+        `zones` are those of a VPC that is yet to be made.
+        """
+        body = self._with_options(asked.wire())
+        try:
+            refuse_inline_secrets(body)
+        except Invalid:
+            remedy = "apply the document once without them, or name them by contentFrom"
+            raise Invalid.of("files", f"encrypted content cannot wait for the cluster's key; {remedy}") from None
+        shown = {field: value for field, value in body.items() if field not in ("options", "files")}
+        if resolvable:
+            resolution = self.planner.read(shown, name, None).resolution
+            if not resolution.spec or resolution.violations:
+                raise Invalid(resolution.violations)
+            body["image"] = shown["image"] = resolution.spec.image
+        elif violations := self._check_without_cluster(name, asked, zones):
+            raise Invalid(violations)
+        changes = [Change(node_pool=name, field=f, before=None, after=v, effect="new-nodes") for f, v in shown.items()]
+        return Proposal("create", f"Create pool {name}", {"fields": body}, changes, node_pool=name)
+
+    def change(self, live_pool: LivePool, asked: PoolRequest | None, new_image: bool) -> Proposal | None:
+        """Without `asked`, only the image changes."""
+        name, base = live_pool.pool.name, live_pool.before
+        body: Document = {}
+        if asked:
+            image = self.planner.catalog.image(base.image)
+            body, base = as_declared(asked, self.planner.cluster.defaults, base, image.size_gib if image else 0)
+        body = self._with_options(body | ({"image": "latest"} if new_image else {}))
+        resolved = self.planner.read(body, name, base)
+        draft = draft_change(self.planner, live_pool, resolved, _NO_ID, rolls=True, resize=False)
+        after = draft.work.after
+        assert after
+        if not draft.plan.changes and not draft.work.roll:
+            return None
+        verb = "Roll" if draft.work.is_rollout else "Change"
+        payload = {"spec": _at_any_size(after), "options": body["options"], "base": base_of(live_pool.pool)}
+        return _proposal(draft, f"{verb} pool {name}", payload)
+
+    def repair(self, pool: Pool) -> Proposal | None:
+        """A NodePool that is not ready is mended by the change itself."""
+        if pool.status != "ERROR" or pool.spec.kind == "karpenter":
+            return None
+        return Proposal("repair", f"Repair pool {pool.name}", node_pool=pool.name)
+
+    def delete(self, live_pool: LivePool) -> Proposal:
+        body = self._with_options({})
+        draft = draft_removal(self.planner, live_pool, body, _NO_ID)
+        proposal = _proposal(draft, f"Drain and delete pool {live_pool.pool.name}", body)
+        proposal.removes = True
+        return proposal
+
+    def _check_without_cluster(self, name: str, asked: PoolRequest, zones: list[str] | None) -> list[Violation]:
+        """A slip must not wait a quarter of an hour for the control plane."""
+        result, fields = (
+            Resolution(violations=check_pool(name, asked)),
+            with_defaults(asked, self.planner.cluster.defaults),
+        )
+        instance_types(fields, None, fields.kind == "karpenter", self.planner.catalog, result)
+        if zones and not set(fields.availability_zones or []) <= set(zones):
+            result.complain(
+                "availabilityZones", f"must be among controlPlane.vpc.availabilityZones: {', '.join(zones)}"
+            )
+        return result.violations
+
+    def _with_options(self, body: Document) -> Document:
+        return body | {"options": merged_options(self.options.wire() if self.options else {}, body.get("options", {}))}
+
+
+def merged_options(general: Document, own: Document) -> Document:
+    return general | {key: general.get(key, {}) | v if isinstance(v, dict) else v for key, v in own.items()}
+
+
+def base_of(pool: Pool) -> str:
+    """Tells whether a pool is still what a task was planned against."""
+    return plan_id(without_live_size(pool.spec))
+
+
+def _at_any_size(spec: PoolSpec) -> Document:
+    """An autoscaler's move between the plan and its turn changes neither the plan's id nor its outcome."""
+    return spec.wire() | ({"size": spec.autoscaling.min_size} if spec.autoscaling.enabled else {})
+
+
+def _proposal(draft: Draft, summary: str, payload: Document) -> Proposal:
+    plan, name = draft.plan, draft.subject.name
+
+    def named(findings: list[Finding]) -> list[Finding]:
+        return [Finding(code=found.code, message=f"Pool {name}: {found.message}") for found in findings]
+
+    return Proposal(
+        draft.type,
+        summary,
+        payload,
+        plan.changes,
+        named(plan.blockers),
+        named(plan.warnings),
+        node_pool=name,
+        nodes_to_replace=plan.nodes_to_replace,
+        nodes_to_retire=plan.nodes_to_retire,
+    )
+
+
+def needs_new_image(
+    planning: DocumentPlanner, spec: PoolSpec, asked: PoolRequest | None, version: str | None, upgrading: bool
+) -> bool:
+    """An image whose version cannot be told, or that the document names, is the user's to change."""
+    if not version or (asked and asked.image == "latest"):
+        return False
+    named = asked.image if asked else None
+    image = planning.planner.catalog.image(named or spec.image)
+    made_for = image.kubernetes_version if image else None
+    if made_for and minor(made_for) >= minor(version):
+        return False
+    if named:
+        if made_for:
+            message = f"Pool {spec.name} stays on {made_for}, as the document names image {named}."
+            planning.warnings.append(Finding(code="ImagePinned", message=message))
+        elif upgrading and named == spec.image:
+            _block(planning, spec, version)
+        return False
+    if made_for:
+        return True
+    if upgrading and _has_rule(planning, spec, version):
+        return True
+    if upgrading:
+        _block(planning, spec, version)
+    return False
+
+
+def _has_rule(planning: DocumentPlanner, spec: PoolSpec, version: str) -> bool:
+    cluster = planning.planner.cluster
+    return any(
+        (rule.image_family or "al2023", rule.architecture, rule.accelerator)
+        == (spec.image_family, spec.architecture, spec.accelerator)
+        and rule.region in (None, cluster.region)
+        and satisfies(version, rule.kubernetes_version)
+        for rule in cluster.defaults.images or []
+    )
+
+
+def _block(planning: DocumentPlanner, spec: PoolSpec, version: str) -> None:
+    message = (
+        f"Pool {spec.name} runs the custom image {spec.image}, and is not rolled. "
+        f"Name an image for {version} in the pool, or in the cluster's defaults.images."
+    )
+    planning.blockers.append(Finding(code="CustomImage", message=message))

@@ -1,0 +1,167 @@
+"""Pause, resume and cancel. Each is a write to the operation; the step in flight loses its next one."""
+
+import json
+import random
+from collections.abc import Callable
+from typing import NamedTuple
+
+from poolkeeper.domain.errors import Conflict, Invalid, Unavailable, WriteConflict
+from poolkeeper.domain.ids import digest
+from poolkeeper.domain.operation.fleet_pause import has_work_to_stop, is_batch
+from poolkeeper.domain.operation.operation import Abort, Operation
+from poolkeeper.domain.pool.requests import ResumeRequest
+from poolkeeper.services.context import Context
+from poolkeeper.services.execution.run import Run
+from poolkeeper.store.fleet_pause import read_pause
+
+_ATTEMPTS = 10
+_KEYS_KEPT = 20
+
+
+class Keyed(NamedTuple):
+    """An idempotency key, and the request that came with it."""
+
+    key: str
+    request: str
+
+
+def pause_operation(context: Context, cluster: str, operation_id: str, by: str, key: Keyed | None = None) -> Operation:
+    def change(run: Run) -> None:
+        operation = run.operation
+        if operation.work.committed:
+            raise Conflict(
+                "NotPausable", f"Operation {operation.id} has no nodes left to move, and will end by itself."
+            )
+        if operation.held_by_fleet or has_work_to_stop(operation):
+            if has_work_to_stop(operation) and not is_batch(operation):
+                operation.pause_requested_by = by
+            operation.held_by_fleet = False  # it stays paused when the fleet is resumed
+            run.note("PauseRequested", "Asked to pause", by=by)
+
+    operation = change_operation(context, cluster, operation_id, change, key)
+    _pass_on(operation, lambda child: pause_operation(context, cluster, child, by, key))
+    return operation
+
+
+def resume_operation(
+    context: Context, cluster: str, operation_id: str, asked: ResumeRequest, by: str, key: Keyed | None = None
+) -> Operation:
+    def change(run: Run) -> None:
+        operation = run.operation
+        _exempt_from_fleet_pause(run, by)
+        if operation.status != "PAUSED" and not operation.pause_requested_by and not operation.children:
+            if asked.wire():
+                raise Conflict(
+                    "NotPaused", f"Operation {operation.id} is {operation.status}. Pause it to change its options."
+                )
+            return
+        _check(run, asked)
+        operation.options = operation.options.overridden(asked.options)
+        operation.skip_nodes = sorted(
+            {*operation.skip_nodes, *(name.rpartition("/")[2] for name in asked.skip_nodes or [])}
+        )
+        operation.force_pods = sorted({*operation.force_pods, *(asked.force_pods or [])})
+        for instance, move in operation.journal.moves.items():
+            if {instance, move.name} & set(operation.skip_nodes):
+                operation.journal.release(instance)
+        operation.resume(run.now)
+        run.note("Resumed", "Resumed", by=by, detail=json.dumps(asked.wire()) if asked.wire() else None)
+
+    operation = change_operation(context, cluster, operation_id, change, key)
+    _pass_on(operation, lambda child: resume_operation(context, cluster, child, asked, by, key))
+    return operation
+
+
+def cancel_operation(
+    context: Context, cluster: str, operation_id: str, rollback: bool, by: str, key: Keyed | None = None
+) -> Operation:
+    def change(run: Run) -> None:
+        operation, work = run.operation, run.operation.work
+        _exempt_from_fleet_pause(run, by)
+        if rollback and operation.tasks is not None:
+            operation.memo["rollback"] = True  # for the children that are under way
+        if not operation.ending:
+            if work.committed:
+                raise Conflict(
+                    "NotCancellable", f"Operation {operation.id} has no nodes left to move, and will end by itself."
+                )
+            operation.turn_back(Abort(status="CANCELLED", message=f"Cancelled by {by}."), rollback, run.now)
+        elif rollback and work.course == "stop" and not work.committed:
+            operation.turn_back(operation.ending, rollback, run.now)
+        elif operation.status == "PAUSED" and not _is_parent(operation):
+            operation.fail(f"it was cancelled by {by}.", run.now)
+        else:
+            return
+        run.note("CancelRequested", "Asked to cancel and roll back" if rollback else "Asked to cancel", by=by)
+
+    return change_operation(context, cluster, operation_id, change, key)
+
+
+def _is_parent(operation: Operation) -> bool:
+    return bool(operation.children) or operation.tasks is not None
+
+
+def _exempt_from_fleet_pause(run: Run, by: str) -> None:
+    """Whoever resumes or cancels one operation means it, also while the fleet is paused."""
+    if (pause := read_pause(run.context.store.table)) and pause.binds(run.operation):
+        run.operation.fleet_pause = pause.id
+        run.note("FleetPauseOverridden", "Goes on although the fleet is paused", by=by)
+
+
+def _check(run: Run, asked: ResumeRequest) -> None:
+    for pod in asked.force_pods or []:
+        if pod.count("/") != 1:
+            raise Invalid.of("forcePods", f"{pod} must be written as namespace/name")
+    if (
+        asked.skip_nodes
+        and not _is_parent(run.operation)
+        and (not run.operation.work.goal or run.operation.work.moves_group)
+    ):
+        raise Invalid.of(
+            "skipNodes", "the node's group is being deleted, so no node of it can stay; force its pods, or cancel"
+        )
+    size = run.operation.journal.size
+    if asked.skip_nodes and size is not None and len({*asked.skip_nodes, *run.operation.skip_nodes}) > size:
+        raise Invalid.of("skipNodes", f"the pool is to have {size} nodes, so no more can stay; cancel to stop here")
+    if asked.options and asked.options.roll not in (None, run.operation.options.roll):
+        raise Invalid.of("options.roll", "cannot change on resume; cancel to leave the remaining nodes outdated")
+    health = run.operation.options.overridden(asked.options).health
+    known = run.aws.alarms.states(health.alarms + health.gates)
+    if unknown := sorted({*health.alarms, *health.gates} - set(known)):
+        raise Invalid.of("options.health", f"CloudWatch has no alarm {', '.join(unknown)}")
+
+
+def change_operation(
+    context: Context, cluster: str, operation_id: str, change: Callable[[Run], object], key: Keyed | None = None
+) -> Operation:
+    for _ in range(_ATTEMPTS):
+        run = Run(context, context.require_operation(cluster, operation_id))
+        operation = run.operation
+        if key and (earlier := operation.control_keys.get(digest(key.key))):
+            if earlier != digest(key.request):
+                raise Invalid.of("Idempotency-Key", "was used for another request", "IdempotencyKeyReused")
+            return operation  # a retried cancel must not pass for a second one, which gives up
+        if operation.finished:
+            raise Conflict("OperationEnded", f"Operation {operation.id} has ended as {operation.status}.")
+        change(run)
+        if key:
+            operation.control_keys = dict(
+                [*operation.control_keys.items(), (digest(key.key), digest(key.request))][-_KEYS_KEPT:]
+            )
+        try:
+            run.save()
+        except WriteConflict:
+            context.clock.sleep(random.uniform(0, 0.1))
+            continue
+        if operation.parked and operation.status != "PAUSED":
+            context.workflows.wake(operation.task_token)
+        return operation
+    raise Unavailable("Contended", "The operation keeps changing. Send the request again.")
+
+
+def _pass_on(parent: Operation, to_child: Callable[[str], object]) -> None:
+    for child in parent.children or []:
+        try:
+            to_child(child.id)
+        except Conflict:
+            continue  # it has ended, or is past the point where this applies

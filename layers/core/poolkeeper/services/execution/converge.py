@@ -1,0 +1,193 @@
+"""Bringing one stack to a template, or removing it. Each call takes the next step from what CloudFormation says now."""
+
+import re
+from functools import cached_property
+from itertools import islice
+
+from poolkeeper.aws.cloudformation import ChangeSet, Stack
+from poolkeeper.domain.cluster.records import StackRef
+from poolkeeper.domain.errors import OperationFailed
+from poolkeeper.domain.ids import digest
+from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG
+from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.stacks.template import Template, body_of
+from poolkeeper.store.slots import take_slot
+
+UPDATABLE = (
+    "CREATE_COMPLETE",
+    "UPDATE_COMPLETE",
+    "UPDATE_ROLLBACK_COMPLETE",
+    "IMPORT_COMPLETE",
+    "IMPORT_ROLLBACK_COMPLETE",
+)
+NEVER_LIVED = ("CREATE_FAILED", "ROLLBACK_COMPLETE", "ROLLBACK_FAILED")
+_EVENTS_SEARCHED = 200
+# A resource's own calls can be throttled, and CloudFormation then fails the stack.
+_THROTTLED = re.compile("rate exceeded|throttl|request ?limit ?exceeded|too ?many ?requests", re.IGNORECASE)
+_RETRIES = 2
+
+
+class StackWork:
+    """Its methods return None when there is nothing left to do."""
+
+    def __init__(self, run: Run, ref: StackRef, purpose: str, may_remove: bool = False) -> None:
+        self._run = run
+        self._ref = ref
+        self._purpose = purpose
+        self._may_remove = may_remove
+        self._retries, self._remaking = f"retries of {ref.name}", f"remaking {ref.name}"  # keys of the memo
+        self._stacks = run.aws.stacks
+        self.stack = self._stacks.describe(ref.id or ref.name)
+        if self.stack:
+            ref.id = self.stack.id
+
+    @cached_property
+    def deployed(self) -> Template:
+        """Empty if there is no stack, or if someone has replaced its template with text."""
+        found = self._stacks.template(self.stack.id) if self.stack else None
+        return found if isinstance(found, dict) else {}
+
+    def converge(self, template: Template, first: Template | None = None) -> Outcome | None:
+        """A stack that does not exist yet is made from `first`, and then updated."""
+        stack, token = self.stack, self._token(body_of(template))
+        if self._remaking in self._run.operation.memo:
+            return self.remove() or self._start_over()
+        if not stack and not self._ref.id:
+            return self._queued() or self._create(first or template, self._token(body_of(first or template)))
+        if not stack or stack.status == "DELETE_COMPLETE":
+            raise OperationFailed(f"Stack {self._ref.name} was deleted outside Poolkeeper.")
+        if stack.busy:
+            return self._waiting(stack.status)
+        change_set = self._stacks.change_set(stack.id, token)
+        if self._lags(stack) or (change_set and change_set.execution_status == "EXECUTE_IN_PROGRESS"):
+            return self._checking()
+        if stack.status == "UPDATE_ROLLBACK_FAILED" and self._run.operation.type == "repair":
+            return self._continue_rollback(stack)
+        if stack.status == "CREATE_FAILED" and self.was_made_with(first or template) and self._may_retry(stack):
+            self._run.operation.memo[self._remaking] = True  # it has no nodes: groups are made empty
+            self._run.save()
+            return self._checking()
+        if stack.status not in UPDATABLE:
+            raise self._failure(stack)
+        # Success is this template being in place; a status alone may be an earlier update's, or someone else's.
+        if self.deployed == template:
+            return None
+        if self._has_run(stack, token):
+            return self._again(stack)
+        if change_set:
+            return self._execute(stack, change_set, token)
+        if queued := self._queued():
+            return queued
+        self._stacks.propose(stack.id, template, token)
+        return self._checking()
+
+    def remove(self) -> Outcome | None:
+        stack, token = self.stack, self._token("delete")
+        if not stack or stack.status == "DELETE_COMPLETE":
+            return None
+        if stack.busy:
+            return self._waiting(stack.status)
+        if stack.status == "DELETE_FAILED" and self._has_run(stack, token):
+            if self._lags(stack):
+                return self._checking()
+            return self._again(stack)
+        if queued := self._queued():
+            return queued
+        self._stacks.delete(stack, token)
+        return self._waiting("DELETE_IN_PROGRESS")
+
+    def was_made_with(self, template: Template) -> bool:
+        """By this very operation."""
+        return bool(self.stack and self._has_run(self.stack, self._token(body_of(template))))
+
+    def _token(self, subject: str) -> str:
+        operation = self._run.operation
+        subject += "+" * operation.memo.get(self._retries, 0)
+        return f"poolkeeper-{operation.id}-{self._purpose}-{operation.work.turn}-{digest(self._ref.name + subject, 8)}"
+
+    def _may_retry(self, stack: Stack) -> bool:
+        spent = self._run.operation.memo.get(self._retries, 0)
+        return spent < _RETRIES and bool(_THROTTLED.search(self._stacks.first_failure(stack)))
+
+    def _again(self, stack: Stack) -> Outcome:
+        if not self._may_retry(stack):
+            raise self._failure(stack)
+        return self._next_try()
+
+    def _start_over(self) -> Outcome:
+        del self._run.operation.memo[self._remaking]
+        self._ref.id = None
+        return self._next_try()
+
+    def _next_try(self) -> Outcome:
+        memo = self._run.operation.memo
+        memo[self._retries] = memo.get(self._retries, 0) + 1
+        self._run.note("StackRetried", f"AWS throttled stack {self._ref.name}, so it is tried again")
+        self._run.save()
+        return self._checking()
+
+    def _lags(self, stack: Stack) -> bool:
+        """Just after a call, a stack can still be described as it was before, while its events have moved on."""
+        newest = next((event for event in self._stacks.events(stack.id) if event.of_stack), None)
+        ours = newest and self._run.operation.id in newest.token
+        return bool(newest and newest.status != stack.status and (ours or newest.status.endswith("_IN_PROGRESS")))
+
+    def _has_run(self, stack: Stack, token: str) -> bool:
+        return any(event.token == token for event in islice(self._stacks.events(stack.id), _EVENTS_SEARCHED))
+
+    def _queued(self) -> Outcome | None:
+        """Journals that a stack may change, and takes a slot. Returns an outcome if there is none to take."""
+        run, settings = self._run, self._run.context.settings
+        run.operation.work.began = run.operation.journal.holds_stack_slot = True
+        run.save(also=(run.context.store.own_stack(run.cluster, self._ref.name, run.operation.node_pool),))
+        if take_slot(run.context.store.table, run.cluster, run.operation.id, settings.max_stack_operations):
+            return None
+        run.operation.status_message = f"Waiting its turn: {settings.max_stack_operations} stack operations are running"
+        return Outcome(next="working", seconds=settings.node_poll_seconds * 2)
+
+    def _create(self, template: Template, token: str) -> Outcome:
+        operation = self._run.operation
+        tags = {CLUSTER_TAG: operation.cluster} | ({POOL_TAG: operation.node_pool} if operation.node_pool else {})
+        self._stacks.create(self._ref.name, template, tags, token)
+        return self._waiting("CREATE_IN_PROGRESS")
+
+    def _execute(self, stack: Stack, change_set: ChangeSet, token: str) -> Outcome | None:
+        if change_set.empty or change_set.execution_status == "OBSOLETE":
+            self._stacks.discard(stack.id, token)
+            return None if change_set.empty else self._checking()
+        if change_set.status == "FAILED" or change_set.execution_status == "EXECUTE_FAILED":
+            raise OperationFailed(f"CloudFormation refused the change to stack {stack.name}: {change_set.reason}")
+        if lost := [name for name in change_set.destroys if not (self._may_remove and name in change_set.removes)]:
+            self._stacks.discard(stack.id, token)
+            names = ", ".join(lost)
+            raise OperationFailed(
+                f"The change would replace or remove {names} of stack {stack.name}, so it was not made."
+            )
+        if change_set.execution_status != "AVAILABLE":
+            return self._checking()
+        self._run.recheck()
+        self._stacks.execute(stack.id, token)
+        return self._waiting("UPDATE_IN_PROGRESS")
+
+    def _continue_rollback(self, stack: Stack) -> Outcome:
+        token = self._token("continue")
+        if self._has_run(stack, token) or self._run.operation.ending:
+            raise self._failure(stack)
+        if queued := self._queued():
+            return queued
+        self._stacks.continue_rollback(stack.id, token)
+        return self._waiting("UPDATE_ROLLBACK_IN_PROGRESS")
+
+    def _failure(self, stack: Stack) -> OperationFailed:
+        reason = self._stacks.first_failure(stack) or "someone else changed it meanwhile"
+        return OperationFailed(f"Stack {stack.name} is {stack.status}: {reason.rstrip('.')}.")
+
+    def _waiting(self, status: str) -> Outcome:
+        self._run.operation.status_message = f"Stack {self._ref.name} is {status}"
+        seconds = self._run.context.settings.stack_poll_seconds
+        return Outcome(next="waiting", seconds=seconds, stack=self._ref.id or self._ref.name)
+
+    def _checking(self) -> Outcome:
+        # No event comes for a change set, or for a read that catches up.
+        self._run.operation.status_message = f"Checking a change to stack {self._ref.name}"
+        return Outcome(next="working", seconds=self._run.context.settings.change_set_poll_seconds)

@@ -1,0 +1,117 @@
+"""One step's hold on its operation."""
+
+import logging
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from poolkeeper.aws.account import Account
+from poolkeeper.domain.cluster.records import Cluster, Record
+from poolkeeper.domain.errors import OperationFailed, Superseded, WriteConflict
+from poolkeeper.domain.model import Model
+from poolkeeper.domain.operation.operation import Operation, OperationEvent
+from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.services.context import Context
+from poolkeeper.store.table import Write
+
+_EVENTS_PER_TRANSACTION = 90
+
+log = logging.getLogger(__name__)
+
+
+class Job(Model):
+    """All that the state machines carry."""
+
+    cluster: str
+    operation_id: str
+    execution: str
+
+
+class Outcome(Model):
+    """What a step tells its state machine."""
+
+    next: Literal["working", "waiting", "paused", "turned", "done", "finished"]
+    seconds: int = 0
+    stack: str | None = None
+    status: str | None = None
+    message: str | None = None
+
+
+@dataclass
+class Run:
+    context: Context
+    operation: Operation
+    _events: list[OperationEvent] = field(default_factory=list)
+    _stored: str = ""
+
+    def __post_init__(self) -> None:
+        self._stored = self.operation.model_dump_json()
+
+    @classmethod
+    def of(cls, context: Context, job: Job, even_if_finished: bool = False) -> "Run":
+        """The fence: only the execution that the operation names may act for it, and only until it ends."""
+        operation = context.store.operation(job.cluster, job.operation_id)
+        if not operation or operation.execution_arn != job.execution:
+            raise Superseded(f"Operation {job.operation_id} is not this execution's to carry out.")
+        if operation.finished and not even_if_finished:
+            raise Superseded(f"Operation {operation.id} has ended as {operation.status}.")
+        return cls(context, operation)
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        if not (cluster := self.context.store.cluster(self.operation.cluster)):
+            raise OperationFailed(f"Cluster {self.operation.cluster} is not registered any more.")
+        return cluster
+
+    @cached_property
+    def aws(self) -> Account:
+        return self.context.aws(self.cluster)
+
+    @cached_property
+    def control_plane(self) -> ControlPlane:
+        if not (plane := self.context.aws(self.cluster).eks.describe(self.cluster.eks_name)):
+            raise OperationFailed(f"EKS has no cluster {self.cluster.eks_name} in {self.cluster.region} any more.")
+        return plane
+
+    @property
+    def now(self) -> float:
+        return self.context.clock.now()
+
+    def note(
+        self, kind: str, message: str, node: str | None = None, by: str | None = None, detail: str | None = None
+    ) -> None:
+        self._events.append(
+            OperationEvent(
+                at=self.context.clock.timestamp(), type=kind, message=message, node=node, by=by, detail=detail
+            )
+        )
+
+    def save(self, *records: Record, delete: tuple[Record, ...] = (), also: tuple[Write, ...] = ()) -> None:
+        """Raises WriteConflict after a pause, a cancel or a takeover, so that what comes after a save is never late."""
+        store, operation = self.context.store, self.operation
+        if not (records or delete or also or self._events) and operation.model_dump_json() == self._stored:
+            return
+        tell_parent = operation.parent and operation.status != operation.stored_status
+        events = store.log(operation, self._events)
+        store.commit(operation, *records, delete=delete, also=[*also, *events[:_EVENTS_PER_TRANSACTION]])
+        for event in self._events:
+            log.info("%s: %s", event.type, event.message, extra={"operation_id": operation.id})
+        self._events, self._stored = [], operation.model_dump_json()
+        for start in range(_EVENTS_PER_TRANSACTION, len(events), _EVENTS_PER_TRANSACTION):
+            store.table.write(events[start : start + _EVENTS_PER_TRANSACTION])
+        if tell_parent and (parent := store.operation(operation.cluster, operation.parent or "")):
+            self.context.workflows.wake(parent.task_token)
+
+    def recheck(self) -> None:
+        """Before a change outside the table: AWS and Kubernetes cannot be fenced, but the gap can be kept short."""
+        stored = self.context.store.operation(self.operation.cluster, self.operation.id)
+        if not stored or stored.version != self.operation.version:
+            raise WriteConflict("the operation was changed meanwhile")
+
+    def pause(self, message: str) -> None:
+        self.operation.pause(message)
+        self.note("Paused", self.operation.status_message)
+
+    def fail(self, message: str, rollback: bool = True) -> None:
+        self.note("Failure", message)
+        self.operation.fail(message, self.now, rollback)

@@ -1,0 +1,36 @@
+"""What a state machine does with an error that it caught."""
+
+import json
+
+from poolkeeper.services.execution.run import Outcome, Run
+
+# Beyond this, each way of cleaning up has failed in turn, and only the sweeper tries again.
+_MOST_FAILURES = 4
+
+
+def record_failure(run: Run, error: str, cause: str, caught_at: str) -> Outcome:
+    """`caught_at` tells a retry of this step from a further failure."""
+    operation = run.operation
+    if operation.last_failure != caught_at:
+        operation.last_failure = caught_at
+        run.fail(explain(error, cause))
+        run.save()
+    return Outcome(
+        next="turned" if operation.given_up < _MOST_FAILURES else "finished", message=operation.status_message
+    )
+
+
+def explain(error: str, cause: str) -> str:
+    """Digs the message out of a child execution's description, a function's error or a problem, however nested."""
+    try:
+        inner = json.loads(cause)
+    except ValueError:
+        inner = None
+    if not isinstance(inner, dict):
+        message = cause if error == "OperationFailed" else f"{error}: {cause}" if cause else error
+        return message[:2000].rstrip(".") + "."
+    if "detail" in inner:
+        return str(inner["detail"])[:2000]
+    if "errorMessage" in inner:
+        return explain(inner.get("errorType", error), str(inner["errorMessage"]))
+    return explain(inner.get("Error") or f"A child execution ended as {inner.get('Status')}", inner.get("Cause") or "")

@@ -1,0 +1,137 @@
+"""Carrying out a tree of tasks: each step notes how the children stand, and admits those whose turn has come."""
+
+from contextlib import suppress
+from functools import cache
+
+from poolkeeper.domain.errors import Conflict, Refusal, Unavailable
+from poolkeeper.domain.operation.operation import Abort, Child, Operation, Progress
+from poolkeeper.domain.parsing import Document
+from poolkeeper.domain.plan.tasks import Task, due_tasks
+from poolkeeper.services.execution.control import cancel_operation
+from poolkeeper.services.execution.fleet_pause import heed_fleet_pause
+from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.operations.admit import admit
+from poolkeeper.services.planning.request import Request
+from poolkeeper.store.payloads import read_payloads
+
+# An admission may take half of what is left of the function's minute.
+_ADMITTING_SECONDS = 20
+_SLOWEST_POLL = 600
+_MESSAGE_CHARACTERS = 600
+_LOCKS_NODES_OUT = ("identity", "remove-control-plane")
+
+
+def advance_tasks(run: Run) -> Outcome:
+    parent, tasks = run.operation, run.operation.tasks or []
+    parent.parked = False
+    heed_fleet_pause(run)
+    for task in tasks:
+        _follow(run, task)
+    seconds = None if parent.ending or parent.pause_requested_by else _admit_due(run, tasks)
+
+    unended = [task for task in tasks if not task.ended]
+    parent.progress = Progress(done=len(tasks) - len(unended), total=len(tasks))
+    _tell(parent, [task for task in unended if task.operation_id], unended)
+    run.save()
+    if not unended or parent.given_up:
+        return Outcome(next="done")
+    return Outcome(next="waiting") if seconds is None else Outcome(next="working", seconds=seconds)
+
+
+def _key(parent: Operation, task: Task) -> str:
+    return f"task {parent.id} {task.key}"
+
+
+def _follow(run: Run, task: Task) -> None:
+    context, parent = run.context, run.operation
+    if task.status == "WAITING" and (parent.ending or parent.pause_requested_by):
+        # A step may have admitted it, and then lost its own write to the cancel or the pause.
+        if replay := context.store.replay(parent.cluster, _key(parent, task)):
+            task.operation_id = replay.operation_id
+        elif parent.ending:
+            task.status, task.message = "SKIPPED", parent.ending.message
+    if task.ended or not task.operation_id:
+        return
+    child = context.require_operation(parent.cluster, task.operation_id)
+    if parent.ending and not (child.finished or child.ending or child.work.committed):
+        with suppress(Conflict):  # it passed the point of no return since we read it
+            rollback = bool(parent.memo.get("rollback"))
+            child = cancel_operation(context, child.cluster, child.id, rollback, f"operation {parent.id}")
+    _note(run, task, child)
+
+
+def _admit_due(run: Run, tasks: list[Task]) -> int | None:
+    """Returns when to look again, if no child's news will say so."""
+    parent, began, seconds = run.operation, run.now, None
+    payloads = cache(lambda: read_payloads(run.context.store.table, parent.id))
+    for task in due_tasks(tasks):
+        if run.now > began + _ADMITTING_SECONDS:
+            return 0
+        run.recheck()
+        _admit(run, task, payloads()[task.key])
+        if task.ended:
+            seconds = 0
+        elif not task.operation_id and seconds is None:
+            # Ever more slowly: the pool may be paused for days, and a history has an end.
+            waited = run.now - parent.created_at.timestamp()
+            seconds = int(min(max(waited / 20, run.context.settings.node_poll_seconds), _SLOWEST_POLL))
+    return seconds
+
+
+def _admit(run: Run, task: Task, payload: Document) -> None:
+    parent = run.operation
+    if task.type in _LOCKS_NODES_OUT and (left := run.context.store.pools(parent.cluster, None, 1).found):
+        task.status, task.message = "FAILED", f"Pool {left[0].name} was created after the plan was made."
+        return
+    request = Request(
+        "register" if task.type == "register" else "task",
+        parent.cluster,
+        parent.requested_by,
+        task.node_pool,
+        payload if task.node_pool or task.type == "register" else {},
+        _key(parent, task),
+        parent=parent.id,
+        task=task,
+    )
+    try:
+        child = admit(run.context, request)
+    except Refusal as refusal:
+        task.message = refusal.problem().detail[:_MESSAGE_CHARACTERS]
+        if not isinstance(refusal, Unavailable) and refusal.code != "OperationInProgress":
+            task.status = "FAILED"
+            run.note("TaskFailed", f"{task.summary}: {task.message}")
+        return
+    if isinstance(child, Operation):
+        _note(run, task, child)
+    else:
+        task.status, task.message = "SUCCEEDED", ""
+
+
+def _note(run: Run, task: Task, child: Operation) -> None:
+    parent = run.operation
+    if child.status != task.status and (child.finished or task.status == "WAITING"):
+        run.note(f"Task{child.status.capitalize() if child.finished else 'Started'}", f"{task.summary} ({child.id})")
+    task.operation_id, task.status = child.id, child.status
+    task.message = child.status_message[:_MESSAGE_CHARACTERS] if child.ending or child.paused else ""
+    entry = Child(id=child.id, type=child.type, node_pool=child.node_pool, status=child.status)
+    known = {other.id: other for other in parent.children or []}
+    parent.children = list((known | {child.id: entry}).values())
+
+
+def _tell(parent: Operation, live: list[Task], unended: list[Task]) -> None:
+    resume = f"poolkeeper operation resume {parent.cluster} {parent.id}"
+    failed = [task for task in parent.tasks or [] if task.status in ("FAILED", "CANCELLED")]
+    if not unended:
+        parent.status = "RUNNING"
+        if failed and not parent.ending:
+            causes = " ".join(f"{task.summary}: {task.message}" for task in failed[:3])
+            parent.ending = Abort(status="FAILED", message=causes)
+    elif live and all(task.status == "PAUSED" for task in live):
+        parent.status, parent.status_message = "PAUSED", f"{live[0].summary}: {live[0].message}"
+    elif not live and parent.pause_requested_by:
+        parent.status = "PAUSED"
+        parent.status_message = f"Paused: {parent.pause_requested_by} asked for it. To go on, run: {resume}"
+    else:
+        waiting = next((f"{task.summary}: {task.message}" for task in unended if task.message), "")
+        parent.status = "RUNNING"
+        parent.status_message = "; ".join(task.summary for task in live[:3]) or waiting

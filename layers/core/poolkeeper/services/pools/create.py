@@ -1,0 +1,95 @@
+"""Drafting the creation of one pool or of a batch."""
+
+from poolkeeper.domain import limits
+from poolkeeper.domain.cluster.records import Pool, StackRef
+from poolkeeper.domain.errors import Conflict, Finding, Invalid, Violation
+from poolkeeper.domain.ids import operation_id
+from poolkeeper.domain.names import group_name
+from poolkeeper.domain.parsing import Document, parse_what_is_valid, under
+from poolkeeper.domain.plan.plan import Change, Plan, plan_id
+from poolkeeper.domain.pool.requests import PoolRequest
+from poolkeeper.domain.rollout.work import Work
+from poolkeeper.domain.syntax import check_name
+from poolkeeper.services.planning.karpenter import require_karpenter
+from poolkeeper.services.planning.planner import Planner, ResolvedRequest, refuse_if_busy
+from poolkeeper.services.planning.request import Draft
+
+
+def draft_creates(planner: Planner, body: Document, new_id: str) -> tuple[list[Draft], list[Finding] | None]:
+    """The second value has a batch's own warnings, and is None for a single pool."""
+    batch, rest = body.get("nodePools"), {key: value for key, value in body.items() if key != "nodePools"}
+    if batch in (None, {}):
+        resolved = planner.read(rest, str(rest.get("name")), None)
+        if rest.get("name") in (None, ""):
+            resolved.resolution.complain("name", "is required")
+        if resolved.resolution.violations:
+            raise Invalid(resolved.resolution.violations)
+        return [draft_create(planner, resolved, new_id)], None
+
+    if not isinstance(batch, dict):
+        raise Invalid.of("nodePools", "must be an object, with a pool under each name")
+    if len(batch) > limits.POOLS_PER_BATCH:
+        raise Invalid.of("nodePools", f"has {len(batch)} pools; a batch takes at most {limits.POOLS_PER_BATCH}")
+    shared, violations, _ = parse_what_is_valid(PoolRequest, rest)
+    resolved_pools = []
+    for name, fields in sorted(batch.items()):
+        path = f"nodePools.{name[:100]}"
+        if complaint := check_name(name):
+            violations.append(Violation(field=path, message=f"the name {complaint}"))
+        if not isinstance(fields, dict):
+            violations.append(Violation(field=path, message="must be an object"))
+            continue
+        options = fields.get("options") or (shared.options and shared.options.wire())
+        resolved_pools.append(planner.read({**fields, "options": options, "name": None}, name, None))
+        violations += under(path, resolved_pools[-1].resolution.violations)
+    if violations:
+        raise Invalid(violations)
+    drafts = [draft_create(planner, resolved, operation_id(planner.now)) for resolved in resolved_pools]
+    return drafts, _overridden(shared)
+
+
+def _overridden(shared: PoolRequest) -> list[Finding]:
+    def is_set(value: object) -> bool:
+        return any(map(is_set, value.values())) if isinstance(value, dict) else bool(value)
+
+    names = ", ".join(name for name, value in shared.wire().items() if name != "options" and is_set(value))
+    return [Finding(code="FieldsOverridden", message=f"nodePools takes the place of: {names}.")] if names else []
+
+
+def draft_create(planner: Planner, resolved: ResolvedRequest, new_id: str) -> Draft:
+    spec, cluster, now = resolved.resolution.spec, planner.cluster.name, planner.now
+    assert spec
+    if not (planner.cluster.identity and planner.cluster.identity.shared_by(spec.kind)[0]):
+        raise Conflict("ClusterNotReady", f"Cluster {cluster} has no role for {spec.kind} pools. Register it again.")
+    pool = Pool(cluster=cluster, spec=spec, status="CREATING", created_at=now, updated_at=now)
+    if earlier := planner.context.store.pool(cluster, spec.name):
+        refuse_if_busy(earlier)
+        if earlier.stack and earlier.status != "DELETED":
+            raise Conflict("NodePoolExists", f"Cluster {cluster} has a pool {spec.name} already. Update or delete it.")
+        if earlier.spec.kind != spec.kind and (earlier.stacks or earlier.identity_stack):
+            raise Conflict("NodePoolExists", f"Parts of the {earlier.spec.kind} pool {spec.name} are left. Delete it.")
+        pool.version, pool.identity_stack = earlier.version, earlier.identity_stack
+        pool.leftovers = [ref for ref in earlier.stacks if ref.is_stack]
+
+    stack = StackRef(name=group_name(cluster, spec.name, new_id), kind=spec.kind)
+    steps = [f"Create the stack of pool {spec.name}", f"Launch its nodes ({spec.size}), and wait until they are Ready"]
+    fields = ["size", "instanceTypes", "image", "capacityType", "availabilityZones", "volumeSize"]
+    if not stack.is_stack:
+        stack.name = spec.name
+        require_karpenter(planner, spec.name)
+        steps = [f"Apply EC2NodeClass and NodePool {stack.name}, and wait until Karpenter finds them ready"]
+        fields.remove("size")
+    pool.stack = stack
+    plan = Plan(
+        id=plan_id("create", cluster, spec.wire(), resolved.options.wire()),
+        changes=[
+            Change(node_pool=spec.name, field=field, before=None, after=spec.wire()[field], effect="new-nodes")
+            for field in fields
+        ],
+        steps=steps,
+        warnings=resolved.resolution.warnings,
+    )
+    planner.forecast.capacity(plan, spec, spec.size)
+    work = Work(after=spec, after_stack=stack.name, stacks=pool.stacks, turned_at=now.timestamp())
+    work.resize, work.identity_stack = stack.is_stack, pool.identity_stack
+    return Draft(new_id, "create", pool, work, plan, resolved.options)

@@ -1,0 +1,146 @@
+"""Collecting nodes' logs. It takes no lock, because logs are wanted most while an operation is stuck."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import datetime
+
+from poolkeeper.aws.account import Account
+from poolkeeper.aws.errors import AWS_FAILURES
+from poolkeeper.domain.cluster.records import Cluster, Pool
+from poolkeeper.domain.errors import Conflict, Invalid, NotFound, Unavailable, Unreachable, Violation
+from poolkeeper.domain.ids import OPERATION_ID, operation_id
+from poolkeeper.domain.inventory.nodes import Node
+from poolkeeper.domain.logs.collection import (
+    LINK_SECONDS,
+    NODES_PER_COLLECTION,
+    NODES_PER_PAGE,
+    Collection,
+    CollectionView,
+    LogsRequest,
+    NodeLogs,
+    Source,
+    State,
+)
+from poolkeeper.domain.logs.scripts import log_script
+from poolkeeper.domain.paging import Paging
+from poolkeeper.domain.parsing import Document, parse
+from poolkeeper.services.context import Context
+from poolkeeper.services.kinds.inventory import read_inventory
+from poolkeeper.store.log_collections import read_collection, write_collection
+
+_NO_AGENT = (
+    "Its SSM agent is not online. The agent needs a way to the SSM endpoints, and a node role that allows Run Command."
+)
+# SSM reports its own timeouts late, and nothing at all of an instance that has gone.
+_PATIENCE_SECONDS = LINK_SECONDS + 30
+
+
+def collect_logs(context: Context, cluster_name: str, pool_name: str, body: Document) -> CollectionView:
+    cluster, pool = context.require_cluster(cluster_name), context.require_pool(cluster_name, pool_name)
+    asked = parse(LogsRequest, body)
+    if not (files := cluster.identity.files if cluster.identity else None):
+        raise Conflict("ClusterOutdated", f"Cluster {cluster.name} has no bucket for logs yet. Register it again.")
+    nodes = _chosen(_nodes(context, cluster, pool), asked.nodes, pool.name)
+    sources = [Source(instance_id=node.id, name=node.kube.name if node.kube else None) for node in nodes]
+    now = context.clock.timestamp()
+    collection = Collection(
+        id=operation_id(now), cluster=cluster.name, pool=pool.name, bucket=files.bucket, created_at=now, sources=sources
+    )
+    sent = _send(context.aws(cluster), collection)
+    for source in collection.sources:
+        source.command_id = sent.get(source.instance_id)
+    write_collection(context.store.table, collection)
+    return _view(context.aws(cluster), collection, {}, Paging(), now)
+
+
+def get_logs(context: Context, cluster_name: str, pool_name: str, collection_id: str, paging: Paging) -> CollectionView:
+    """The pool may have gone since."""
+    cluster = context.require_cluster(cluster_name)
+    well_formed = OPERATION_ID.fullmatch(collection_id)
+    collection = read_collection(context.store.table, cluster.name, collection_id) if well_formed else None
+    if collection is None or collection.pool != pool_name:
+        detail = f"Pool {pool_name[:100]} has no log collection {collection_id[:100]}. One is kept for a day."
+        raise NotFound("LogsNotFound", detail)
+    aws, outcomes = context.aws(cluster), dict[str, tuple[State, str]]()
+    for command_id in {source.command_id for source in collection.sources if source.command_id}:
+        outcomes |= aws.run_command.outcomes(command_id)
+    return _view(aws, collection, outcomes, paging, context.clock.timestamp())
+
+
+def _nodes(context: Context, cluster: Cluster, pool: Pool) -> list[Node]:
+    operation = context.store.operation(cluster.name, pool.operation_id) if pool.operation_id else None
+    stacks = operation.work.stacks if operation else pool.stacks
+    try:
+        inventory = read_inventory(context, cluster, pool.name, stacks, context.kube(cluster))
+    except Unreachable as error:
+        if pool.spec.kind == "karpenter":
+            raise Unavailable("ClusterUnreachable", f"Only Kubernetes knows this pool's nodes: {error}") from error
+        inventory = read_inventory(context, cluster, pool.name, stacks, None)
+    return sorted(inventory.nodes.values(), key=lambda node: node.id)
+
+
+def _chosen(nodes: list[Node], names: Sequence[str] | None, pool: str) -> list[Node]:
+    if names is None:
+        if len(nodes) > NODES_PER_COLLECTION:
+            problem = f"pool {pool} has {len(nodes)}; name at most {NODES_PER_COLLECTION} at a time"
+            raise Invalid.of("nodes", problem, "TooManyNodes")
+        return nodes
+    known = {name: node.id for node in nodes for name in (node.id, node.name, f"aws:///{node.member.zone}/{node.id}")}
+    if foreign := [name for name in names if name not in known]:
+        raise Invalid([Violation(field="nodes", message=f"{name} is not a node of pool {pool}") for name in foreign])
+    wanted = {known[name] for name in names}
+    return [node for node in nodes if node.id in wanted]
+
+
+def _send(aws: Account, collection: Collection) -> dict[str, str]:
+    ssm, sent = aws.run_command, dict[str, str]()
+    online = ssm.online([source.instance_id for source in collection.sources])
+    # By what each node runs, which in the middle of a roll is not what the pool's spec says.
+    for platform in set(online.values()):
+        script = log_script(platform, *aws.log_links.upload_form(collection))
+        alike = [instance for instance, its in online.items() if its == platform]
+        sent |= ssm.send(alike, platform, script, f"Poolkeeper log collection {collection.id}")
+    return sent
+
+
+def _view(
+    aws: Account, collection: Collection, outcomes: Mapping[str, tuple[State, str]], paging: Paging, now: datetime
+) -> CollectionView:
+    overdue = (now - collection.created_at).total_seconds() > _PATIENCE_SECONDS
+    nodes = [_state(source, outcomes.get(source.instance_id), overdue) for source in collection.sources]
+    pending = sum(node.status == "PENDING" for node in nodes)
+    page, token = replace(paging, limit=min(paging.limit, NODES_PER_PAGE)).cut(nodes, lambda node: node.instance_id)
+    if not pending:
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(lambda node: _attach(aws, collection, node), page))
+    return CollectionView(
+        id=collection.id,
+        cluster=collection.cluster,
+        node_pool=collection.pool,
+        status="RUNNING" if pending else "DONE",
+        created_at=collection.created_at,
+        total=len(nodes),
+        pending=pending,
+        nodes=page,
+        next_token=token,
+    )
+
+
+def _state(source: Source, outcome: tuple[State, str] | None, overdue: bool) -> NodeLogs:
+    status, message = outcome or ("PENDING", "")
+    if not source.command_id:
+        status, message = "FAILED", _NO_AGENT
+    elif status == "PENDING" and overdue:
+        status, message = "FAILED", f"It did not answer within {_PATIENCE_SECONDS} s."
+    return NodeLogs(instance_id=source.instance_id, name=source.name, status=status, message=message or None)
+
+
+def _attach(aws: Account, collection: Collection, node: NodeLogs) -> None:
+    if node.status == "COLLECTED":
+        node.url = aws.log_links.download_url(collection, node.instance_id)
+    if not (node.url and node.name):
+        try:
+            node.console_output = aws.instances.console_output(node.instance_id) or None
+        except AWS_FAILURES as error:
+            node.message = f"{node.message or ''} Its console output cannot be read: {error}".strip()

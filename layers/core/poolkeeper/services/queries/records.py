@@ -1,0 +1,168 @@
+"""Reading clusters, pools and operations."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from poolkeeper.aws.errors import AWS_FAILURES
+from poolkeeper.domain import views
+from poolkeeper.domain.cluster.records import Cluster, Pool
+from poolkeeper.domain.errors import Unavailable, Unreachable
+from poolkeeper.domain.inventory.nodes import Group
+from poolkeeper.domain.inventory.workloads import KubeNode
+from poolkeeper.domain.names import POOL_LABEL
+from poolkeeper.domain.operation.operation import OperationStatus
+from poolkeeper.domain.paging import Paging, token_for
+from poolkeeper.domain.pool.spec import PoolConfig
+from poolkeeper.services.context import Context
+from poolkeeper.services.kinds.inventory import read_inventory
+from poolkeeper.services.kinds.standing import ObservedStatus, read_standing, with_node_group
+
+# A filtered list reads this many pages at most, then answers with what it has and a token.
+_PAGES_PER_REQUEST = 10
+
+log = logging.getLogger(__name__)
+
+
+def cluster_view(cluster: Cluster) -> views.ClusterView:
+    return views.ClusterView(
+        **cluster.model_dump(include=set(views.ClusterView.model_fields) - {"version", "defaults", "operation_id"}),
+        operation_id=cluster.apply_id or cluster.operation_id,
+        version=cluster.kubernetes_version,
+        defaults=cluster.defaults.wire(),
+        control_plane=cluster.ledger.get("controlPlane"),
+        addons=cluster.ledger.get("addons") or None,
+        stack_id=cluster.stack.id,
+        node_role_arn=cluster.identity.node_role_arn if cluster.identity else None,
+        access_role_arn=cluster.identity.access_role_arn if cluster.identity else None,
+    )
+
+
+def list_clusters(context: Context, paging: Paging) -> views.ClusterList:
+    found, after = context.store.clusters(paging.after, paging.limit)
+    return views.ClusterList(clusters=[cluster_view(cluster) for cluster in found], next_token=token_for(after))
+
+
+def list_pools(context: Context, cluster_name: str | None, paging: Paging) -> views.PoolList:
+    """The fleet-wide list comes from the table alone; a cluster's list has live sizes."""
+    cluster = context.require_cluster(cluster_name) if cluster_name else None
+    pools, after = context.store.pools(cluster_name, paging.after, paging.limit)
+    found = _live_views(context, cluster, pools) if cluster else [_view(pool, None, None) for pool in pools]
+    return views.PoolList(node_pools=found, next_token=token_for(after))
+
+
+def get_pool(context: Context, cluster_name: str, name: str) -> views.PoolView:
+    cluster = context.require_cluster(cluster_name)
+    pool = context.require_pool(cluster_name, name)
+    if pool.stack and pool.stack.adopted and not pool.operation_id:
+        # No event tells of a group that is not in a stack of ours.
+        with suppress(*AWS_FAILURES):
+            if (found := read_standing(context, cluster, pool.stack)).differs_from(pool):
+                found.apply_to(pool)
+    elif pool.stack and pool.stack.kind == "managed" and pool.status == "READY":
+        # EKS sends no event when a group's health changes.
+        with suppress(*AWS_FAILURES):
+            stored = ObservedStatus(pool.status, "", pool.stack_status)
+            if (found := with_node_group(context, cluster, pool.stack, stored)).differs_from(pool):
+                found.apply_to(pool)
+    return _live_views(context, cluster, [pool])[0]
+
+
+def list_nodes(context: Context, cluster_name: str, name: str, paging: Paging) -> views.NodeList:
+    cluster, pool = context.require_cluster(cluster_name), context.require_pool(cluster_name, name)
+    operation = context.store.operation(cluster_name, pool.operation_id) if pool.operation_id else None
+    spec, stack, stacks = pool.spec, pool.stack, pool.stacks
+    if operation:
+        spec, stack, stacks = operation.work.goal or spec, operation.work.goal_stack or stack, operation.work.stacks
+    try:
+        inventory = read_inventory(context, cluster, name, stacks, context.kube(cluster))
+    except Unreachable as error:
+        raise Unavailable("ClusterUnreachable", f"The Kubernetes API cannot be used: {error}") from error
+    nodes, token = paging.cut(sorted(inventory.live, key=lambda node: node.id), lambda node: node.id)
+    found = [
+        views.NodeView(
+            instance_id=node.id,
+            provider_id=node.kube.provider_id if node.kube else f"aws:///{node.member.zone}/{node.id}",
+            name=node.kube.name if node.kube else None,
+            zone=node.member.zone,
+            image=node.instance.image if node.instance else None,
+            instance_type=node.instance.instance_type if node.instance else None,
+            launched_at=datetime.fromtimestamp(node.instance.launched_at, UTC) if node.instance else None,
+            ready=node.ready,
+            cordoned=bool(node.kube and node.kube.cordoned),
+            outdated=node.outdated(stack.name if stack else None, spec.config_hash),
+        )
+        for node in nodes
+    ]
+    return views.NodeList(nodes=found, next_token=token)
+
+
+def list_operations(
+    context: Context, cluster: str | None, status: OperationStatus | None, pool: str | None, paging: Paging
+) -> views.OperationList:
+    store, found, after = context.store, [], paging.after
+    if cluster:
+        context.require_cluster(cluster)
+    if status in ("PENDING", "RUNNING", "PAUSED"):
+        keys = (key for key in store.unfinished_operations() if cluster in (None, key[0]) and key[1] < (after or "~"))
+        found, after = list(filter(None, (store.operation(*key) for key in keys))), None
+        found = [o for o in found if o.status == status and pool in (None, o.node_pool)]
+    else:
+        for _ in range(_PAGES_PER_REQUEST):
+            page, after = store.operations(cluster, after, 100 if status or pool else paging.limit)
+            found += [o for o in page if status in (None, o.status) and pool in (None, o.node_pool)]
+            if not after or len(found) >= paging.limit:
+                break
+    if len(found) > paging.limit:
+        found, after = found[: paging.limit], found[paging.limit - 1].id
+    return views.OperationList(operations=[operation.view() for operation in found], next_token=token_for(after))
+
+
+def list_operation_events(
+    context: Context, cluster: str, operation_id: str, paging: Paging
+) -> views.OperationEventList:
+    events, after = context.store.events(
+        context.require_operation(cluster, operation_id).id, paging.after, paging.limit
+    )
+    return views.OperationEventList(events=events, next_token=token_for(after))
+
+
+def _live_views(context: Context, cluster: Cluster, pools: Sequence[Pool]) -> list[views.PoolView]:
+    """What cannot be read is left out of the answer; it is never taken for zero."""
+    groups: dict[str, Group] = {}
+    nodes: list[KubeNode] | None = None
+    try:
+        names = [pool.stack.group_name for pool in pools if pool.stack]
+        groups = context.aws(cluster).groups.describe([name for name in names if name])
+        selector = f"{POOL_LABEL} in ({','.join(pool.name for pool in pools)})"
+        if any(pool.stack and pool.stack.adopted for pool in pools):
+            selector = ""  # an adopted group's nodes join without the label
+        occupied = any(group.live for group in groups.values()) or any(p.spec.kind == "karpenter" for p in pools)
+        nodes = context.kube(cluster).nodes(selector) if occupied else []
+    except (Unreachable, *AWS_FAILURES) as error:
+        log.warning("Live figures of cluster %s are left out: %s", cluster.name, error)
+    return [_view(pool, groups.get(pool.stack.group_name or "") if pool.stack else None, nodes) for pool in pools]
+
+
+def _view(pool: Pool, group: Group | None, nodes: list[KubeNode] | None) -> views.PoolView:
+    spec, stack = pool.spec, pool.stack if pool.stack and pool.stack.is_stack else None
+    view = views.PoolView(
+        **{name: getattr(spec, name) for name in PoolConfig.model_fields},
+        **pool.model_dump(include={"cluster", "status", "status_message", "operation_id", "created_at", "updated_at"}),
+        instance_type=next(iter(spec.instance_types), None),
+        subnet_id=spec.subnet_ids[0] if len(spec.subnet_ids) == 1 else None,
+        stack_id=stack.id if stack else None,
+        auto_scaling_group_name=stack.group_name if stack else None,
+        node_group=pool.node_group,
+        adopted=stack.adopted if stack else None,
+    )
+    if group:
+        view.size, view.launched_nodes = group.desired, group.live
+        live = {member.id for member in group.members if not member.ending}
+        view.ready_nodes = None if nodes is None else sum(node.ready and node.instance_id in live for node in nodes)
+    elif spec.kind == "karpenter" and nodes is not None:
+        own = [node for node in nodes if node.labels.get(POOL_LABEL) == pool.name]
+        view.size = view.launched_nodes = len(own)
+        view.ready_nodes = sum(node.ready for node in own)
+    return view

@@ -1,0 +1,114 @@
+"""What the built-in autoscaler sees of a pool: its nodes, and the pods that run there or wait for it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from poolkeeper.domain.inventory.nodes import Node, PoolInventory
+from poolkeeper.domain.inventory.workloads import KubeNode, Needs, Pod
+from poolkeeper.domain.names import POOL_LABEL
+from poolkeeper.domain.operation.operation import Operation
+from poolkeeper.domain.pool.options import Options
+from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.rollout.drain import will_block
+from poolkeeper.domain.scaling.load import RESOURCES, Demand, Host, PoolLoad
+from poolkeeper.kube.cluster import Kube
+from poolkeeper.kube.marks import IDLE
+from poolkeeper.store.scaling import ScalingMemory
+
+# Beyond this many nodes, one list of the cluster's pods is cheaper than a request for each.
+_NODES_READ_SINGLY = 100
+_LIST_SECONDS = 30
+
+
+def look(
+    spec: PoolSpec,
+    inventory: PoolInventory,
+    kube: Kube,
+    memory: ScalingMemory,
+    now: float,
+    holder: Operation | None = None,
+) -> PoolLoad:
+    """Leaves in the memory what a node is like, for when there is none."""
+    named = holder.work.retire if holder else []
+    options = Options().overridden(spec.default_options)
+    young = {n.id for n in inventory.live if not n.instance or now < n.instance.launched_at + options.join_timeout}
+    registered = [(node, node.kube) for node in inventory.live if node.kube]
+    serving = [(node, found) for node, found in registered if node.id not in young or _is_up(found, spec)]
+    absent = sum(not node.kube and node.id not in young for node in inventory.live)
+    pods = _pods(kube, [found.name for _, found in registered], now)
+
+    idle = {found.name for _, found in serving if found.taint_value(IDLE) is not None}
+    budgets = kube.budgets() if any(pod.is_workload for name in idle for pod in pods[name]) else []
+    blocked = {name for name in idle if any(will_block(pod, budgets, options.drain) for pod in pods[name])}
+    stuck = set() if options.drain.force else blocked
+    hosts = [_host(n, found, now, found.name in idle and n.id in named, found.name in stuck) for n, found in serving]
+    if hosts:
+        memory.node_size = {name: min(host.allocatable[name] for host in hosts) for name in RESOURCES}
+        # Labels such as EKS's capacity type, which pods select and no spec of ours names.
+        first, *others = (found.labels for _, found in serving)
+        memory.node_labels = {key: value for key, value in first.items() if all(o.get(key) == value for o in others)}
+
+    kinds = _labels_of_new_nodes(spec, memory.node_labels) + [found.labels for _, found in serving]
+    waiting = [pod for pod in pods[""] if not pod.gated and _asks_for(pod, spec, kinds)]
+    running = [pod for _, found in registered for pod in pods[found.name]]
+    demands = [Demand(_amounts(p.needs), p.node) for p in running + waiting if p.is_workload and not p.gone_by]
+    coming = _owed(holder) + max(0, sum(group.desired for group in inventory.groups.values()) - len(hosts) - absent)
+    return PoolLoad(hosts, demands, spec.bounds, now, coming, memory.node_size, memory.cools_until, absent)
+
+
+def _owed(holder: Operation | None) -> int:
+    """What the pool's operation has yet to launch. Pods must not wait for one that is paused."""
+    return max(0, holder.journal.delta - holder.journal.net) if holder and not holder.paused else 0
+
+
+def _is_up(node: KubeNode, spec: PoolSpec) -> bool:
+    """GPUs show only once the device plugin runs. Until then the node would pass for one that is full."""
+    return node.ready and (spec.accelerator != "nvidia" or bool(node.allocatable.gpus))
+
+
+def _pods(kube: Kube, nodes: list[str], now: float) -> Mapping[str, list[Pod]]:
+    """By node; those that wait for one are under the empty name."""
+    if len(nodes) <= _NODES_READ_SINGLY:
+        return kube.pods_on(nodes) | {"": kube.unscheduled_pods()}
+    found = defaultdict(list)
+    for pod in kube.all_pods(now + _LIST_SECONDS):
+        found[pod.node or ""].append(pod)
+    return found
+
+
+def _amounts(needs: Needs) -> dict[str, int]:
+    return dict(zip(RESOURCES, (needs.millicpu, needs.memory_mib, needs.gpus), strict=True))
+
+
+def _host(node: Node, found: KubeNode, now: float, going: bool, stuck: bool) -> Host:
+    since = found.taint_value(IDLE)
+    return Host(
+        name=found.name,
+        allocatable=_amounts(found.allocatable),
+        launched_at=node.instance.launched_at if node.instance else now,
+        cordoned=found.cordoned or found.ending or going,
+        tainted_at=None if since is None else float(since) if since.isdecimal() else 0,
+        kept=found.kept or stuck,
+    )
+
+
+def _own_labels(spec: PoolSpec) -> dict[str, str]:
+    return spec.labels | {POOL_LABEL: spec.name}
+
+
+def _labels_of_new_nodes(spec: PoolSpec, last_seen: Mapping[str, str]) -> list[Mapping[str, str]]:
+    platform = {"kubernetes.io/os": spec.kubernetes_os, "kubernetes.io/arch": spec.kubernetes_architecture}
+    known = {key: value for key, value in last_seen.items() if key != "kubernetes.io/hostname"}
+    known |= platform | _own_labels(spec)
+    return [
+        known | {"topology.kubernetes.io/zone": zone, "node.kubernetes.io/instance-type": kind}
+        for zone in spec.availability_zones
+        for kind in spec.instance_types
+    ]
+
+
+def _asks_for(pod: Pod, spec: PoolSpec, kinds: list[Mapping[str, str]]) -> bool:
+    """It must name one of the pool's own labels, or every pool would grow for every pod."""
+    own = _own_labels(spec)
+    named = any(r.operator == "In" and own.get(r.key) in r.values for terms in pod.needs.node_selectors for r in terms)
+    return named and any(pod.needs.accepts(labels, spec.taints) for labels in kinds)

@@ -1,0 +1,59 @@
+"""Publishing status changes from the table's stream, so that a function's death after its write loses none."""
+
+import json
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from poolkeeper.aws.errors import AwsError, is_retryable
+from poolkeeper.domain.cluster.records import Pool
+from poolkeeper.domain.operation.notifications import Notification, measures_of, notification_of
+from poolkeeper.domain.operation.operation import Operation
+from poolkeeper.services.context import Context
+from poolkeeper.store import items
+from poolkeeper.store.table import decode
+
+# Of the 256 KB that EventBridge takes. Only the plan of a large document comes near it.
+_EVENT_BYTES = 200_000
+
+log = logging.getLogger(__name__)
+
+
+def announce(context: Context, change_id: str, change: Mapping[str, Any]) -> dict[str, float]:
+    """Returns what to count. `change_id` is the same on every delivery of a change, which tells a duplicate."""
+    old, new = decode(change.get("OldImage", {})), decode(change.get("NewImage", {}))
+    if old.get("phase") == new.get("phase"):
+        return {}
+    if (new or old)["sk"].startswith(items.POOL_PREFIX):
+        pool = items.read(Pool, new or old)
+        detail = {
+            "cluster": pool.cluster,
+            "nodePool": pool.name,
+            "status": pool.status if new else "DELETED",
+            "previousStatus": old.get("phase"),
+            "statusMessage": pool.status_message if new else "",
+        }
+        context.bus.publish("Node Pool Status Change", {**detail, "changeId": change_id})
+    elif new and new["pk"].startswith(items.OPERATIONS_PREFIX):
+        operation = items.read(Operation, new)
+        detail = {**operation.view().wire(), "previousStatus": old.get("phase"), "revision": operation.version}
+        if len(json.dumps(detail)) > _EVENT_BYTES:
+            detail = {**detail, "plan": {"id": operation.plan.id}, "tasks": [], "abridged": True}
+        context.bus.publish("Operation Status Change", {**detail, "changeId": change_id})
+        notification = notification_of(operation)
+        lost = notification and not _deliver(context, operation, notification)
+        return measures_of(operation) | ({"NotificationsLost": 1} if lost else {})
+    return {}
+
+
+def _deliver(context: Context, operation: Operation, notification: Notification) -> bool:
+    attributes = {"status": operation.status, "cluster": operation.cluster}
+    try:
+        context.topic.notify(notification.subject, notification.message, attributes)
+    except AwsError as error:
+        if is_retryable(error):
+            raise
+        # A topic that refuses us must not hold up the events behind this one.
+        log.error("Operation %s was not notified: %s", operation.id, error)
+        return False
+    return True

@@ -1,0 +1,34 @@
+"""The event door."""
+
+import json
+from typing import Any
+
+from poolkeeper.domain.errors import Forbidden, Invalid, Refusal, Unavailable
+from poolkeeper.domain.parsing import parse, read_json
+from poolkeeper.domain.pool.requests import Command
+from poolkeeper.services.context import Context
+from poolkeeper.services.operations.admit import admit
+from poolkeeper.services.operations.begin import command_request
+
+
+def handle_command(context: Context, event_id: str, account: str, detail: Any) -> None:
+    """The event's id is the idempotency key, so a second delivery finds the first one's operation.
+
+    EventBridge sets the id and the account. The rest of an event is its sender's word, so it names no requester.
+    """
+    try:
+        if account != context.settings.account:
+            raise Forbidden(
+                "ForeignAccount",
+                f"Commands are taken only from account {context.settings.account}, not from {account}. "
+                "Assume a role there to send one.",
+            )
+        command = parse(Command, read_json(json.dumps(detail).encode()))
+        if not command.action:
+            raise Invalid.of("action", "is required: what to do, such as 'create', 'update', 'scale' or 'delete'")
+        key = f"event {event_id}"
+        admit(context, command_request(command.action, command, f"{key} from account {account}", key))
+    except Unavailable:
+        raise
+    except Refusal as refusal:
+        context.bus.publish("Node Pool Command Rejected", {**refusal.problem().wire(), "eventId": event_id})

@@ -1,0 +1,96 @@
+"""Finishing what a crash, an abort or a lost event left. Its cost follows the work in flight."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from poolkeeper.aws.errors import is_retryable
+from poolkeeper.domain.errors import Transient
+from poolkeeper.domain.ids import OPERATION_ID
+from poolkeeper.domain.operation.operation import Abort
+from poolkeeper.services.context import Context
+from poolkeeper.services.execution.run import Run
+from poolkeeper.services.operations.children import wake_if_due
+from poolkeeper.services.triggers.stack_events import sync_with_stack
+from poolkeeper.store.scaling import pools_with_a_backlog
+
+# A stack event can be lost for a pool at rest too, so each sweep also looks at a few of those, in turn.
+_RESTING_POOLS = 5
+
+log = logging.getLogger(__name__)
+
+
+def sweep(context: Context) -> None:
+    store = context.store
+    chores: list[Callable[[], None]] = [partial(tend, context, *key) for key in store.unfinished_operations()]
+    pools = {
+        *store.unsettled_pools(),
+        *((pool.cluster, pool.name) for pool in store.next_pools_in_turn(_RESTING_POOLS)),
+    }
+    chores += [partial(_sync, context, *key) for key in sorted(pools)]
+    chores += [partial(_nudge, context, *key) for key in pools_with_a_backlog(store.table)]
+    errors = []
+    for chore in chores:
+        try:
+            chore()
+        except Exception as error:  # one bad item must not starve the rest
+            log.warning("A sweep chore failed: %s", error)
+            if not isinstance(error, Transient) and not is_retryable(error):
+                errors.append(error)
+    if errors:
+        raise ExceptionGroup("Some chores of the sweep failed", errors)
+
+
+def on_execution_end(context: Context, execution_arn: str) -> None:
+    # An execution that was started in the console is not named for its operation.
+    named = OPERATION_ID.match(execution_arn.rpartition(":")[2])
+    for cluster, operation_id in context.store.unfinished_operations():
+        if not named or named[0] == operation_id:
+            tend(context, cluster, operation_id, ended=execution_arn)
+
+
+def tend(context: Context, cluster: str, operation_id: str, ended: str | None = None) -> None:
+    operation = context.store.operation(cluster, operation_id)
+    if not operation or operation.finished or ended not in (None, operation.execution_arn):
+        return
+    if not ended and context.clock.now() < operation.created_at.timestamp() + context.settings.sweep_age_seconds:
+        return  # its admission may be starting it right now
+    status = context.workflows.status(operation.execution_arn)
+    if status in ("RUNNING", "PENDING_REDRIVE"):
+        if operation.parked:
+            wake_if_due(context, operation)
+        return
+    if status:
+        _take_over(Run(context, operation), status)
+    context.workflows.start(operation.execution_arn, cluster, operation_id)
+
+
+def _take_over(run: Run, status: str) -> None:
+    """Names a new execution, which fences the old one, its children and any redrive of it."""
+    operation = run.operation
+    run.note("ExecutionEnded", f"Execution {operation.execution_arn} ended as {status}; a new one cleans up")
+    if status != "ABORTED":
+        run.fail(f"Its execution ended as {status}.", rollback=False)
+    elif operation.ending or operation.work.committed:
+        operation.resume(run.now)
+    else:
+        operation.turn_back(Abort(status="CANCELLED", message="Its execution was stopped."), False, run.now)
+    operation.executions += 1
+    operation.execution_arn = run.context.execution_arn(operation.type, f"{operation.id}-{operation.executions}")
+    operation.task_token, operation.parked = None, False
+    # A function of the old execution may still be running, and AWS calls cannot be fenced.
+    operation.not_before = run.now + run.context.settings.abort_grace_seconds
+    run.save()
+
+
+def _nudge(context: Context, cluster: str, pool_name: str) -> None:
+    """A schedule or advice that met a running operation gets its turn once the pool is free."""
+    pool = context.store.pool(cluster, pool_name)
+    if not pool or not pool.operation_id:
+        context.scheduler.call_now({"cluster": cluster, "nodePool": pool_name})
+
+
+def _sync(context: Context, cluster_name: str, pool_name: str) -> None:
+    pool = context.store.pool(cluster_name, pool_name)
+    if pool and not pool.operation_id and (cluster := context.store.cluster(cluster_name)):
+        sync_with_stack(context, cluster, pool)
