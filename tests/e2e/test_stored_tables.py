@@ -12,6 +12,8 @@ from poolkeeper.services.steps.run import Job, Run
 from poolkeeper.store.items import FORMAT
 from tests.support.scripted import ScriptedContext
 
+SNAPSHOTS = Path(__file__).parents[1] / "stored" / "snapshots"
+
 
 def holds(now, then):
     if isinstance(then, dict):
@@ -24,7 +26,7 @@ def holds(now, then):
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_table_from_the_middle_of_a_rollout_opens_whole_and_the_rollout_can_be_steered(shared_box, version):
     dynamodb = shared_box.aws("dynamodb")
-    context, lines = ScriptedContext(dynamodb), Path(__file__).with_name("snapshots") / f"format-{version}.jsonl"
+    context, lines = ScriptedContext(dynamodb), SNAPSHOTS / f"format-{version}" / "rollout.jsonl"
     items = [json.loads(line) for line in lines.read_text().splitlines()]
     for item in items:
         dynamodb.put_item(TableName=context.settings.table_name, Item=item)
