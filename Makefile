@@ -7,7 +7,7 @@ TOOLS := $(CURDIR)/.tools
 WITH_NODE := PATH="$(TOOLS)/node/bin:$$PATH"
 SAM := PATH="$(TOOLS)/python/bin:$$PATH" SAM_CLI_TELEMETRY=0 $(TOOLS)/sam/bin/sam
 
-.PHONY: setup demo test test-deploy permissions lint chaos crash-sweep bench build deploy uninstall openapi pin
+.PHONY: setup demo test test-deploy permissions lint chaos crash-sweep bench build deploy uninstall openapi target-template pin
 
 # Nothing but a deployment may look for real credentials.
 demo test test-deploy permissions lint chaos crash-sweep bench build: export AWS_EC2_METADATA_DISABLED := true
@@ -68,6 +68,9 @@ uninstall: .tools/sam/installed
 
 openapi: setup
 	$(BIN)/python -m scripts.openapi > docs/openapi.json
+
+target-template: setup
+	$(BIN)/python -m scripts.target_template
 
 pin: setup
 	$(COMPILE) --python-version 3.11 --extra sandbox pyproject.toml requirements/dev.in -o requirements/dev.txt

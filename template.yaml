@@ -449,8 +449,6 @@ Resources:
       Policies:
         - !Ref ReadTablePolicy
         - !Ref ReadAccountsPolicy
-        - !Ref ReadStacksPolicy
-        - !Ref ReadFleetPolicy
         - !Ref KubernetesPolicy
         - Version: "2012-10-17"
           Statement:
@@ -501,8 +499,6 @@ Resources:
       Policies:
         - !Ref ReadTablePolicy
         - !Ref WriteTablePolicy
-        - !Ref ReadStacksPolicy
-        - !Ref ReadFleetPolicy
         - !Ref KubernetesPolicy
         - !Ref PlanPolicy
         - !Ref StartOperationsPolicy
@@ -582,8 +578,6 @@ Resources:
       Policies:
         - !Ref ReadTablePolicy
         - !Ref WriteTablePolicy
-        - !Ref ReadStacksPolicy
-        - !Ref ReadFleetPolicy
         - !Ref KubernetesPolicy
         - !Ref PlanPolicy
         - !Ref StartOperationsPolicy
@@ -623,8 +617,6 @@ Resources:
       Policies:
         - !Ref ReadTablePolicy
         - !Ref WriteTablePolicy
-        - !Ref ReadStacksPolicy
-        - !Ref ReadFleetPolicy
         - !Ref KubernetesPolicy
         - !Ref PlanPolicy
         - !Ref StartOperationsPolicy
@@ -693,8 +685,6 @@ Resources:
       Policies:
         - !Ref ReadTablePolicy
         - !Ref WriteTablePolicy
-        - !Ref ReadStacksPolicy
-        - !Ref ReadFleetPolicy
         - !Ref KubernetesPolicy
         - !Ref PlanPolicy
         - !Ref StartOperationsPolicy
@@ -754,7 +744,6 @@ Resources:
         - !Ref ReadTablePolicy
         - !Ref WriteTablePolicy
         - !Ref ReadAccountsPolicy
-        - !Ref ReadStacksPolicy
         - Version: "2012-10-17"
           Statement:
             - Effect: Allow
@@ -884,7 +873,6 @@ Resources:
         - !Ref ReadTablePolicy
         - !Ref WriteTablePolicy
         - !Ref ReadAccountsPolicy
-        - !Ref ReadStacksPolicy
         - !Ref KubernetesPolicy
         - !Ref StartOperationsPolicy
         - Version: "2012-10-17"
@@ -944,8 +932,6 @@ Resources:
       Policies:
         - !Ref ReadTablePolicy
         - !Ref WriteTablePolicy
-        - !Ref ReadStacksPolicy
-        - !Ref ReadFleetPolicy
         - !Ref KubernetesPolicy
         - !Ref PlanPolicy
         - Version: "2012-10-17"
@@ -964,8 +950,6 @@ Resources:
       Policies:
         - !Ref ReadTablePolicy
         - !Ref WriteTablePolicy
-        - !Ref ReadStacksPolicy
-        - !Ref ReadFleetPolicy
         - !Ref KubernetesPolicy
         - !Ref PlanPolicy
         - !Ref StartOperationsPolicy
@@ -983,10 +967,7 @@ Resources:
       Timeout: 60
       Policies:
         - !Ref ReadTablePolicy
-        - !Ref WriteTablePolicy
         - !Ref StepPolicy
-        - !Ref ReadStacksPolicy
-        - !Ref ReadFleetPolicy
         - !Ref KubernetesPolicy
         - !Ref ChangeStacksPolicy
         - Version: "2012-10-17"
@@ -1043,9 +1024,7 @@ Resources:
       MemorySize: 2048
       Policies:
         - !Ref ReadTablePolicy
-        - !Ref WriteTablePolicy
         - !Ref StepPolicy
-        - !Ref ReadFleetPolicy
         - !Ref KubernetesPolicy
         - !Ref SteerGroupsPolicy
         - Version: "2012-10-17"
@@ -1099,10 +1078,6 @@ Resources:
                 - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:volume/*
               Condition:
                 "Null": {aws:ResourceTag/poolkeeper.io/pool: "false"}
-            - Sid: ReadNodeGroups
-              Effect: Allow
-              Action: eks:DescribeNodegroup
-              Resource: !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:nodegroup/*
             - Sid: WatchHealth
               Effect: Allow
               Action:
@@ -1149,7 +1124,6 @@ Resources:
       Timeout: 60
       Policies:
         - !Ref ReadTablePolicy
-        - !Ref WriteTablePolicy
         - !Ref StepPolicy
         - !Ref KubernetesPolicy
         - Version: "2012-10-17"
@@ -1171,11 +1145,8 @@ Resources:
       Timeout: 60
       Policies:
         - !Ref ReadTablePolicy
-        - !Ref WriteTablePolicy
         - !Ref StepPolicy
-        - !Ref ReadStacksPolicy
         - !Ref ChangeStacksPolicy
-        - !Ref ReadFleetPolicy
         - !Ref KubernetesPolicy
         - Version: "2012-10-17"
           Statement:
@@ -1279,10 +1250,7 @@ Resources:
       Timeout: 60
       Policies:
         - !Ref ReadTablePolicy
-        - !Ref WriteTablePolicy
         - !Ref StepPolicy
-        - !Ref ReadStacksPolicy
-        - !Ref ReadFleetPolicy
         - !Ref KubernetesPolicy
         - !Ref StartOperationsPolicy
         - !Ref SteerGroupsPolicy
@@ -1455,8 +1423,12 @@ Resources:
               Resource: [!GetAtt NodesFunction.Arn, !GetAtt OperationFunction.Arn]
 
   # Permissions that several roles share.
-  # A statement with a Sid concerns a cluster's account, and templates/target-account.yaml must have it too.
+  # A statement with a Sid concerns a cluster's account, and `make target-template` copies it to
+  # templates/target-account.yaml.
+  # Keep these logical ids. A renamed policy is a new one, and during an update a role may hold both the old and the
+  # new, which count towards IAM's limit of ten.
 
+  # The reads that the functions have in common: the table, and the pools' stacks, groups and instances.
   ReadTablePolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -1474,6 +1446,18 @@ Resources:
               Condition:
                 StringLike: {kms:ViaService: [dynamodb.*]}
             - !Ref AWS::NoValue
+          - Sid: ReadStacks
+            Effect: Allow
+            Action: [cloudformation:DescribeStackEvents, cloudformation:DescribeStacks]
+            Resource: !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/poolkeeper-*
+          - Sid: ReadNodeGroups
+            Effect: Allow
+            Action: eks:DescribeNodegroup
+            Resource: !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:nodegroup/*
+          - Sid: ReadFleet
+            Effect: Allow
+            Action: [autoscaling:DescribeAutoScalingGroups, ec2:DescribeInstances]
+            Resource: "*"
 
   WriteTablePolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -1497,12 +1481,16 @@ Resources:
             Condition:
               StringEquals: {aws:RequestTag/poolkeeper-access: read}
 
+  # Every step that changes AWS also writes to the table, so the steps need no slot for WriteTablePolicy.
   StepPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
+          - Effect: Allow
+            Action: [dynamodb:ConditionCheckItem, dynamodb:DeleteItem, dynamodb:PutItem, dynamodb:UpdateItem]
+            Resource: !GetAtt Table.Arn
           - Effect: Allow
             Action: [sts:AssumeRole, sts:TagSession]
             Resource: !Sub arn:${AWS::Partition}:iam::*:role/*poolkeeper-target-*
@@ -1511,21 +1499,6 @@ Resources:
           - Effect: Allow
             Action: states:SendTaskSuccess
             Resource: "*"
-
-  ReadStacksPolicy:
-    Type: AWS::IAM::ManagedPolicy
-    Properties:
-      PolicyDocument:
-        Version: "2012-10-17"
-        Statement:
-          - Sid: ReadStacks
-            Effect: Allow
-            Action: [cloudformation:DescribeStackEvents, cloudformation:DescribeStacks]
-            Resource: !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/poolkeeper-*
-          - Sid: ReadNodeGroups
-            Effect: Allow
-            Action: eks:DescribeNodegroup
-            Resource: !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:nodegroup/*
 
   ChangeStacksPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -1567,17 +1540,6 @@ Resources:
             Resource: !GetAtt StackRole.Arn
             Condition:
               StringEquals: {iam:PassedToService: cloudformation.amazonaws.com}
-
-  ReadFleetPolicy:
-    Type: AWS::IAM::ManagedPolicy
-    Properties:
-      PolicyDocument:
-        Version: "2012-10-17"
-        Statement:
-          - Sid: ReadFleet
-            Effect: Allow
-            Action: [autoscaling:DescribeAutoScalingGroups, ec2:DescribeInstances]
-            Resource: "*"
 
   KubernetesPolicy:
     Type: AWS::IAM::ManagedPolicy

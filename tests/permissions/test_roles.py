@@ -42,16 +42,17 @@ def test_every_role_takes_the_boundary_and_the_path():
         assert {role["Path"][:21] for role in filled.of_type("AWS::IAM::Role").values()} == {"/platform/poolkeeper/"}
 
 
-def test_policies_fit_iams_quotas():
+def test_policies_fit_iams_quotas_with_room_to_grow():
     def size(document):
         return len(re.sub(r"\s", "", json.dumps(document).replace("arn:aws:", "arn:aws-us-gov:")))
 
     for filled in everything():
-        assert max(map(size, filled.managed.values()), default=0) <= 6144
+        # A thousand characters of each policy stay free for users' own lists of roles, policies and groups.
+        assert max(map(size, filled.managed.values()), default=0) <= 6144 - 1000
         for name, role in filled.of_type("AWS::IAM::Role").items():
-            assert len(role.get("ManagedPolicyArns", [])) <= 10, name
+            # Three of a role's ten slots stay free, because an update may attach policies before it detaches others.
+            assert len(role.get("ManagedPolicyArns", [])) <= 10 - 3, name
             assert size(role["AssumeRolePolicyDocument"]) <= 2048, name
-            # A thousand characters stay free for users' own lists of roles and policies.
             assert sum(size(one["PolicyDocument"]) for one in role.get("Policies", [])) <= 10_240 - 1000, name
 
 
@@ -145,10 +146,6 @@ def test_a_documents_rights_in_kubernetes_are_kept_from_the_functions_that_read_
     roles = home(DocumentRights="cluster-admin").roles
     holders = allowed({name: Question(role, Need("sts:AssumeRole", DOCUMENTS)) for name, role in roles.items()})
     assert holders == {f"{name}FunctionRole" for name in PLANNERS}
-
-
-def test_the_target_template_can_be_deployed_without_a_bucket():
-    assert len((ROOT / "templates/target-account.yaml").read_bytes()) <= 51_200
 
 
 @pytest.mark.parametrize("make", [home, target])

@@ -36,7 +36,8 @@ def test_its_policies_say_what_the_home_accounts_say(parameters):
                 assert all(catalog.matches(one, HOME_ONLY) for one in catalog.listed(statement["Action"])), name
     for statement in copy.deepcopy(statements(theirs.roles["TargetRole"])):
         gate = statement.get("Condition", {}).pop("StringEqualsIgnoreCase", {f"aws:PrincipalTag/{TAG}": "read"})
-        found[gate[f"aws:PrincipalTag/{TAG}"]][statement["Sid"]] = {key: one for key, one in statement.items() if one}
+        for level in catalog.listed(gate[f"aws:PrincipalTag/{TAG}"]):
+            found[level][statement["Sid"]] = {key: one for key, one in statement.items() if one}
     # What a reader may do, every session may.
     for level in ("read", "plan", "write"):
         assert found["read"] | found[level] == wanted["read"] | wanted[level]
