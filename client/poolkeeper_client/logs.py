@@ -1,31 +1,30 @@
 """Gathers log collections into one archive with a folder per node."""
 
 import io
-import os
 import re
 import tarfile
 import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from pathlib import PurePosixPath
 from typing import IO
-from urllib.parse import urlsplit
 
 import urllib3
 from botocore import exceptions as aws_errors
 from botocore.awsrequest import AWSRequest
-from botocore.httpsession import URLLib3Session
-from botocore.utils import get_environ_proxies
 
 from poolkeeper_client.client import Client
 from poolkeeper_client.errors import Invalid
 from poolkeeper_client.models import LogCollection, NodeLogs
+from poolkeeper_client.transport import http_session
 
 NODES_PER_COLLECTION = 500
 UNPACKED_BYTES = 2 * 2**30
 POLL_SECONDS = 1.0
 
+_READ_SECONDS = 60
 _DOWNLOAD_ERRORS = (aws_errors.BotoCoreError, urllib3.exceptions.HTTPError)
 _UNPACK_ERRORS = (tarfile.TarError, zlib.error, EOFError, ValueError)
 
@@ -96,15 +95,8 @@ def _add(archive: tarfile.TarFile, name: str, size: int, content: IO[bytes]) -> 
 
 
 def _download(url: str, target: IO[bytes]) -> None:
-    is_local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
-    http = URLLib3Session(
-        verify=os.environ.get("AWS_CA_BUNDLE") or True,  # type: ignore[arg-type]
-        proxies={} if is_local else get_environ_proxies(url),
-    )
-    try:
+    with closing(http_session(url, _READ_SECONDS)) as http:
         reply = http.send(AWSRequest("GET", url, stream_output=True).prepare())
         if reply.status_code != 200:
             raise ValueError(f"S3 answered {reply.status_code}")
         target.writelines(reply.raw.stream())
-    finally:
-        http.close()

@@ -45,15 +45,10 @@ class Retries:
 class Transport:
     def __init__(self, url: str, session: boto3.Session, retries: Retries) -> None:
         self.url = url.strip().rstrip("/")
-        host = _host_of(self.url)
-        self.region = signing_region(host, session)
+        self.region = signing_region(_host_of(self.url), session)
         self._session = session
         self._retries = retries
-        self._http = URLLib3Session(
-            verify=os.environ.get("AWS_CA_BUNDLE") or True,  # type: ignore[arg-type]
-            proxies={} if host in _LOOPBACK else get_environ_proxies(self.url),
-            timeout=(min(_CONNECT_SECONDS, retries.read_timeout), retries.read_timeout),  # type: ignore[arg-type]
-        )
+        self._http = http_session(self.url, retries.read_timeout)
 
     def close(self) -> None:
         self._http.close()
@@ -109,6 +104,15 @@ class Transport:
         if not isinstance(document, dict):
             raise UnreadableReply(f"{self.url} did not answer with a JSON object. Is it the stack's ApiUrl?")
         return document
+
+
+def http_session(url: str, read_timeout: float) -> URLLib3Session:
+    """Connections to that URL's host, with the CA bundle and the proxies that AWS's own tools would use."""
+    return URLLib3Session(
+        verify=os.environ.get("AWS_CA_BUNDLE") or True,  # type: ignore[arg-type]
+        proxies={} if urlsplit(url).hostname in _LOOPBACK else get_environ_proxies(url),
+        timeout=(min(_CONNECT_SECONDS, read_timeout), read_timeout),  # type: ignore[arg-type]
+    )
 
 
 def signing_region(host: str, session: boto3.Session) -> str:

@@ -1,11 +1,15 @@
-"""From a file's bytes to its documents, as trees that still know each value's text and line."""
+"""From a file's bytes to its documents, as trees that still know each value's text and line.
+
+PyYAML reads YAML and JSON alike. The json module would lose the lines, and the zero of 1.30.
+"""
 
 import json
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -16,7 +20,7 @@ JSON_NUMBER = "json-number"
 # The API takes 1 MiB; this leaves room for comments and UTF-16.
 MOST_BYTES = 4 * 1024 * 1024
 _PASTED_SPACE = re.compile(r"^ *(-|(- )?[\w./-]+: ?)?\xa0", re.MULTILINE)
-_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[][{}\n]|[^][{}\s,:]+')
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
 def name_of(file: Path) -> str:
@@ -50,14 +54,10 @@ def read_trees(file: Path) -> list[yaml.MappingNode]:
     text = re.sub("\r\n?", "\n", _read_text(file))
     if text.lstrip().startswith("```"):
         raise ValueError("it begins with a Markdown fence. Remove the two lines of backticks")
-    try:
-        # First, because PyYAML refuses JSON that is indented with tabs.
+    if file.suffix.lower() == ".json" and text.strip():
+        # YAML would take a mistake, such as a // comment, for text.
         json.loads(text, parse_int=str)
-        trees = [_json_tree(text)]
-    except json.JSONDecodeError:
-        if file.suffix.lower() == ".json" and text.strip():
-            raise
-        trees = _yaml_trees(text)
+    trees = _compose(text)
     if not trees:
         raise ValueError("it is empty")
     if stray := next((tree for tree in trees if not isinstance(tree, yaml.MappingNode)), None):
@@ -85,39 +85,56 @@ def _read_text(file: Path) -> str:
     return raw.decode(json.detect_encoding(raw))
 
 
-def _yaml_trees(text: str) -> list[yaml.Node]:
+def _compose(text: str) -> list[yaml.Node]:
     if pasted := _PASTED_SPACE.search(text):
         line = text.count("\n", 0, pasted.end()) + 1
         raise ValueError(f"line {line}: a no-break space, which YAML takes for a letter. Type the line's spaces again")
     try:
-        return [node for node in yaml.compose_all(text, yaml.SafeLoader) if node.tag != f"{TAG}null"]
+        return [node for node in yaml.compose_all(text, _Loader) if node.tag != f"{TAG}null"]
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise ValueError(f"line {line}: the control character #x{error.character:02x}. Remove it") from None
 
 
-def _json_tree(text: str) -> yaml.Node:
-    """Of text that is known to be JSON. The json module would lose the lines, and the zero of 1.30."""
-    line, open_nodes = 0, [yaml.SequenceNode("", [])]
-    for token in _JSON_TOKEN.findall(text):
-        mark = yaml.Mark("", 0, line, 0, None, 0)
-        if token == "\n":
-            line += 1
-        elif token in ("{", "["):
-            open_nodes.append(yaml.SequenceNode(f"{TAG}seq", [], mark))
-        elif token in ("}", "]"):
-            done = open_nodes.pop()
-            pairs = list(zip(done.value[::2], done.value[1::2], strict=False))
-            open_nodes[-1].value.append(yaml.MappingNode(f"{TAG}map", pairs, done.start_mark) if token == "}" else done)
-        elif token in ("NaN", "Infinity", "-Infinity"):
-            raise ValueError(f"line {line + 1}: {token} is not a number")
-        elif token.startswith('"'):
-            open_nodes[-1].value.append(yaml.ScalarNode(f"{TAG}str", json.loads(token), mark, style='"'))
-        else:
-            tag = {"null": f"{TAG}null", "true": f"{TAG}bool", "false": f"{TAG}bool"}.get(token, JSON_NUMBER)
-            open_nodes[-1].value.append(yaml.ScalarNode(tag, token, mark))
-    tree: yaml.Node = open_nodes[0].value[0]
-    return tree
+class _Loader(yaml.SafeLoader):
+    """PyYAML follows YAML 1.1, which differs from JSON in tabs, strings and numbers. This closes those gaps."""
+
+    def scan_to_next_token(self) -> None:
+        """A tab is white space wherever indentation means nothing: within brackets, and around the outermost ones."""
+        super().scan_to_next_token()
+        while self.peek() == "\t" and (self.flow_level or self.indent < 0):
+            self.forward()
+            super().scan_to_next_token()
+
+    def scan_flow_scalar(self, style: str) -> yaml.ScalarToken:
+        """A string that is valid JSON has JSON's meaning. PyYAML leaves the escapes of an emoji as two halves."""
+        start = self.pointer
+        token: yaml.ScalarToken = super().scan_flow_scalar(style)
+        with suppress(json.JSONDecodeError):
+            token.value = json.loads(self.buffer[start : self.pointer])
+        return token
+
+    def compose_document(self) -> yaml.Node | None:
+        """JSON puts all text in quotes, so there a bare 1.0 or 1e-07 is a number. In YAML it may be meant as text."""
+        self._bare: list[yaml.ScalarNode] = []
+        tree = super().compose_document()
+        if isinstance(tree, yaml.MappingNode) and tree.flow_style and all(_is_quoted(key) for key, _ in tree.value):
+            for node in self._bare:
+                if node.value in ("NaN", "Infinity", "-Infinity"):
+                    raise at(node, f"{node.value} is not a number")
+                if _JSON_NUMBER.fullmatch(node.value):
+                    node.tag = JSON_NUMBER
+        return tree
+
+    def compose_scalar_node(self, anchor: dict[Any, yaml.Node]) -> yaml.ScalarNode:
+        node = super().compose_scalar_node(anchor)
+        if not node.style:
+            self._bare.append(node)
+        return node
+
+
+def _is_quoted(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and node.style == '"'
 
 
 def _in_one_line(error: yaml.YAMLError) -> str:

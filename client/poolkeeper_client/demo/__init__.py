@@ -5,12 +5,12 @@ import shlex
 import shutil
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
 import boto3
-import urllib3
+from botocore.awsrequest import AWSRequest
 
 from poolkeeper_client.cli import exits
 from poolkeeper_client.cli.terminal import show, tell
@@ -18,6 +18,7 @@ from poolkeeper_client.client import Client
 from poolkeeper_client.demo.shop import DemoFailed, Kubectl, Shop
 from poolkeeper_client.demo.tour import CLUSTER, POOL, Tour
 from poolkeeper_client.errors import PoolkeeperError
+from poolkeeper_client.transport import http_session
 from poolkeeper_sandbox.app import LOG_DIR_VARIABLE, Sandbox, interrupt_on_signals
 from poolkeeper_sandbox.errors import SandboxError
 
@@ -54,7 +55,9 @@ def run() -> int:
 
 
 def _make_image(control_url: str, behaviour: str) -> str:
-    reply = urllib3.request("POST", f"{control_url}/images", json={"behaviour": behaviour}, timeout=30)
-    if reply.status != 200:
-        raise DemoFailed(f"the sandbox made no {behaviour} image: {reply.data.decode(errors='replace')}")
-    return str(json.loads(reply.data)["imageId"])
+    body, headers = json.dumps({"behaviour": behaviour}), {"Content-Type": "application/json"}
+    with closing(http_session(control_url, read_timeout=30)) as http:
+        reply = http.send(AWSRequest("POST", f"{control_url}/images", headers, body).prepare())
+    if reply.status_code != 200:
+        raise DemoFailed(f"the sandbox made no {behaviour} image: {reply.content.decode(errors='replace')}")
+    return str(json.loads(reply.content)["imageId"])

@@ -2,6 +2,8 @@ import codecs
 import json
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from poolkeeper_client.bodies import CreateRequest, RegisterRequest
 from poolkeeper_client.cli.documents import read_document
@@ -51,6 +53,33 @@ def test_switches_and_numbers_are_read_as_their_fields_need(read):
         "image": None,
         "options": options,
     }
+
+
+# YAML refuses control characters that are not escaped, and so does every field.
+WORDS = st.text(st.characters(exclude_categories=["Cc", "Cs", "Cn"]) | st.sampled_from('\t\n "\\#:\x85\u2028🚀'))
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | WORDS,
+    lambda inner: st.lists(inner) | st.dictionaries(st.text("ab <#:é🚀", max_size=5), inner),
+    max_leaves=10,
+)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], deadline=None)
+@given(
+    VALUES,
+    st.sampled_from([None, 0, 2, "\t"]),
+    st.sampled_from([(",", ":"), (", ", ": "), ("\t,\t", "\t:\t")]),
+    st.booleans(),
+    st.sampled_from(["pool.json", "pool.txt"]),
+)
+def test_json_means_what_it_does_to_a_json_parser_under_any_name(read, value, indent, separators, escapes, name):
+    text = json.dumps({"unknown": value}, indent=indent, separators=separators, ensure_ascii=escapes)
+    assert json.dumps(read(f"\t{text}\t\n", name)) == json.dumps({"unknown": value})
+
+
+@pytest.mark.parametrize("text", ["{warm: {v: 1.10}}", 'warm: {"v": 1.10}', '"warm":\n  "v": 1.10'])
+def test_yaml_that_resembles_json_keeps_a_zero_that_a_number_would_lose(read, text):
+    assert read(text) == {"warm": {"v": "1.10"}}
 
 
 def test_a_whole_number_may_have_a_point(read):
