@@ -14,7 +14,7 @@ from poolkeeper_sandbox.control import Control
 from poolkeeper_sandbox.registration import register_cluster
 from poolkeeper_sandbox.serverless.account import ACCOUNT, REGION, SECOND_ACCOUNT, STACK_NAME
 from poolkeeper_sandbox.serverless.cloud import Cloud
-from poolkeeper_sandbox.serverless.deployment.template import find_application, load_template
+from poolkeeper_sandbox.serverless.deployment.application import find_application, load_application
 from poolkeeper_sandbox.serverless.functions.processes import Processes
 from poolkeeper_sandbox.serverless.loopback import LoopbackServer
 
@@ -71,7 +71,7 @@ def assemble(
 
     if parameters is not None:
         progress("Deploying template.yaml")
-        stack = cloud.deploy(load_template(find_application(), _TUNING, parameters))
+        stack = cloud.deploy(load_application(find_application(), _TUNING, parameters))
         cloud.load_functions()
         demo.result()
         compute.record_stack(

@@ -1,13 +1,13 @@
 """Our templates with their parameters filled in, without deploying them."""
 
-import json
 from functools import cache, cached_property
 
-from samtranslator.yaml_helper import yaml_parse
-
+from poolkeeper_sandbox.compute.stacks.intrinsics import Evaluator
+from poolkeeper_sandbox.compute.stacks.template import read
 from poolkeeper_sandbox.serverless.account import ACCOUNT, REGION, STACK_NAME
-from poolkeeper_sandbox.serverless.deployment.intrinsics import Created, Intrinsics
-from poolkeeper_sandbox.serverless.deployment.template import Template, load_template
+from poolkeeper_sandbox.serverless.deployment.application import load_application
+from poolkeeper_sandbox.serverless.deployment.resource import HOME
+from poolkeeper_sandbox.serverless.deployment.stack import STACK_ID
 from tests.permissions.catalog import listed
 from tests.permissions.place import Place
 from tests.permissions.recording import ROOT, Role
@@ -40,17 +40,16 @@ _NAMED_BY_ARN = ("AWS::IAM::ManagedPolicy", "AWS::SNS::Topic", "AWS::StepFunctio
 
 
 class Filled:
-    def __init__(self, template):
-        self.intrinsics = Intrinsics(template, self._created)
-        declared = template.body["Resources"].items()
-        self._resources = {name: one for name, one in declared if self.intrinsics.holds(one.get("Condition"))}
+    def __init__(self, template, parameters):
+        self.evaluator = Evaluator(template, parameters, HOME, STACK_ID, self._lookup)
+        self._resources = self.evaluator.wanted()
 
     def of_type(self, type_name):
         found = ((name, one) for name, one in self._resources.items() if one["Type"] == type_name)
-        return {name: self.intrinsics.resolve(one.get("Properties", {})) for name, one in found}
+        return {name: self.evaluator.properties(one) for name, one in found}
 
     def arn(self, logical_id):
-        return self._created(logical_id).attributes["Arn"]
+        return self._lookup(logical_id, "Arn")
 
     @cached_property
     def managed(self):
@@ -68,28 +67,28 @@ class Filled:
         policies |= {arn: self.managed[arn] for arn in given.get("ManagedPolicyArns", []) if arn in self.managed}
         return Role(self.arn(name), policies, given["AssumeRolePolicyDocument"])
 
-    def _created(self, logical_id):
+    def _lookup(self, logical_id, attribute):
         resource = self._resources[logical_id]
         given = resource.get("Properties", {})
         names = (given[key] for key in ("RoleName", "ManagedPolicyName", "StateMachineName", "Name") if key in given)
-        name = self.intrinsics.resolve(next(names, f"{STACK_NAME}-{logical_id}"))
+        name = self.evaluator.evaluate(next(names, f"{STACK_NAME}-{logical_id}"))
         service, prefix = _ARNS.get(resource["Type"], ("other", ""))
-        path = self.intrinsics.resolve(given.get("Path", "/")) if service == "iam" else ""
+        path = self.evaluator.evaluate(given.get("Path", "/")) if service == "iam" else ""
         arn = HERE.arn(service, f"{prefix}{path}{name}")
-        attributes = {"Arn": arn, "Name": name, "StreamArn": f"{arn}/stream/2026"}
-        return Created(arn if resource["Type"] in _NAMED_BY_ARN else name, attributes)
+        reference = arn if resource["Type"] in _NAMED_BY_ARN else name
+        return {None: reference, "Arn": arn, "Name": name, "StreamArn": f"{arn}/stream/2026"}[attribute]
 
 
 @cache
 def _translated():
-    return load_template(ROOT, {}, {})
+    return load_application(ROOT, {}, {})
 
 
 @cache
 def home(**parameters):
     """SAM leaves the parameters to CloudFormation, so one translation serves all their values."""
     assert parameters.keys() <= _translated().parameters.keys()
-    return Filled(Template(ROOT, _translated().body, _translated().parameters | parameters))
+    return Filled(_translated().template, _translated().parameters | parameters)
 
 
 def target(**parameters):
@@ -97,9 +96,9 @@ def target(**parameters):
 
 
 def plain(file_name, **parameters):
-    body = json.loads(json.dumps(yaml_parse((ROOT / "templates" / file_name).read_text())))
-    defaults = {name: str(declared.get("Default", "x")) for name, declared in body["Parameters"].items()}
-    return Filled(Template(ROOT, body, defaults | parameters))
+    template = read((ROOT / "templates" / file_name).read_text())
+    defaults = {name: str(declared.get("Default", "x")) for name, declared in template.section("Parameters").items()}
+    return Filled(template, defaults | parameters)
 
 
 def statements(role):

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from poolkeeper.kube.rbac import manifests
+from poolkeeper_sandbox.compute.calls import AwsError
 from tests.permissions import catalog
 from tests.permissions.evaluator import Need, Question, allowed, requested, tagged
 from tests.permissions.place import SOME, passing
@@ -150,9 +151,10 @@ def test_a_documents_rights_in_kubernetes_are_kept_from_the_functions_that_read_
 
 @pytest.mark.parametrize("make", [home, target])
 def test_added_node_policies_that_our_boundary_would_cancel_are_refused_at_deployment(make):
-    [refusal] = make(AllowedNodePolicies=OPTIONS["AllowedNodePolicies"]).intrinsics.broken_rules()
-    assert "ExtraNodeActions" in refusal
-    assert make(**OPTIONS).intrinsics.broken_rules() == []
+    make(**OPTIONS).evaluator.check_rules()
+    with pytest.raises(AwsError) as refusal:
+        make(AllowedNodePolicies=OPTIONS["AllowedNodePolicies"]).evaluator.check_rules()
+    assert "ExtraNodeActions" in refusal.value.message
 
 
 def test_the_shipped_cluster_role_is_the_one_that_registration_installs():

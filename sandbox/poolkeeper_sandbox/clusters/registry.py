@@ -1,6 +1,5 @@
 """The sandbox's clusters, and the faults that can befall them."""
 
-import math
 import re
 import threading
 from pathlib import Path
@@ -30,6 +29,7 @@ from poolkeeper_sandbox.clusters.workers.attachments import DETACH_SECONDS
 from poolkeeper_sandbox.clusters.workers.nodes import READY_SECONDS
 from poolkeeper_sandbox.compute import Compute
 from poolkeeper_sandbox.errors import SandboxError
+from poolkeeper_sandbox.fault_fields import check_fault_fields, fault_number
 
 CLUSTER_NAME = re.compile(r"[0-9A-Za-z][\w-]{0,99}", re.ASCII)
 FAULT_FIELDS = {
@@ -100,14 +100,13 @@ class Clusters:
         kind = fault.get("kind")
         if not isinstance(kind, str) or kind not in FAULT_FIELDS:
             return False
-        if unknown := fault.keys() - FAULT_FIELDS[kind] - {"kind"}:
-            raise ValueError(f"{kind} does not take {', '.join(sorted(unknown))}")
+        check_fault_fields(fault, FAULT_FIELDS[kind])
         if kind == "slow-detach":
-            seconds = _seconds(fault)
+            seconds = fault_number(fault, "seconds")
             for cluster in self._clusters:
                 cluster.attachments.set_detach_seconds(seconds)
         elif kind == "slow-nodes":
-            self._set_boot_seconds(max(0, _seconds(fault) - READY_SECONDS))
+            self._set_boot_seconds(max(0, fault_number(fault, "seconds") - READY_SECONDS))
         elif kind == "silent-node":
             self._silence(fault.get("instanceId"))
         elif kind == "upgrade-insight":
@@ -189,10 +188,3 @@ class Clusters:
                 cluster.nodes.silence(kubelet)
                 return
         raise ValueError(f"silent-node needs the instanceId of a node that has joined, and {instance_id!r} is not one")
-
-
-def _seconds(fault: dict[str, Any]) -> float:
-    seconds = fault.get("seconds")
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds < math.inf:
-        raise ValueError(f"{fault['kind']} needs seconds: a number, 0 or more")
-    return seconds

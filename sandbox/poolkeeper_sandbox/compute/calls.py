@@ -57,6 +57,17 @@ class Call:
         return items[int(token) : end], str(end) if end < len(items) else None
 
 
+def as_text(value: object) -> str:
+    """A template's scalar as CloudFormation passes it on."""
+    if not isinstance(value, str | int | float):
+        raise invalid(f"Template format error: expected a string, found {value}")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def in_lower_camel_case(document: Document) -> Document:
+    return {key[0].lower() + key[1:]: value for key, value in document.items()}
+
+
 def tag_list(tags: dict[str, str]) -> list[Document]:
     return [{"Key": key, "Value": value} for key, value in tags.items()]
 

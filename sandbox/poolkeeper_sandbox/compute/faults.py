@@ -1,8 +1,9 @@
 """The faults that the control API can inject into stacks, launches and commands."""
 
-import math
 from collections import Counter
 from typing import Any
+
+from poolkeeper_sandbox.fault_fields import check_fault_fields, fault_number
 
 STACK_SECONDS = 0.3
 VCPU_QUOTA = 20_000
@@ -31,14 +32,13 @@ class Faults:
         kind = fault.get("kind")
         if not isinstance(kind, str) or kind not in FIELDS:
             return False
-        if unknown := sorted(fault.keys() - FIELDS[kind] - {"kind"}):
-            raise ValueError(f"{kind} has no field {unknown[0]}; it takes {', '.join(sorted(FIELDS[kind]))}")
+        check_fault_fields(fault, FIELDS[kind])
         if kind == "stack-failure":
             if fault.get("action") not in STACK_ACTIONS:
                 raise ValueError(f"action must be one of {', '.join(STACK_ACTIONS)}")
             self._stack_failures[fault["action"]] += _count(fault.get("times", 1), "times")
         elif kind == "slow-stacks":
-            self.stack_seconds = _seconds(fault.get("seconds"))
+            self.stack_seconds = fault_number(fault, "seconds", most=86_400)
         elif kind == "command-failure":
             if not isinstance(fault.get("instanceId"), str):
                 raise ValueError("command-failure needs an instanceId")
@@ -62,12 +62,6 @@ class Faults:
 def _count(value: object, field: str) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or value < 0:
         raise ValueError(f"{field} must be a whole number, 0 or more")
-    return value
-
-
-def _seconds(value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or math.isnan(value) or not 0 <= value <= 86_400:
-        raise ValueError("seconds must be a number from 0 to 86400")
     return value
 
 

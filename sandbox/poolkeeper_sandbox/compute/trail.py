@@ -8,7 +8,7 @@ from datetime import UTC
 
 from moto.sts.models import sts_backends
 
-from poolkeeper_sandbox.compute.calls import AwsError, Call, Document, Place
+from poolkeeper_sandbox.compute.calls import AwsError, Call, Document, Place, in_lower_camel_case
 from poolkeeper_sandbox.compute.timeline import now
 
 SOURCE = "cloudformation.amazonaws.com"
@@ -43,8 +43,8 @@ class Trail:
             "eventSource": SOURCE,
             "eventName": call.action,
             "awsRegion": place.region,
-            "requestParameters": _camel({k: v for k, v in call.params.items() if k not in UNRECORDED}),
-            "responseElements": _camel(reply) or None,
+            "requestParameters": in_lower_camel_case({k: v for k, v in call.params.items() if k not in UNRECORDED}),
+            "responseElements": in_lower_camel_case(reply) or None,
             "eventID": event_id,
             "readOnly": False,
         }
@@ -85,7 +85,3 @@ class TrailApi:
 def _matches(event: Document, attribute: Document) -> bool:
     key = attribute["AttributeKey"]
     return any(holder.get(key) == attribute["AttributeValue"] for holder in (event, *event["Resources"]))
-
-
-def _camel(document: Document) -> Document:
-    return {key[0].lower() + key[1:]: value for key, value in document.items()}

@@ -14,12 +14,12 @@ from poolkeeper_sandbox.errors import SandboxError
 from poolkeeper_sandbox.serverless.account import REGION
 from poolkeeper_sandbox.serverless.background import Background
 from poolkeeper_sandbox.serverless.calls import Calls
+from poolkeeper_sandbox.serverless.deployment.application import Application
 from poolkeeper_sandbox.serverless.deployment.plain_resources import PLAIN_RESOURCES
 from poolkeeper_sandbox.serverless.deployment.providers import stack_providers
 from poolkeeper_sandbox.serverless.deployment.resource import Clients
 from poolkeeper_sandbox.serverless.deployment.running_resources import RunningResources
 from poolkeeper_sandbox.serverless.deployment.stack import Deployment, Stack
-from poolkeeper_sandbox.serverless.deployment.template import Template
 from poolkeeper_sandbox.serverless.endpoint import Endpoint
 from poolkeeper_sandbox.serverless.events import Events
 from poolkeeper_sandbox.serverless.faults import Faults
@@ -62,10 +62,10 @@ class Cloud:
     def api_url(self) -> str:
         return f"{self._api.url}/{self._gateway.stage}"
 
-    def deploy(self, template: Template) -> Stack:
-        creators = self._running(template.folder, self._client).creators()
+    def deploy(self, application: Application) -> Stack:
+        creators = self._running(application.folder, self._client).creators()
         creators |= {type_name: partial(create, self._client) for type_name, create in PLAIN_RESOURCES.items()}
-        stack = Deployment(template, creators).run()
+        stack = Deployment(application, creators).run()
         # Whoever follows an output must arrive here, not at AWS.
         outputs = {name: value.replace(*self.api_addresses) for name, value in stack.outputs.items()}
         return replace(stack, outputs=outputs)

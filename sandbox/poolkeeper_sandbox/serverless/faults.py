@@ -4,6 +4,8 @@ import random
 import threading
 from typing import Any
 
+from poolkeeper_sandbox.fault_fields import check_fault_fields, fault_number
+
 _LONGEST_REORDERING_SECONDS = 0.6
 _FIELDS = {
     "events": {"drop", "duplicate", "reorder", "seed"},
@@ -12,20 +14,6 @@ _FIELDS = {
     "crash-at": {"call", "function"},
     "old-records": {"seconds"},
 }
-
-
-def _rate(fault: dict[str, Any], name: str, default: float | None = None) -> float:
-    value = fault.get(name, default)
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
-        raise ValueError(f"{name} must be a number from 0 to 1")
-    return value
-
-
-def _seconds(fault: dict[str, Any]) -> float:
-    value = fault.get("seconds")
-    if isinstance(value, bool) or not isinstance(value, int | float) or value < 0:
-        raise ValueError("seconds must be a number, 0 or more")
-    return value
 
 
 def _dice(fault: dict[str, Any]) -> random.Random:
@@ -53,17 +41,16 @@ class Faults:
         kind = fault["kind"]
         if kind not in _FIELDS:
             return False
-        if unknown := fault.keys() - _FIELDS[kind] - {"kind"}:
-            raise ValueError(f"{kind} takes {', '.join(sorted(_FIELDS[kind]))}; not {', '.join(sorted(unknown))}")
+        check_fault_fields(fault, _FIELDS[kind])
         with self._lock:
             if kind == "events":
                 self._disturb_events(fault)
             elif kind == "crash-at":
                 self._count_down(fault)
             elif kind == "old-records":
-                self.record_delay = _seconds(fault)
+                self.record_delay = fault_number(fault, "seconds")
             else:
-                self._chances[kind] = _rate(fault, "rate"), _dice(fault)
+                self._chances[kind] = fault_number(fault, "rate", most=1), _dice(fault)
         return True
 
     def clear_faults(self) -> None:
@@ -104,7 +91,8 @@ class Faults:
         self._calls_until_crash, self._counted_function = fault["call"], fault.get("function")
 
     def _disturb_events(self, fault: dict[str, Any]) -> None:
-        drop, duplicate, dice = _rate(fault, "drop", 0), _rate(fault, "duplicate", 0), _dice(fault)
+        drop, duplicate = (fault_number(fault, name, most=1, default=0) for name in ("drop", "duplicate"))
+        dice = _dice(fault)
         reorder = fault.get("reorder", False)
         if not isinstance(reorder, bool):
             raise ValueError("reorder must be true or false")

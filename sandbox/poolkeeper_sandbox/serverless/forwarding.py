@@ -4,7 +4,8 @@ from typing import Any
 
 from moto.events.models import events_backends
 
-from poolkeeper_sandbox.serverless.policies import Ask, allows, effects, find_role, granted_to, statements_of, trusts
+from poolkeeper_sandbox.compute.roles import find_role
+from poolkeeper_sandbox.serverless.policies import Ask, allows, effects, granted_to, statements_of, trusts
 
 
 def find_bus(arn: str) -> Any:

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from moto.iam.models import iam_backends
-
+from poolkeeper_sandbox.compute.roles import in_force, parsed
 from poolkeeper_sandbox.serverless.account import ORGANIZATION
 
 Statement = dict[str, Any]
@@ -52,25 +51,13 @@ class Ask:
 
 
 def statements_of(document: Any) -> list[Statement]:
-    found = (json.loads(document) if isinstance(document, str) else document or {}).get("Statement", [])
+    found = (parsed(document) or {}).get("Statement", [])
     return found if isinstance(found, list) else [found]
-
-
-def find_role(arn: str) -> Any:
-    """By its whole ARN: with another path it is another role."""
-    parts = arn.split(":")
-    if len(parts) != 6 or parts[4] not in iam_backends:
-        return None
-    return next((role for role in list(iam_backends[parts[4]]["aws"].roles.values()) if role.arn == arn), None)
 
 
 def granted_to(role: Any) -> list[Statement]:
     documents = [*role.policies.values(), *map(in_force, role.managed_policies.values())]
     return [statement for document in documents for statement in statements_of(document)]
-
-
-def in_force(managed_policy: Any) -> Any:
-    return next(version.document for version in managed_policy.versions if version.is_default)
 
 
 def trusts(role: Any, ask: Ask) -> bool:

@@ -9,15 +9,14 @@ from moto.iam.responses import IamResponse
 from moto.sts.responses import TokenResponse
 
 from poolkeeper_sandbox.clusters.eks.principals import find_signer
+from poolkeeper_sandbox.compute.roles import find_role, in_force
 from poolkeeper_sandbox.serverless.patching import Correction, surrounds
 from poolkeeper_sandbox.serverless.policies import (
     Ask,
     allows,
     concerns,
     effects,
-    find_role,
     granted_to,
-    in_force,
     statements_of,
     trusts,
 )

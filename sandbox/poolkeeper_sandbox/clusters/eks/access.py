@@ -4,7 +4,7 @@ import threading
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -17,6 +17,7 @@ from moto.eks.exceptions import (
 from moto.eks.models import eks_backends
 
 from poolkeeper_sandbox.clusters.eks.principals import PRINCIPAL_ARN, principal_id
+from poolkeeper_sandbox.compute.timeline import now
 
 POLICY_PREFIX = "arn:aws:eks::aws:cluster-access-policy/"
 CLUSTER_ADMIN = f"{POLICY_PREFIX}AmazonEKSClusterAdminPolicy"
@@ -34,16 +35,12 @@ NODE_USERNAMES = {
 _lock = threading.Lock()
 
 
-def _now() -> datetime:
-    return datetime.now(UTC)
-
-
 @dataclass(frozen=True)
 class Association:
     policy_arn: str
     access_scope: Mapping[str, Any]
-    associated_at: datetime = field(default_factory=_now)
-    modified_at: datetime = field(default_factory=_now)
+    associated_at: datetime = field(default_factory=now)
+    modified_at: datetime = field(default_factory=now)
 
 
 @dataclass
@@ -60,8 +57,8 @@ class AccessEntry:
     username: str = ""
     kubernetes_groups: list[str] = field(default_factory=list)
     policies: dict[str, Association] = field(default_factory=dict)
-    created_at: datetime = field(default_factory=_now)
-    modified_at: datetime = field(default_factory=_now)
+    created_at: datetime = field(default_factory=now)
+    modified_at: datetime = field(default_factory=now)
 
     def identify_as(self, username: str | None, groups: Sequence[str]) -> None:
         if self.type != "STANDARD":
@@ -76,7 +73,7 @@ class AccessEntry:
                 raise InvalidParameterException(f"The name {name} is invalid, it starts with a reserved prefix.")
         self.username = username or _default_username(self.principal_arn)
         self.kubernetes_groups = list(groups)
-        self.modified_at = _now()
+        self.modified_at = now()
 
     def associate(self, policy_arn: str, scope: Mapping[str, Any]) -> Association:
         if self.type not in ("STANDARD", "EC2"):

@@ -6,12 +6,10 @@ from urllib.parse import unquote
 
 from moto.core.responses import ActionResult, EmptyResult
 from moto.eks import urls
-from moto.eks.exceptions import InvalidParameterException
 from moto.eks.responses import EKSResponse
 
 from poolkeeper_sandbox.clusters.eks.access import AccessEntries, AccessEntry
-
-PAGE_SIZE = 100
+from poolkeeper_sandbox.clusters.eks.paging import page
 
 
 def install_access_api() -> None:
@@ -100,8 +98,4 @@ def _owner(entry: AccessEntry) -> dict[str, str]:
 
 
 def _page(request: Any, name: str, items: Sequence[object]) -> dict[str, object]:
-    token, size = request._get_param("nextToken", "0"), request._get_param("maxResults", str(PAGE_SIZE))
-    if not (token.isdecimal() and size.isdecimal() and 1 <= int(size) <= PAGE_SIZE):
-        raise InvalidParameterException("The specified nextToken or maxResults is invalid.")
-    end = int(token) + int(size)
-    return {name: items[int(token) : end], "nextToken": str(end) if end < len(items) else None}
+    return page(name, items, request._get_param("nextToken"), request._get_param("maxResults"))

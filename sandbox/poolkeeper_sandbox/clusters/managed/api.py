@@ -8,14 +8,13 @@ from moto.eks.models import eks_backends
 from moto.eks.responses import EKSResponse
 
 from poolkeeper_sandbox.clusters.eks.access import ClusterId
+from poolkeeper_sandbox.clusters.eks.paging import page
 from poolkeeper_sandbox.clusters.eks.upgrade_api import record_of, updates_of
 from poolkeeper_sandbox.clusters.managed.nodegroup import Nodegroup, Update
-from poolkeeper_sandbox.clusters.managed.rules import check_group_tags, refusal
+from poolkeeper_sandbox.clusters.managed.rules import check_group_tags
 from poolkeeper_sandbox.clusters.managed.service import Nodegroups
 from poolkeeper_sandbox.compute.calls import AwsError, Call, Document
 from poolkeeper_sandbox.compute.ec2.tags import check_tag_count
-
-PAGE_SIZE = 100
 
 
 def install_nodegroup_routes() -> None:
@@ -99,8 +98,4 @@ def _cluster(call: Call) -> ClusterId:
 
 
 def _page(call: Call, name: str, items: Sequence[str]) -> Document:
-    token, size = call.params.get("nextToken") or "0", call.params.get("maxResults") or PAGE_SIZE
-    if not (token.isdecimal() and 1 <= size <= PAGE_SIZE):
-        raise refusal("The specified nextToken or maxResults is invalid.")
-    end = int(token) + size
-    return {name: items[int(token) : end], "nextToken": str(end) if end < len(items) else None}
+    return page(name, items, call.params.get("nextToken"), call.params.get("maxResults"))

@@ -11,12 +11,13 @@ from moto.iam.models import iam_backends
 from poolkeeper_sandbox.clusters.cluster import Cluster
 from poolkeeper_sandbox.clusters.eks.access import AccessEntries
 from poolkeeper_sandbox.clusters.managed.nodegroup import SIZES, Nodegroup
-from poolkeeper_sandbox.clusters.managed.rules import eks_image, find_role, template_data
+from poolkeeper_sandbox.clusters.managed.rules import eks_image, template_data
 from poolkeeper_sandbox.clusters.user_data.merging import is_multipart, merged_user_data
 from poolkeeper_sandbox.clusters.workers.kubelet_settings import KubeletSettings
 from poolkeeper_sandbox.compute.calls import AwsError, Document, tag_list
 from poolkeeper_sandbox.compute.ec2.network import backend
 from poolkeeper_sandbox.compute.ec2.public_images import FAMILIES
+from poolkeeper_sandbox.compute.roles import find_role
 from poolkeeper_sandbox.compute.scaling.hooks import LAUNCHING, TERMINATING
 from poolkeeper_sandbox.compute.scaling.service import AutoScaling
 
@@ -27,7 +28,7 @@ TERMINATE_HOOK = "Terminate-LC-Hook"
 def build(nodegroup: Nodegroup, cluster: Cluster, scaling: AutoScaling) -> None:
     settings = nodegroup.settings
     _admit_role(nodegroup)
-    role = find_role(nodegroup.place, settings["nodeRole"])
+    role = find_role(settings["nodeRole"])
     _iam(nodegroup).create_instance_profile(nodegroup.own_name, "/", [role.name] if role else [])
     add_template_version(nodegroup, cluster)
     tags = {

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from poolkeeper_sandbox.clusters.managed.nodegroup import Nodegroup, issue
-from poolkeeper_sandbox.clusters.managed.rules import find_role
 from poolkeeper_sandbox.compute.calls import Document
 from poolkeeper_sandbox.compute.ec2.network import backend
+from poolkeeper_sandbox.compute.roles import find_role
 from poolkeeper_sandbox.compute.scaling import purchasing
 from poolkeeper_sandbox.compute.scaling.groups import Group
 
@@ -28,7 +28,7 @@ def issues(nodegroup: Nodegroup, group: Group) -> Iterator[Document]:
     if set(group.zones) != set(nodegroup.settings["subnets"]):
         problem = f"The Amazon AutoScalingGroup {group.name} has subnets which are not expected by Amazon EKS."
         yield issue("AutoScalingGroupInvalidConfiguration", problem, group.name)
-    if find_role(nodegroup.place, role) is None:
+    if find_role(role) is None:
         yield issue("IamNodeRoleNotFound", "We couldn't find the IAM role for your managed node group.", role)
     elif nodegroup.cluster.entry_for(role) is None:
         yield issue("AccessDenied", "Your worker nodes do not have access to the cluster.", role)

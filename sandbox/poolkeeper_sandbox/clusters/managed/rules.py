@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 from moto.core.exceptions import ServiceException
-from moto.iam.models import iam_backends
 
 from poolkeeper_sandbox.clusters.managed.nodegroup import EFFECTS, SIZES
 from poolkeeper_sandbox.compute.calls import AwsError, Document, Place
@@ -13,6 +12,7 @@ from poolkeeper_sandbox.compute.ec2.launches import template_version
 from poolkeeper_sandbox.compute.ec2.network import backend
 from poolkeeper_sandbox.compute.ec2.public_images import Image, public_images
 from poolkeeper_sandbox.compute.ec2.tags import check_tag_count, check_tags
+from poolkeeper_sandbox.compute.roles import find_role
 
 INVALID = "InvalidParameterException"
 MAX_NODES = 450
@@ -166,11 +166,6 @@ def eks_image(place: Place, ami_type: str, version: str) -> Image:
     raise refusal(f"AMI Type {ami_type} is not supported for Kubernetes version {version}.")
 
 
-def find_role(place: Place, arn: str) -> Any:
-    roles = list(iam_backends[place.account][place.partition].roles.values())
-    return next((role for role in roles if role.arn == arn), None)
-
-
 def _check_template(settings: Document, data: Document) -> None:
     for name, title in FORBIDDEN_IN_TEMPLATES.items():
         if data.get(name):
@@ -186,7 +181,7 @@ def _check_template(settings: Document, data: Document) -> None:
 
 
 def _check_role(place: Place, arn: str) -> None:
-    if (role := find_role(place, arn)) is None:
+    if (role := find_role(arn, place.account)) is None:
         raise refusal(f"The role with name {arn.rpartition('/')[2]} cannot be found.")
     if "ec2.amazonaws.com" not in role.assume_role_policy_document:
         raise refusal(

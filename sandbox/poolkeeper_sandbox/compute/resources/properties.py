@@ -1,12 +1,13 @@
 """What resource providers share: properties checked against the service's API model, names and stack tags."""
 
+import json
 import secrets
 import string
 from typing import Any
 
 from moto.core.utils import get_service_model
 
-from poolkeeper_sandbox.compute.calls import Place
+from poolkeeper_sandbox.compute.calls import Place, as_text
 from poolkeeper_sandbox.compute.providers import ResourceError, ResourceRequest
 
 
@@ -29,28 +30,36 @@ def origin_tags(request: ResourceRequest) -> dict[str, str]:
 
 def as_request(service: str, action: str, properties: dict[str, Any]) -> dict[str, Any]:
     """Converts scalars as CloudFormation does, and refuses keys that the action does not have, at any depth."""
-    converted: dict[str, Any] = _convert(
-        get_service_model(service).operation_model(action).input_shape, properties, "#"
-    )
-    return converted
+    request: dict[str, Any] = converted(get_service_model(service).operation_model(action).input_shape, properties)
+    return request
 
 
-def _convert(shape: Any, value: Any, path: str) -> Any:
+def converted(shape: Any, value: Any, path: str = "#", exact: bool = True) -> Any:
+    """The value in the types of an API's shape.
+
+    `exact` is false for a resource whose properties are spread over several calls. Each call then takes the keys that
+    it knows, and a policy or a pattern as JSON text.
+    """
     kind = shape.type_name
     if kind == "structure" and isinstance(value, dict):
-        if extra := sorted(value.keys() - shape.members.keys()):
+        if exact and (extra := sorted(value.keys() - shape.members.keys())):
             raise ResourceError(f"Model validation failed ({path}: extraneous key [{extra[0]}] is not permitted)")
-        return {key: _convert(shape.members[key], item, f"{path}/{key}") for key, item in value.items()}
+        known = (key for key in value if key in shape.members)
+        return {key: converted(shape.members[key], value[key], f"{path}/{key}", exact) for key in known}
+    if kind == "map" and isinstance(value, dict):
+        return {key: converted(shape.value, item, f"{path}/{key}", exact) for key, item in value.items()}
     if kind == "list" and isinstance(value, list):
-        return [_convert(shape.member, item, f"{path}/{index}") for index, item in enumerate(value)]
+        return [converted(shape.member, item, f"{path}/{index}", exact) for index, item in enumerate(value)]
+    if kind == "string" and isinstance(value, dict) and not exact:
+        return json.dumps(value)
     if isinstance(value, str | int | float):
-        text = str(value).lower() if isinstance(value, bool) else str(value)
+        text = as_text(value)
         if kind in ("string", "timestamp"):
             return text
         if kind == "boolean" and text.lower() in ("true", "false"):
             return text.lower() == "true"
         if kind in ("integer", "long") and text.removeprefix("-").isdecimal():
             return int(text)
-        if kind in ("double", "float") and text.replace(".", "", 1).isdecimal():
+        if kind in ("double", "float") and text.removeprefix("-").replace(".", "", 1).isdecimal():
             return float(text)
     raise ResourceError(f"Model validation failed ({path}: expected type: {kind}, found: {value!r})")

@@ -12,7 +12,7 @@ ATTRIBUTES = ("Metadata", "DeletionPolicy", "UpdateReplacePolicy")
 
 
 def predict(stack: Stack, deployment: Deployment, providers: Mapping[str, ResourceProvider]) -> list[Document]:
-    evaluator, changes = Evaluator(stack, deployment), dict[str, Document]()
+    evaluator, changes = Evaluator.of_stack(stack, deployment), dict[str, Document]()
     wanted = evaluator.wanted()
     for name, definition in wanted.items():
         resource, properties = stack.resources.get(name), evaluator.properties(definition)

@@ -123,7 +123,7 @@ class Operations:
         provisioner.converge(stack.deployment, skipped)
         self._take_half_the_time(stack)
         try:
-            stack.outputs = Evaluator(stack, stack.deployment).outputs()
+            stack.outputs = Evaluator.of_stack(stack, stack.deployment).outputs()
         except AwsError as error:
             raise OperationFailed(error.message) from error
 

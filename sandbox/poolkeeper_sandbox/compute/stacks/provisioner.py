@@ -35,7 +35,7 @@ class Provisioner:
     sabotaged: bool = False
 
     def converge(self, deployment: Deployment, skipped: Collection[str] = ()) -> None:
-        evaluator = Evaluator(self.stack, deployment)
+        evaluator = Evaluator.of_stack(self.stack, deployment)
         for name, definition in evaluator.wanted().items():
             self.check_cancelled()
             resource = self.stack.resources.get(name)
@@ -57,7 +57,7 @@ class Provisioner:
 
     def clean_up(self, deployment: Deployment) -> bool:
         """A resource that cannot be deleted is dropped from the stack all the same."""
-        wanted, complete = Evaluator(self.stack, deployment).wanted(), True
+        wanted, complete = Evaluator.of_stack(self.stack, deployment).wanted(), True
         removed = [resource for name, resource in self.stack.resources.items() if name not in wanted]
         for resource in reversed([*self.stack.superseded, *removed]):
             policy = "DeletionPolicy" if resource in removed else "UpdateReplacePolicy"

@@ -97,7 +97,7 @@ def deployment_from(call: Call, providers: Mapping[str, ResourceProvider], curre
     check_capabilities(template, providers, capabilities)
     tags = current.tags if current and "Tags" not in call.params else _tags(call)
     deployment = Deployment(template, parameters, tags, capabilities)
-    Evaluator(Stack(call.place, call.params["StackName"], deployment), deployment).check_rules()
+    Evaluator.of_stack(Stack(call.place, call.params["StackName"], deployment), deployment).check_rules()
     return deployment
 
 

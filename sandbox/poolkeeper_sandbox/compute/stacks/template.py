@@ -53,6 +53,9 @@ def _short_form(loader: _Loader, name: str, node: Any) -> Document:
         value = loader.construct_sequence(node, deep=True)
     elif isinstance(node, yaml.MappingNode):
         value = loader.construct_mapping(node, deep=True)
+    elif name == "GetAtt":
+        # A transform receives the long form, and SAM's knows no other.
+        value = value.split(".", 1)
     return {name if name in ("Ref", "Condition") else f"Fn::{name}": value}
 
 
@@ -140,10 +143,13 @@ def split_substitution(argument: Any) -> tuple[str, Document]:
     raise invalid("Template error: One or more Fn::Sub intrinsic functions don't specify expected arguments")
 
 
+def depends_on(entry: Document) -> set[str]:
+    named = entry.get("DependsOn", [])
+    return set(map(str, named)) if isinstance(named, list) else {str(named)}
+
+
 def _dependencies(entry: Document) -> set[str]:
-    explicit = entry.get("DependsOn", [])
-    named = set(map(str, explicit)) if isinstance(explicit, list) else {str(explicit)}
-    return named | {name for name, _ in references(entry.get("Properties"))}
+    return depends_on(entry) | {name for name, _ in references(entry.get("Properties"))}
 
 
 def _check_sections(template: Template) -> None:

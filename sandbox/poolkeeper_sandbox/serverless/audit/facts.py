@@ -11,10 +11,10 @@ from urllib.parse import urlencode
 import botocore.session
 from botocore import parsers, serialize
 
+from poolkeeper_sandbox.compute.calls import Document, tag_map
 from poolkeeper_sandbox.serverless.audit.roles import roles_named_in
 from poolkeeper_sandbox.serverless.loopback import Reply, Request
 
-Document = dict[str, Any]
 Perform = Callable[[str, str, Request], Reply]
 
 _IDS = ("InstanceId", "NetworkInterfaceId", "GroupId", "VolumeId")
@@ -54,13 +54,15 @@ class Facts:
     def _stack(self, given: Document) -> Document:
         found = {"roles": roles_named_in(given.get("TemplateBody", ""), self.role)}
         for stack in self._ask("cloudformation", "DescribeStacks", StackName=given["StackName"]).get("Stacks", []):
-            found |= {"arn": stack["StackId"], "tags": _tags(stack)}
+            found |= {"arn": stack["StackId"], "tags": tag_map(stack.get("Tags"))}
         return found
 
     def _group(self, name: str, action: str) -> Document:
         groups = self._ask("autoscaling", "DescribeAutoScalingGroups", AutoScalingGroupNames=[name])
         for group in groups["AutoScalingGroups"]:
-            return {"groupTags": _tags(group)} | (self._launch(group) if action == "LaunchInstances" else {})
+            return {"groupTags": tag_map(group.get("Tags"))} | (
+                self._launch(group) if action == "LaunchInstances" else {}
+            )
         return {}
 
     def _launch(self, group: Document) -> Document:
@@ -73,7 +75,8 @@ class Facts:
         return {}
 
     def _ec2_tags(self, resource: str) -> dict[str, str]:
-        return _tags(self._ask("ec2", "DescribeTags", Filters=[{"Name": "resource-id", "Values": [resource]}]))
+        described = self._ask("ec2", "DescribeTags", Filters=[{"Name": "resource-id", "Values": [resource]}])
+        return tag_map(described.get("Tags"))
 
     def _key(self, key: str) -> Document:
         tags = self._ask("kms", "ListResourceTags", KeyId=key).get("Tags", [])
@@ -92,7 +95,3 @@ class Facts:
         reply = self.perform(service, action, Request("POST", "/", "", headers, body))
         received: Any = {"status_code": reply.status, "headers": dict(reply.headers), "body": reply.body}
         return dict(parsers.create_parser(model.protocol).parse(received, operation.output_shape))
-
-
-def _tags(holder: Document) -> dict[str, str]:
-    return {tag["Key"]: tag.get("Value", "") for tag in holder.get("Tags", [])}

@@ -13,7 +13,8 @@ from typing import Any
 from moto.iam.models import get_account_id_from
 from moto.sts.models import sts_backends
 
-from poolkeeper_sandbox.serverless.audit.facts import Document, Facts, Perform
+from poolkeeper_sandbox.compute.calls import Document
+from poolkeeper_sandbox.serverless.audit.facts import Facts, Perform
 from poolkeeper_sandbox.serverless.audit.parameters import parameters_of, without_payloads
 from poolkeeper_sandbox.serverless.audit.roles import describe_role
 from poolkeeper_sandbox.serverless.loopback import Reply, Request

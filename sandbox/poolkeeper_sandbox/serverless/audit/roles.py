@@ -1,24 +1,25 @@
 """Roles as they are deployed."""
 
-import json
 from typing import Any
 
 from moto.iam.models import iam_backends
+
+from poolkeeper_sandbox.compute.roles import find_role, in_force, parsed
 
 
 def describe_role(arn: str) -> dict[str, Any] | None:
     """AWS's own managed policies are left out: no call that is recorded may depend on them."""
     iam = _iam(arn)
-    if not (role := next((role for role in list(iam.roles.values()) if role.arn == arn), None)):
+    if not (role := find_role(arn)):
         return None
     attached = {policy.name: policy for name, policy in role.managed_policies.items() if ":aws:policy/" not in name}
-    documents = role.policies | {name: _in_force(policy) for name, policy in attached.items()}
+    documents = role.policies | {name: in_force(policy) for name, policy in attached.items()}
     boundary = iam.managed_policies.get(role.permissions_boundary_arn)
     return {
         "arn": arn,
-        "trust": _parsed(role.assume_role_policy_document),
-        "policies": {name: _parsed(document) for name, document in documents.items()},
-        "boundary": boundary and _parsed(_in_force(boundary)),
+        "trust": parsed(role.assume_role_policy_document),
+        "policies": {name: parsed(document) for name, document in documents.items()},
+        "boundary": boundary and parsed(in_force(boundary)),
     }
 
 
@@ -33,11 +34,3 @@ def roles_named_in(text: str, near: str) -> dict[str, str]:
 def _iam(arn: str) -> Any:
     _, partition, _, _, account, _ = arn.split(":", 5)
     return iam_backends[account][partition]
-
-
-def _in_force(policy: Any) -> Any:
-    return next(version.document for version in policy.versions if version.is_default)
-
-
-def _parsed(document: Any) -> Any:
-    return json.loads(document) if isinstance(document, str) else document

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 from functools import partial
 
-from poolkeeper_sandbox.serverless.deployment.intrinsics import Created
-from poolkeeper_sandbox.serverless.deployment.resource import Clients, Resource, call, in_lower_camel_case
+from poolkeeper_sandbox.compute.calls import in_lower_camel_case
+from poolkeeper_sandbox.serverless.deployment.resource import Clients, Created, Resource, call
 
 
 def _log_group(client: Clients, group: Resource) -> Created:

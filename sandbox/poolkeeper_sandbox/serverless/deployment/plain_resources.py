@@ -7,9 +7,8 @@ from typing import Any
 
 from moto.iam.models import iam_backends
 
-from poolkeeper_sandbox.serverless.deployment.intrinsics import Created
 from poolkeeper_sandbox.serverless.deployment.monitoring_resources import MONITORING_RESOURCES
-from poolkeeper_sandbox.serverless.deployment.resource import Clients, Resource, call
+from poolkeeper_sandbox.serverless.deployment.resource import Clients, Created, Resource, call
 
 _MANAGED_POLICY_CHARACTERS = 6_144
 

@@ -11,7 +11,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from poolkeeper_sandbox.compute.calls import Place
+from poolkeeper_sandbox.compute.calls import AwsError, Place
 from poolkeeper_sandbox.compute.providers import (
     Properties,
     Provisioned,
@@ -20,9 +20,8 @@ from poolkeeper_sandbox.compute.providers import (
     ResourceRequest,
 )
 from poolkeeper_sandbox.serverless.deployment.artifacts import with_local_artifacts
-from poolkeeper_sandbox.serverless.deployment.intrinsics import Created
 from poolkeeper_sandbox.serverless.deployment.plain_resources import PLAIN_RESOURCES
-from poolkeeper_sandbox.serverless.deployment.resource import Clients, Resource
+from poolkeeper_sandbox.serverless.deployment.resource import Clients, Created, Resource
 from poolkeeper_sandbox.serverless.deployment.running_resources import RunningResources
 from poolkeeper_sandbox.serverless.functions.definition import InvocationRefused
 from poolkeeper_sandbox.serverless.identities import assume_role
@@ -110,6 +109,8 @@ class _Provider(ResourceProvider):
         resource = Resource(request.logical_id, request.properties, place, request.stack_name, request.stack_id, exists)
         try:
             created = self._make(self._type_name, resource)
+        except AwsError as error:
+            raise ResourceError(error.message) from error
         except KeyError as error:
             raise ResourceError(f"{error} is missing") from error
         except (BotoCoreError, ClientError, InvocationRefused, ValueError) as error:

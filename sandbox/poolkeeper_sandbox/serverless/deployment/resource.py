@@ -1,25 +1,24 @@
 """One resource of the template, on its way to being created."""
 
 import hashlib
-import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from poolkeeper_sandbox.compute.calls import Place
+from poolkeeper_sandbox.compute.resources.properties import converted
 from poolkeeper_sandbox.serverless.account import ACCOUNT, REGION, STACK_NAME
-from poolkeeper_sandbox.serverless.deployment.intrinsics import as_text
 
 Clients = Callable[[str], Any]
 
-_HOME = Place(ACCOUNT, REGION)
+HOME = Place(ACCOUNT, REGION)
 
 
 @dataclass(frozen=True)
 class Resource:
     logical_id: str
     properties: dict[str, Any]
-    place: Place = _HOME
+    place: Place = HOME
     stack_name: str = STACK_NAME
     stack_id: str = ""
     # It is being updated in place.
@@ -32,28 +31,16 @@ class Resource:
         return str(self.properties.get(name_property, made_up))
 
 
-def in_lower_camel_case(properties: dict[str, Any]) -> dict[str, Any]:
-    return {name[0].lower() + name[1:]: value for name, value in properties.items()}
+@dataclass(frozen=True)
+class Created:
+    """What `Ref` and `Fn::GetAtt` answer, and how to delete the resource."""
 
-
-def _fit(value: Any, shape: Any) -> Any:
-    match shape.type_name:
-        case "structure":
-            return {name: _fit(member, shape.members[name]) for name, member in value.items() if name in shape.members}
-        case "list":
-            return [_fit(member, shape.member) for member in value]
-        case "map":
-            return {key: _fit(member, shape.value) for key, member in value.items()}
-        case "integer" | "long":
-            return int(value)
-        case "double" | "float":
-            return float(value)
-        case "boolean":
-            return as_text(value) == "true"
-    return json.dumps(value) if isinstance(value, dict) else as_text(value)
+    ref: str
+    attributes: dict[str, str] = field(default_factory=dict)
+    remove: Callable[[], object] = field(default=lambda: None, compare=False)
 
 
 def call(client: Any, method: str, properties: dict[str, Any], **more: Any) -> Any:
     """Calls an API with those properties that it takes, in the types that it takes them."""
     shape = client.meta.service_model.operation_model(client.meta.method_to_api_mapping[method]).input_shape
-    return getattr(client, method)(**_fit(properties | more, shape))
+    return getattr(client, method)(**converted(shape, properties | more, exact=False))

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from poolkeeper_sandbox.compute.calls import as_text
 from poolkeeper_sandbox.serverless.background import Background
-from poolkeeper_sandbox.serverless.deployment.intrinsics import Created, as_text
-from poolkeeper_sandbox.serverless.deployment.resource import Clients, Resource, call
+from poolkeeper_sandbox.serverless.deployment.resource import Clients, Created, Resource, call
 from poolkeeper_sandbox.serverless.events import TARGET_SERVICES, Events
 from poolkeeper_sandbox.serverless.faults import Faults
 from poolkeeper_sandbox.serverless.functions.definition import Function
@@ -135,7 +135,7 @@ class RunningResources:
             filters=[entry["Pattern"] for entry in properties.get("FilterCriteria", {}).get("Filters", [])],
             retries=int(properties.get("MaximumRetryAttempts", -1)),
             record_seconds=int(properties.get("MaximumRecordAgeInSeconds", -1)),
-            bisect=as_text(properties.get("BisectBatchOnFunctionError")) == "true",
+            bisect=as_text(properties.get("BisectBatchOnFunctionError", False)) == "true",
             reports_item_failures="ReportBatchItemFailures" in properties.get("FunctionResponseTypes", []),
             on_failure=_failure_queue(properties),
         )

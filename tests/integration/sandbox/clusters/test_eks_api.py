@@ -73,6 +73,11 @@ def test_access_entries_are_listed_in_pages(aws, entry):
     assert [page["accessEntries"] for page in pages] == [roles[:2], roles[2:]]
 
 
+def test_a_page_token_that_eks_did_not_give_is_refused(aws, entry):
+    with refused("InvalidParameterException"):
+        aws.eks.list_access_entries(clusterName=entry["clusterName"], nextToken="mine")
+
+
 def test_a_principal_has_one_access_entry_but_a_retry_succeeds(aws, entry):
     first = aws.eks.create_access_entry(**entry, clientRequestToken="once")["accessEntry"]
 

@@ -237,3 +237,8 @@ def test_a_stack_refuses_a_template_change_beside_another_and_its_rollback_rolls
     assert instance_id(managed.nodes(1)[0]) != instance_id(old)
     cloud.cfn.delete_stack(StackName=managed.name)
     managed.nodes(0)
+
+
+def test_a_page_token_that_eks_did_not_give_is_refused(cloud):
+    with refused("InvalidParameterException"):
+        cloud.eks.list_nodegroups(clusterName=cloud.name, nextToken="mine")

@@ -20,14 +20,14 @@ from poolkeeper_sandbox.serverless.workflows import execution
 def main(application, log_dir, parameters):
     processes = Processes(log_dir)
     from poolkeeper_sandbox.serverless.cloud import Cloud
-    from poolkeeper_sandbox.serverless.deployment.template import load_template
+    from poolkeeper_sandbox.serverless.deployment.application import load_application
 
     # Limits that would take long to reach.
     gateway.INTEGRATION_SECONDS = 3
     execution.HISTORY_EVENTS = 500
     cloud = Cloud(processes, log_dir)
     try:
-        stack = cloud.deploy(load_template(application, {"PauseSeconds": "60", "Absent": "1"}, parameters))
+        stack = cloud.deploy(load_application(application, {"PauseSeconds": "60", "Absent": "1"}, parameters))
         cloud.load_functions()
         control = Control(cloud.calls, [cloud.faults], "ami-{}-{}".format, lambda *place: Path(*place))
         info = {"awsEndpoint": cloud.endpoint_url, "controlUrl": LoopbackServer(control.answer).url}

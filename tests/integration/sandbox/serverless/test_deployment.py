@@ -4,17 +4,18 @@ import shutil
 
 import pytest
 
+from poolkeeper_sandbox.compute.stacks.template import Template
 from poolkeeper_sandbox.errors import SandboxError
-from poolkeeper_sandbox.serverless.deployment.intrinsics import Created, Intrinsics
+from poolkeeper_sandbox.serverless.deployment.application import Application, find_application, load_application
+from poolkeeper_sandbox.serverless.deployment.resource import Created
 from poolkeeper_sandbox.serverless.deployment.stack import Deployment
-from poolkeeper_sandbox.serverless.deployment.template import Template, find_application, load_template
 from poolkeeper_sandbox.serverless.isolation import isolated_environment
 from tests.integration.sandbox.serverless.driver import APPLICATION, Driver, hosting, until
 
 
-def deploy(**resources):
-    template = Template(APPLICATION, {"Resources": resources}, {})
-    return Deployment(template, {"Thing": lambda resource: Created(resource.logical_id)}).run()
+def deploy(resources, **sections):
+    application = Application(APPLICATION, Template("", {"Resources": resources, **sections}), {})
+    return Deployment(application, {"Thing": lambda resource: Created(resource.logical_id)}).run()
 
 
 def thing(**properties):
@@ -57,7 +58,7 @@ def test_keys_boundaries_and_policies_reach_the_resources(cloud):
 def test_a_rule_refuses_parameters_in_its_own_words():
     rules = {"R": {"Assertions": [{"Assert": {"Fn::Contains": [["a"], "b"]}, "AssertDescription": "Choose a"}]}}
     with pytest.raises(SandboxError, match="Choose a"):
-        Deployment(Template(APPLICATION, {"Rules": rules}, {}), {}).run()
+        deploy({}, Rules=rules)
 
 
 def test_outputs_follow_their_conditions_and_point_at_the_sandbox(cloud):
@@ -75,13 +76,14 @@ def test_a_checkout_deploys_its_own_template():
         ({"A": {"Type": "AWS::SNS::Topic"}}, "A of template.yaml: the sandbox cannot create an AWS::SNS::Topic"),
         ({"A": thing(x={"Ref": "Typo"})}, "no resource or parameter Typo"),
         ({"A": thing(x={"Fn::GetAtt": ["B", "Size"]}), "B": thing()}, "B has no attribute Size"),
-        ({"A": thing(x={"Ref": "B"}), "B": thing() | {"DependsOn": "A"}}, "circular dependency: A -> B -> A"),
-        ({"A": thing(x={"Fn::ImportValue": "y"})}, "cannot evaluate Fn::ImportValue"),
+        ({"A": thing(x={"Ref": "B"}), "B": thing() | {"DependsOn": "A"}}, "Circular dependency between resources"),
+        ({"A": thing(x={"Fn::ImportValue": "y"})}, "Fn::ImportValue is not supported"),
+        ({"A": thing() | {"DependsOn": "Typo"}}, "no resource or parameter Typo"),
     ],
 )
 def test_a_wiring_mistake_stops_the_deployment_and_is_named(resources, cause):
     with pytest.raises(SandboxError, match=cause):
-        deploy(**resources)
+        deploy(resources)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +91,7 @@ def test_a_wiring_mistake_stops_the_deployment_and_is_named(resources, cause):
 )
 def test_a_parameter_must_exist_and_meet_its_constraints(parameters):
     with pytest.raises(SandboxError, match=next(iter(parameters))):
-        load_template(APPLICATION, {}, parameters)
+        load_application(APPLICATION, {}, parameters)
 
 
 @pytest.mark.parametrize(
@@ -97,13 +99,13 @@ def test_a_parameter_must_exist_and_meet_its_constraints(parameters):
     [
         ({"Fn::Sub": ["${a}-${AWS::Region}-${!kept}", {"a": 1}]}, "1-us-east-1-${kept}"),
         ({"Fn::Select": [1, {"Fn::Split": [",", "a,b"]}]}, "b"),
-        ([1, {"Ref": "AWS::NoValue"}], [1]),
-        ({"Fn::FindInMap": ["Sizes", "small", "nodes"]}, 2),
+        ({"Fn::Join": ["+", [1, {"Ref": "AWS::NoValue"}, {"Ref": "AWS::StackName"}]]}, "1+poolkeeper"),
+        ({"Fn::FindInMap": ["Sizes", "small", "nodes"]}, "2"),
     ],
 )
 def test_intrinsic_functions_are_resolved(node, value):
-    template = Template(APPLICATION, {"Mappings": {"Sizes": {"small": {"nodes": 2}}}}, {})
-    assert Intrinsics(template, Created).resolve(node) == value
+    stack = deploy({}, Mappings={"Sizes": {"small": {"nodes": 2}}}, Outputs={"Result": {"Value": node}})
+    assert stack.outputs == {"Result": value}
 
 
 def test_a_function_that_cannot_be_imported_stops_the_start(tmp_path):

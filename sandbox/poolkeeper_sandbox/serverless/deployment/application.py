@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-from samtranslator.yaml_helper import yaml_parse
-
 from poolkeeper_sandbox.compute.calls import AwsError
-from poolkeeper_sandbox.compute.stacks.parameters import broken_constraint, parameter_text
+from poolkeeper_sandbox.compute.stacks.parameters import parameter_values
 from poolkeeper_sandbox.compute.stacks.sources import transformed
+from poolkeeper_sandbox.compute.stacks.template import Template, read
 from poolkeeper_sandbox.errors import SandboxError
 from poolkeeper_sandbox.serverless.account import REGION
 
@@ -22,9 +20,11 @@ _ARTIFACTS = {
 
 
 @dataclass(frozen=True)
-class Template:
+class Application:
+    """The template is the transformed one, and its artifacts' keys are paths in the folder."""
+
     folder: Path
-    body: dict[str, Any]
+    template: Template
     parameters: dict[str, str]
 
 
@@ -38,20 +38,6 @@ def find_application() -> Path:
     return Path(packaged.submodule_search_locations[0])
 
 
-def _parameter_values(declared: dict[str, Any], tuning: dict[str, str], given: dict[str, str]) -> dict[str, str]:
-    if unknown := given.keys() - declared.keys():
-        raise SandboxError(f"template.yaml has no parameter {', '.join(sorted(unknown))}.")
-    values = {}
-    for name, rules in declared.items():
-        value = given.get(name, tuning.get(name, rules.get("Default")))
-        if value is None:
-            raise SandboxError(f"Parameter {name} has no default, and no value was given.")
-        values[name] = parameter_text(value)
-        if constraint := broken_constraint(values[name], rules):
-            raise SandboxError(f"Parameter {name} cannot be {value}: it must {constraint}.")
-    return values
-
-
 def _package(source: dict[str, Any]) -> None:
     """As `sam package` does, except that each key is the path of the artifact, which stays where it is."""
     for resource in source["Resources"].values():
@@ -60,18 +46,18 @@ def _package(source: dict[str, Any]) -> None:
             properties[field] = {"Bucket": "sandbox", "Key": properties[field]}
 
 
-def load_template(folder: Path, tuning: dict[str, str], parameters: dict[str, str]) -> Template:
+def load_application(folder: Path, tuning: dict[str, str], parameters: dict[str, str]) -> Application:
     """`tuning` holds values for those parameters that the template happens to have; `parameters` must all exist."""
     path = folder / "template.yaml"
     try:
-        source = yaml_parse(path.read_text(encoding="utf-8"))
-    except (OSError, yaml.YAMLError) as error:
+        source = read(path.read_text(encoding="utf-8"))
+        declared = source.section("Parameters")
+        given = {name: value for name, value in tuning.items() if name in declared} | parameters
+        listed = [{"ParameterKey": name, "ParameterValue": value} for name, value in given.items()]
+        values = parameter_values(declared, listed, previous={})
+        _package(source.document)
+        return Application(folder, Template(source.body, transformed(source.document, values, REGION)), values)
+    except OSError as error:
         raise SandboxError(f"Cannot read {path}: {error}") from error
-    if not isinstance(source, dict) or not source.get("Resources"):
-        raise SandboxError(f"{path} has no resources.")
-    values = _parameter_values(source.get("Parameters", {}), tuning, parameters)
-    _package(source)
-    try:
-        return Template(folder, transformed(source, values, REGION), values)
     except AwsError as error:
-        raise SandboxError(f"SAM refuses {path}: {error.message}") from error
+        raise SandboxError(f"Cannot deploy {path}: {error.message}") from error
