@@ -7,10 +7,10 @@ TOOLS := $(CURDIR)/.tools
 WITH_NODE := PATH="$(TOOLS)/node/bin:$$PATH"
 SAM := PATH="$(TOOLS)/python/bin:$$PATH" SAM_CLI_TELEMETRY=0 $(TOOLS)/sam/bin/sam
 
-.PHONY: setup demo test test-deploy permissions lint chaos crash-sweep bench build deploy uninstall openapi target-template pin
+.PHONY: setup demo test test-quick test-deploy permissions lint chaos crash-sweep bench build deploy uninstall openapi target-template pin
 
 # Nothing but a deployment may look for real credentials.
-demo test test-deploy permissions lint chaos crash-sweep bench build: export AWS_EC2_METADATA_DISABLED := true
+demo test test-quick test-deploy permissions lint chaos crash-sweep bench build: export AWS_EC2_METADATA_DISABLED := true
 
 # Many container images set this, and every process that a test starts would compile the product again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -26,6 +26,10 @@ test: setup .tools/iam/installed
 	rm -rf .tools/calls
 	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --ignore tests/deployment $(ARGS)
 	$(if $(ARGS),test ! -d .tools/calls || )$(BIN)/python -m tests.permissions
+
+# Everything that needs no sandbox.
+test-quick: setup .tools/iam/installed
+	$(BIN)/pytest -q -n 2 tests/rules tests/unit tests/stored tests/permissions tests/chaos $(ARGS)
 
 test-deploy: build
 	$(BIN)/pytest -n 2 --dist loadfile tests/deployment $(ARGS)

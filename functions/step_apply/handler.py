@@ -4,6 +4,7 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from poolkeeper.domain.operation.parent import TaskParent
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.steps import run_step
 from poolkeeper.services.operations.tasks import advance_tasks
@@ -11,4 +12,4 @@ from poolkeeper.services.operations.tasks import advance_tasks
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: dict[str, Any], _: LambdaContext) -> dict[str, Any]:
-    return run_step(event, advance_tasks)
+    return run_step(event, lambda run: advance_tasks(run.on(TaskParent)))

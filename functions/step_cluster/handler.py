@@ -1,17 +1,18 @@
-"""The steps of the chore machine."""
+"""The steps of a cluster task."""
 
 from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from poolkeeper.domain.operation.cluster import ClusterTask
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.steps import run_step
-from poolkeeper.services.clusters.tasks.dispatch import advance_chore
-from poolkeeper.services.pools.stacks import await_stack
+from poolkeeper.services.execution.converge import await_stack
+from poolkeeper.services.operations.tasks import advance_cluster_task
 
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: dict[str, Any], _: LambdaContext) -> dict[str, Any]:
     if "token" in event:
         return run_step(event, lambda run: await_stack(run, event["stack"], event["token"]))
-    return run_step(event, advance_chore)
+    return run_step(event, lambda run: advance_cluster_task(run.on(ClusterTask)))

@@ -6,7 +6,8 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.steps import run_step
-from poolkeeper.services.pools.stacks import advance_stack, await_stack
+from poolkeeper.services.execution.converge import await_stack
+from poolkeeper.services.operations.stacks import advance_stack
 
 
 @logger.inject_lambda_context(clear_state=True)

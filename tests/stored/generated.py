@@ -9,15 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from poolkeeper.domain import names
-from poolkeeper.domain.control_plane import ControlPlaneInput
-from poolkeeper.domain.facts import ControlPlane
-from poolkeeper.domain.files import FileStore
-from poolkeeper.domain.records import Cluster, StackRef
-from poolkeeper.domain.service_accounts import ServiceAccount
-from poolkeeper.domain.spec import PoolSpec
+from poolkeeper.domain.cluster.control_plane import ControlPlaneInput
+from poolkeeper.domain.cluster.records import Cluster, StackRef
+from poolkeeper.domain.cluster.service_accounts import ServiceAccount
+from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.domain.pool.files import FileStore
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks import control_plane, karpenter
 from poolkeeper.stacks.cluster import cluster_template
-from poolkeeper.stacks.home import Home
+from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.identity import identity_template
 from poolkeeper.stacks.managed import managed_template, with_first_size
 from poolkeeper.stacks.pool import pool_template
@@ -52,7 +52,7 @@ IPV4 = ControlPlane(
     True,
 )
 IPV6 = replace(IPV4, ipv6=True, service_cidr="fd00:1:2::/108")
-HOME = Home(
+HOME = ClusterFoundation(
     "demo",
     IPV4,
     f"{IAM}:instance-profile/nodes",

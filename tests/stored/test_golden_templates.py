@@ -6,8 +6,8 @@ from typing import get_args
 
 import pytest
 
-from poolkeeper.domain.families import ImageFamily
-from poolkeeper.domain.requests import Kind
+from poolkeeper.domain.pool.families import ImageFamily
+from poolkeeper.domain.pool.kinds import Kind
 from tests.stored.generated import FAMILIES, GOLDEN, KINDS, generate, golden_files
 
 GENERATED = generate()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from poolkeeper.domain.cluster.records import StackRef
 from poolkeeper.domain.errors import Invalid
-from poolkeeper.domain.operation.operation import Operation
+from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.parsing import parse
 from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.pool.facts import ControlPlane, Image, InstanceType, Reservation, Subnet, TargetGroup
@@ -232,10 +232,8 @@ def operation(before, after, began=1000.0, roll=False, resize=False, **given):
         stacks=[StackRef(name="group")],
         roll=roll,
         resize=resize,
-        turned_at=began,
-        began=True,
     )
-    return Operation(
+    return PoolOperation(
         id="01JF3Z00000000000000000000",
         type="update",
         cluster="demo",
@@ -246,4 +244,6 @@ def operation(before, after, began=1000.0, roll=False, resize=False, **given):
         options=options(**given),
         plan=Plan(id="plan"),
         work=work,
+        epoch_started_at=began,
+        began=True,
     )

@@ -66,7 +66,7 @@ def test_an_adopted_group_is_resized_where_it_is_and_left_for_any_other_change()
     launching = replace(LAUNCHING, disks={"/dev/xvda": Disk(80, "gp3", 3000, 125)})
     image = FakeCatalog().image("ami-a12")
     body = derive(GROUP, None, launching, Boot(), image, family_of(image)).body
-    pool = resolved(body, foreign=True).spec
+    pool = resolved(body, adopted=True).spec
     assert (pool.image_family, pool.bounds, pool.volume_size, pool.volume_iops) == ("al2", (1, 5), 80, None)
     assert "Use imageFamily al2023" in refusals(body)[0]
 

@@ -103,7 +103,7 @@ def test_the_canary_is_a_node_that_runs_something():
 
 
 def test_a_blocked_node_lets_the_others_go_first_and_then_stops_the_roll():
-    blocked, free = replace(old(), set_aside=True), old()
+    blocked, free = replace(old(), timed_out=True), old()
     assert retired(next_actions(pool(2, blocked, free, new()), SURGE)) == [free.id]
     assert next_actions(pool(2, blocked, new()), SURGE)[0].code == "Blocked"
 

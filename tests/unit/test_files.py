@@ -84,11 +84,10 @@ def test_a_bad_file_is_refused_without_quoting_it(files, complaint):
     assert "hunter2" not in only
 
 
-def test_encrypted_files_need_a_role_of_the_pools_own_and_a_bucket():
+def test_encrypted_files_need_a_role_of_the_pools_own_and_the_clusters_keys():
     assert "drop nodeRoleArn" in refusals({"files": [SEALED], "nodeRoleArn": f"{IAM}:role/team/mine"})[0]
     assert "encryptedFiles: true" in refusals({"files": [SEALED]}, files=FakeFiles(key=None))[0]
     assert refusals({"files": [PLAIN]}, files=FakeFiles(key=None)) == []
-    assert "register it again (PUT /v1/clusters/demo)" in refusals({"files": [PLAIN]}, files=None)[0]
 
 
 def test_the_doors_that_aws_records_take_secrets_only_by_reference():

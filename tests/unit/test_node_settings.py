@@ -299,9 +299,9 @@ def test_a_change_of_the_cnis_mode_rolls_nothing_until_max_pods_is_named():
 
 
 def test_only_a_self_managed_pool_has_the_hook_unasked_and_a_refusal_is_kept():
-    assert [spec(kind=kind).hooked for kind in ("self-managed", "managed")] == [True, False]
-    assert spec(kind="managed", drainOnTermination=True).hooked
-    assert not spec().model_copy(update={"foreign": True}).hooked
+    assert [spec(kind=kind).has_termination_hook for kind in ("self-managed", "managed")] == [True, False]
+    assert spec(kind="managed", drainOnTermination=True).has_termination_hook
+    assert not spec().model_copy(update={"adopted": True}).has_termination_hook
     without = spec(drainOnTermination=False)
-    assert not without.hooked and not spec(without, tags={"team": "shop"}).hooked
+    assert not without.has_termination_hook and not spec(without, tags={"team": "shop"}).has_termination_hook
     assert effects(spec(), drainOnTermination=False) == {"drainOnTermination": "in-place"}

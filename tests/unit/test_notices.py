@@ -3,7 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from poolkeeper.domain.operation.notifications import measures_of, notification_of
-from poolkeeper.domain.operation.operation import Child, Operation
+from poolkeeper.domain.operation.operation import Child
+from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.rollout.work import Work
 
@@ -12,8 +13,8 @@ NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
 def operation(status, **fields):
     known = {"id": "01J", "type": "update", "cluster": "prod", "node_pool": "web", "requested_by": "ci"}
-    rest = {"created_at": NOON, "execution_arn": "", "plan": Plan(id=""), "work": Work(turned_at=0)}
-    return Operation(**known | rest | fields, status=status, status_message="The cause.")
+    rest = {"created_at": NOON, "execution_arn": "", "plan": Plan(id=""), "work": Work(), "epoch_started_at": 0}
+    return PoolOperation(**known | rest | fields, status=status, status_message="The cause.")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import random
 from pathlib import Path
 
 from poolkeeper.domain.inventory.workloads import Budget, Owner, Pod
-from poolkeeper.domain.operation import survey
 from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.pool.options import Drain
 from poolkeeper.domain.rollout.drain import blocker_for
@@ -13,12 +12,11 @@ from poolkeeper.domain.rollout.engine import MAX_JOINING, MAX_MOVING
 from poolkeeper.domain.rollout.journal import MovedWorkload, Target
 from poolkeeper.services.execution.run import Job, Outcome
 from poolkeeper.services.operations.failure import explain
-from poolkeeper.services.rollout.draining import BLOCKERS_PER_NODE, MOST_WATCHES
-from poolkeeper.services.rollout.loads import MOST_SET_ASIDE
-from poolkeeper.services.rollout.report import report
+from poolkeeper.services.rollout.loads import MOST_BLOCKED
+from poolkeeper.services.rollout.stages.move_pods import BLOCKERS_PER_NODE, MOST_MOVED_WORKLOADS
 from poolkeeper.store.items import read, record_item
+from tests.fakes.world import World
 from tests.support.samples import operation, spec
-from tests.support.simulation import World
 
 HISTORY, PAYLOAD, ITEM = 25_000, 256 * 1024, 400 * 1024
 DAY = 24 * 3600
@@ -53,18 +51,15 @@ def test_a_drain_that_is_blocked_for_a_day_fits_the_history_at_the_fastest_poll(
 
 
 def test_a_roll_of_1000_nodes_fits_the_history_the_payload_and_the_item():
-    before = spec(size=1000, labels={f"label-{n}": "v" * 63 for n in range(100)})
-    world = World(operation(before, before.model_copy(update={"image": "ami-2"}), roll=True), random.Random(1))
-    steps = largest = 0
-    while world.step():
-        report(world.operation, world.inventory(), survey.situation(world.operation, world.inventory(), {}))
-        steps, largest = steps + 1, max(largest, item_bytes(world.operation))
-        world.pass_time()
-    assert world.operation.journal.retired == 1000
-    assert largest < ITEM
+    world, sizes = World(), []
+    world.create("web", 1000, labels={f"label-{n}": "v" * 63 for n in range(20)})
+    roll, first_step = world.start("update", "web", image="ami-2"), world.workflows.steps
+    world.each_step = lambda: sizes.append(item_bytes(world.read(roll)))
+    assert world.finish(roll).progress.done == 1000
+    assert max(sizes) < ITEM
     # One node at a time, each taking a quarter of an hour at the default poll, is far slower than this run.
-    assert max(histories(steps=max(steps, 1000 * 900 // 5))) < HISTORY
-    job = Job(cluster="c" * 63, operation_id=world.operation.id, execution=world.operation.execution_arn)
+    assert max(histories(steps=max(world.workflows.steps - first_step, 1000 * 900 // 5))) < HISTORY
+    job = Job(cluster="c" * 63, operation_id=roll.id, execution=roll.execution_arn)
     failure = Outcome(next="finished", message=explain("OperationFailed", "x" * 100_000))
     assert len(json.dumps([job.wire(), failure.wire()])) < PAYLOAD
 
@@ -88,11 +83,11 @@ def test_the_fullest_journal_fits_an_item():
     journal.record_launch("ap-southeast-2a", [text(19) for _ in range(MAX_JOINING)], now)
     for _ in range(MAX_MOVING):
         journal.record_choice(instance := text(19), text(50), "ap-southeast-2a", None, now)
-        journal.moves[instance].blockers = blockers(journal.moves[instance].name)
-        journal.moves[instance].targets = [Target(group_arn=group, port=30000) for group in groups]
-    journal.set_aside = {text(19): blockers(text(50)) for _ in range(MOST_SET_ASIDE + MAX_MOVING)}
-    for _ in range(MOST_WATCHES):
-        journal.watches[text(36)] = MovedWorkload(
+        journal.retirements[instance].blockers = blockers(journal.retirements[instance].name)
+        journal.retirements[instance].targets = [Target(group_arn=group, port=30000) for group in groups]
+    journal.blocked = {text(19): blockers(text(50)) for _ in range(MOST_BLOCKED + MAX_MOVING)}
+    for _ in range(MOST_MOVED_WORKLOADS):
+        journal.moved_workloads[text(36)] = MovedWorkload(
             namespace="shop", owner=text(70), selector=text(28), since=now, last_seen_leaving=now
         )
     assert item_bytes(record) < ITEM

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from poolkeeper.domain.operation.operation import MACHINES
+from poolkeeper.services.operations.types import TYPES
 from scripts import diagrams
 from tests.unit.docs.pages import PAGES, README, ROOT, blocks, prose, spans
 
@@ -51,7 +51,7 @@ def test_the_state_machines_are_drawn_as_they_are():
 
 
 def test_the_architecture_says_what_each_machine_carries():
-    assert {name.replace("-", "_") for name in MACHINES.values()} <= {anchor for _, anchor in links(diagrams.PAGE)}
+    assert {row.machine.replace("-", "_") for row in TYPES.values()} <= {anchor for _, anchor in links(diagrams.PAGE)}
 
 
 def test_the_picture_shows_the_readmes_rollout_and_fetches_nothing():

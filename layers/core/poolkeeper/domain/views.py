@@ -10,6 +10,7 @@ from poolkeeper.domain.cluster.records import NodeGroupStatus
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.operation.operation import OperationEvent, OperationView
 from poolkeeper.domain.plan.plan import Plan
+from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.spec import Autoscaling, PoolConfig
 from poolkeeper.domain.scaling.load import Decision
 from poolkeeper.domain.status import Status
@@ -61,7 +62,7 @@ class PoolView(PoolConfig):
 
     @model_validator(mode="after")
     def _karpenter_takes_no_size(self) -> Self:
-        if self.kind == "karpenter":
+        if traits_of(self.kind).provisions_for_pods:
             self.size = self.autoscaling = None
         return self
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from poolkeeper.domain.cluster.manifests import Address, Manifest
 from poolkeeper.kube.api import KubeApi, Reply
 
-Cause = Literal["invalid", "no-right", "unknown-kind", "passing", "other"]
+RefusalCause = Literal["invalid", "no-right", "unknown-kind", "passing", "other"]
 
 _REFUSALS = (400, 403, 404, 405, 409, 413, 415, 422, 500)
 _BY_RBAC = re.compile(r'User ".*" cannot \w+ resource|is attempting to grant RBAC')
@@ -18,7 +18,7 @@ _BY_RBAC = re.compile(r'User ".*" cannot \w+ resource|is attempting to grant RBA
 class Refused(Exception):
     """The API server has answered, and said no."""
 
-    def __init__(self, cause: Cause, message: str) -> None:
+    def __init__(self, cause: RefusalCause, message: str) -> None:
         super().__init__(message[:1000])
         self.cause = cause
 

@@ -8,13 +8,15 @@ from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.inventory.workloads import Budget, DaemonSet, KubeNode, Marks, Pod
 from poolkeeper.kube import objects
 from poolkeeper.kube.api import CONNECTIONS, MERGE_PATCH, KubeApi
-from poolkeeper.kube.marks import patch_for, taint_patch
+from poolkeeper.kube.marks import ending_patch, patch_for, taint_patch
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 def in_parallel(call: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    if len(items := list(items)) < 2:
+        return list(map(call, items))
     with ThreadPoolExecutor(CONNECTIONS) as threads:
         return list(threads.map(call, items))
 
@@ -63,8 +65,12 @@ class Kube:
     def mark(self, node: str, marks: Marks) -> None:
         self._patch(node, lambda found: patch_for(found, marks))
 
-    def taint(self, node: str, key: str, value: str | None, cordon: bool = False) -> None:
-        self._patch(node, lambda found: taint_patch(found, key, value, cordon))
+    def taint(self, node: str, key: str, value: str | None) -> None:
+        self._patch(node, lambda found: taint_patch(found, key, value))
+
+    def mark_ending(self, node: str, cause: str | None, cordon: bool) -> None:
+        """Keeps pods and load balancers away from a node that is about to end. Without a cause, it lets them back."""
+        self._patch(node, lambda found: ending_patch(found, cause, cordon))
 
     def _patch(self, node: str, patch_of: Callable[[Any], dict[str, Any]]) -> None:
         path = f"/api/v1/nodes/{node}"

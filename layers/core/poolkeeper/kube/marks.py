@@ -56,15 +56,18 @@ def patch_for(node: Any, wanted: Marks) -> dict[str, Any]:
     }
 
 
-def taint_patch(node: Any, key: str, value: str | None, cordon: bool) -> dict[str, Any]:
+def taint_patch(node: Any, key: str, value: str | None) -> dict[str, Any]:
     """Without a value, it lifts the taint."""
     taints = [taint for taint in node.get("spec", {}).get("taints", []) if taint["key"] != key]
     taints += [] if value is None else [{"key": key, "value": value, "effect": "NoSchedule"}]
-    return {
-        "metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}
-        | ({"labels": {NO_LOAD_BALANCER: "true"}} if cordon else {}),
-        "spec": {"taints": taints} | ({"unschedulable": True} if cordon else {}),
-    }
+    return {"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "spec": {"taints": taints}}
+
+
+def ending_patch(node: Any, cause: str | None, cordon: bool) -> dict[str, Any]:
+    patch = taint_patch(node, ENDING, cause)
+    patch["metadata"]["labels"] = {NO_LOAD_BALANCER: "true" if cause else None}
+    patch["spec"] |= {"unschedulable": True} if cordon else {}
+    return patch
 
 
 def _record(node: Any) -> dict[str, bool]:

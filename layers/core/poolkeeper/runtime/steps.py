@@ -1,15 +1,15 @@
 """Running a step for a state machine, which tells errors apart by their names."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from poolkeeper.aws.errors import is_retryable
-from poolkeeper.domain.errors import OperationFailed, Refusal, Superseded, Transient, Unavailable, WriteConflict
+from poolkeeper.domain.errors import OperationFailed, Refusal, Superseded, Transient, Unavailable
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.wiring import wiring
-from poolkeeper.services.execution.run import Job, Outcome, Run
+from poolkeeper.services.execution.run import Job, StepFunction, take_step
 
 
 class RequestRefused(Exception):
@@ -33,16 +33,10 @@ def named_errors() -> Iterator[None]:
         raise OperationFailed(str(error) or type(error).__name__) from error
 
 
-def run_step(
-    event: dict[str, Any], step: Callable[[Run], Outcome | None], even_if_finished: bool = False
-) -> dict[str, Any]:
+def run_step(event: dict[str, Any], step: StepFunction, even_if_finished: bool = False) -> dict[str, Any]:
     job = Job.model_validate(event["job"])
     logger.append_keys(cluster=job.cluster, operation_id=job.operation_id)
     wiring().acting_for(job.operation_id)
     with named_errors():
-        try:
-            outcome = step(Run.of(wiring(), job, even_if_finished))
-        except WriteConflict:
-            # Most likely a pause or a cancel, which should not sit out a retry's delay.
-            outcome = step(Run.of(wiring(), job, even_if_finished))
+        outcome = take_step(wiring(), job, step, even_if_finished)
     return outcome.wire() if outcome else {}

@@ -13,12 +13,12 @@ from poolkeeper.aws.notifications import NotificationTopic
 from poolkeeper.aws.scheduler import Scheduler
 from poolkeeper.aws.sessions import Sessions
 from poolkeeper.aws.tokens import EksTokens
-from poolkeeper.aws.workflows import Workflows, execution_arn
+from poolkeeper.aws.workflows import Workflows
 from poolkeeper.domain.clock import Clock
 from poolkeeper.domain.cluster.records import Cluster, Pool
 from poolkeeper.domain.errors import NotFound, Unreachable
 from poolkeeper.domain.ids import OPERATION_ID
-from poolkeeper.domain.operation.operation import MACHINES, Operation, OperationType
+from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.syntax import check_name
 from poolkeeper.kube.api import Direct, KubeApi, Transport
@@ -127,9 +127,6 @@ class Context:
     def knock(self, account: Account, plane: ControlPlane, relay_arn: str | None) -> None:
         """Raises Unreachable unless the API server answers. It needs no token, because a refusal is an answer too."""
         KubeApi(_transport(account, plane, relay_arn), lambda: "").call("GET", "/version", expect=[401, 403])
-
-    def execution_arn(self, kind: OperationType, name: str) -> str:
-        return execution_arn(self.settings.state_machine_prefix + MACHINES[kind], name)
 
     def require_cluster(self, name: str) -> Cluster:
         if check_name(name) or not (cluster := self.store.cluster(name)):

@@ -39,7 +39,7 @@ def launch_data(spec: PoolSpec, foundation: ClusterFoundation) -> dict[str, Any]
         "Placement": spec.placement_group and {"GroupName": spec.placement_group},
         "CapacityReservationSpecification": spec.capacity_reservation and _reservation(spec.capacity_reservation),
     }
-    if spec.kind != "managed":  # EKS takes the types and the role from the node group, and refuses them here
+    if not spec.traits.in_node_group:  # EKS takes the types and the role from the node group, and refuses them here
         data |= {"InstanceType": spec.instance_types[0], "IamInstanceProfile": {"Arn": foundation.profile_for(spec)}}
     return {name: value for name, value in data.items() if value}
 

@@ -13,8 +13,6 @@ from poolkeeper.stacks.tags import group_tags, instance_tags
 from poolkeeper.stacks.template import body_of
 from poolkeeper.stacks.user_data import user_data
 
-# EKS and Karpenter put tags of their own on groups and instances.
-_THEIR_TAGS = {"self-managed": 0, "managed": 4, "karpenter": 4}
 # The identity stack may not exist yet; these are as long as its outputs can be.
 _OWN = {"NodeRoleArn": "x" * 640, "InstanceProfileArn": "x" * 700, "SecurityGroupId": "sg-" + "0" * 17}
 
@@ -26,9 +24,9 @@ def check_limits(spec: PoolSpec, foundation: ClusterFoundation) -> list[Violatio
 
 
 def _complaints(spec: PoolSpec, foundation: ClusterFoundation) -> Iterator[tuple[str, str]]:
-    grouped, eks_name = spec.kind != "karpenter", foundation.control_plane.name
+    grouped, eks_name = spec.traits.has_stack, foundation.control_plane.name
     on_group = group_tags(spec, foundation.cluster, eks_name) if grouped else {}
-    count = max(len(on_group), len(instance_tags(spec, foundation.cluster, eks_name))) + _THEIR_TAGS[spec.kind]
+    count = max(len(on_group), len(instance_tags(spec, foundation.cluster, eks_name))) + spec.traits.tags_added_by_owner
     if count > limits.TAGS_PER_RESOURCE:
         ours = count - len(spec.tags)
         reason = (
@@ -51,7 +49,7 @@ def _complaints(spec: PoolSpec, foundation: ClusterFoundation) -> Iterator[tuple
 
 def _user_data(spec: PoolSpec, foundation: ClusterFoundation) -> tuple[str, str] | None:
     size = len(user_data(spec, foundation))
-    if spec.kind == "karpenter":  # which adds the labels, its own among them, and a MIME part
+    if spec.traits.provisions_for_pods:  # Karpenter adds the labels, its own among them, and a MIME part
         size += len(json.dumps(spec.labels)) + 1024
     if size <= limits.USER_DATA_BYTES:
         return None

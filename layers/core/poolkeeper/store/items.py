@@ -1,22 +1,27 @@
-"""How records are laid out in the table. docs/storage.md describes it; users' tables hold it, so it only grows."""
+"""How records are laid out in the table. docs/storage.md describes it."""
 
 import base64
 import zlib
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from poolkeeper.domain.cluster.records import Cluster, Pool, Record
-from poolkeeper.domain.errors import OperationFailed
+from poolkeeper.domain.errors import Transient
 from poolkeeper.domain.model import Model
+from poolkeeper.domain.operation.cluster import ClusterTask, Registration
 from poolkeeper.domain.operation.operation import Operation
+from poolkeeper.domain.operation.parent import Batch, TaskParent
+from poolkeeper.domain.operation.pool import PoolOperation
+from poolkeeper.store.migration import migrate_record
 from poolkeeper.store.table import Item, Key
 
 M = TypeVar("M", bound=Model)
 
-FORMAT = 1
+FORMAT = 2
 POOL_PREFIX = "POOL#"
 OPERATIONS_PREFIX = "OPERATIONS#"
 # Beyond this a document is compressed, which keeps a large rollout's journal within an item, and its writes cheap.
 _READABLE_CHARACTERS = 32_000
+_SHAPES = {model.shape: model for model in (PoolOperation, Registration, ClusterTask, Batch, TaskParent)}
 
 
 def cluster_key(name: str) -> Key:
@@ -50,7 +55,7 @@ def item_of(model: Model) -> Item:
 def record_item(record: Record, retention_seconds: int) -> Item:
     item = item_of(record) | {"revision": record.version + 1}
     if isinstance(record, Operation):
-        item |= {"phase": record.status, "listPk": "OPERATIONS", "listSk": record.id}
+        item |= {"shape": record.shape, "phase": record.status, "listPk": "OPERATIONS", "listSk": record.id}
         if record.finished_at:
             item["expiresAt"] = int(record.finished_at.timestamp()) + retention_seconds
         else:
@@ -66,9 +71,14 @@ def record_item(record: Record, retention_seconds: int) -> Item:
 
 
 def read(model: type[M], item: Item) -> M:
+    """An operation is read as the shape that its item names."""
     if item["format"] > FORMAT:
-        raise OperationFailed(f"The table holds format {item['format']}, from a later release; deploy that release.")
-    found = model.model_validate_json(item.get("doc") or zlib.decompress(base64.b64decode(item["zippedDoc"])))
+        # A deployment replaces the functions one after another, so this passes unless someone has gone back a release.
+        raise Transient(f"The table holds format {item['format']}, from a later release; deploy that release.")
+    doc, shape = item.get("doc") or zlib.decompress(base64.b64decode(item["zippedDoc"])), item.get("shape")
+    if item["format"] == 1:
+        doc, shape = migrate_record(model, doc)
+    found = cast(M, (_SHAPES[shape] if shape else model).model_validate_json(doc))
     if isinstance(found, Record):
         found.version = item["revision"]
     if isinstance(found, Operation):

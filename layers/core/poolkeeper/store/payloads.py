@@ -3,10 +3,13 @@
 import base64
 import json
 import zlib
+from functools import partial
 from typing import Any
 
 from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.store.items import FORMAT
+from poolkeeper.store.migration import migrate_payloads
+from poolkeeper.store.store import Store
 from poolkeeper.store.table import Table, Write
 
 _PIECE = 300_000
@@ -23,12 +26,13 @@ def write_payloads(table: Table, operation_id: str, payloads: dict[str, Any]) ->
         table.write([Write("Put", _key(operation_id, number), item)])
 
 
-def read_payloads(table: Table, operation_id: str) -> dict[str, Any]:
+def read_payloads(store: Store, cluster: str, operation_id: str) -> dict[str, Any]:
     pieces: list[str] = []
-    while item := table.get(_key(operation_id, len(pieces))):
+    while item := store.table.get(_key(operation_id, len(pieces))):
         pieces.append(item["piece"])
         if len(pieces) == item["pieces"]:
-            return dict(json.loads(zlib.decompress(base64.b64decode("".join(pieces)))))
+            payloads = dict(json.loads(zlib.decompress(base64.b64decode("".join(pieces)))))
+            return migrate_payloads(payloads, partial(store.pool, cluster)) if item["format"] == 1 else payloads
     raise OperationFailed("The operation has waited for over 90 days, and its plan has expired. Send it again.")
 
 

@@ -7,6 +7,7 @@ from poolkeeper.domain.cluster.records import Cluster, Pool, Record
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.operation.operation import Operation, OperationEvent
+from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.store import items
 from poolkeeper.store.table import Key, Table, Write
 
@@ -47,6 +48,11 @@ class Store:
 
     def operation(self, cluster: str, operation_id: str) -> Operation | None:
         return self._get(Operation, items.operation_key(cluster, operation_id))
+
+    def holder(self, pool: Pool) -> PoolOperation | None:
+        """The operation that has the pool's lock."""
+        found = self.operation(pool.cluster, pool.operation_id) if pool.operation_id else None
+        return found if isinstance(found, PoolOperation) else None
 
     def replay(self, cluster: str, key: str) -> Replay | None:
         return self._get(Replay, _replay_key(cluster, key))

@@ -1,14 +1,19 @@
 """Clusters and pools as the table holds them."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from pydantic import Field
 
 from poolkeeper.domain.adoption.groups import Adoption
+from poolkeeper.domain.cluster.control_plane import ControlPlaneInput
+from poolkeeper.domain.cluster.manifests import KeptManifest
+from poolkeeper.domain.cluster.service_accounts import KeptAccount
 from poolkeeper.domain.model import Model
+from poolkeeper.domain.names import node_group_name
 from poolkeeper.domain.pool.files import FileStore
-from poolkeeper.domain.pool.requests import ClusterDefaults, Kind
+from poolkeeper.domain.pool.kinds import DEFAULT_KIND, Kind, KindTraits, traits_of
+from poolkeeper.domain.pool.requests import ClusterDefaults
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.status import Status
 
@@ -18,21 +23,36 @@ class Record(Model):
 
 
 class StackRef(Model):
-    """A stack of ours. For a Karpenter pool, the NodePool and the EC2NodeClass of this name stand in its place."""
+    """What holds a pool's nodes, or another part of a cluster.
+
+    That is a stack of ours, a Karpenter NodePool with its EC2NodeClass, or an adopted Auto Scaling group.
+    """
 
     name: str
     id: str | None = None
-    kind: Kind = "self-managed"
-    group: str | None = None  # the name that EKS gave a managed group's Auto Scaling group
-    adopted: Adoption | None = None  # then this is no stack, but another's Auto Scaling group of this name
+    kind: Kind = DEFAULT_KIND
+    group: str | None = None  # The Auto Scaling group's name, where it is not ours to choose.
+    adopted: Adoption | None = None
+
+    def __str__(self) -> str:
+        return f"{'stack' if self.traits.has_stack else 'NodePool and EC2NodeClass'} {self.name}"
 
     @property
-    def is_stack(self) -> bool:
-        return self.kind != "karpenter"
+    def traits(self) -> KindTraits:
+        return traits_of(self.kind)
+
+    @property
+    def is_our_stack(self) -> bool:
+        return self.traits.has_stack and not self.adopted
 
     @property
     def group_name(self) -> str | None:
-        return self.name if self.kind == "self-managed" else self.group
+        return self.name if self.is_our_stack and not self.traits.in_node_group else self.group
+
+    @property
+    def node_group_name(self) -> str:
+        """What EKS calls it, if it is a managed node group."""
+        return (self.adopted and self.adopted.node_group_name) or node_group_name(self.name)
 
 
 class HealthIssue(Model):
@@ -73,15 +93,25 @@ class Identity(Model):
         )
 
     @property
-    def files(self) -> FileStore | None:
+    def files(self) -> FileStore:
         return FileStore.from_outputs(self.outputs)
 
     def shared_by(self, kind: Kind) -> tuple[str, str]:
-        """The role and the instance profile. Empty if the stack is older than the kind."""
-        if kind == "self-managed":
-            return self.node_role_arn, self.instance_profile_arn
-        prefix = kind.capitalize()
-        return self.outputs.get(f"{prefix}NodeRoleArn", ""), self.outputs.get(f"{prefix}InstanceProfileArn", "")
+        """The node role and the instance profile that the pools of this kind share."""
+        prefix = traits_of(kind).output_prefix
+        return self.outputs[f"{prefix}NodeRoleArn"], self.outputs.get(f"{prefix}InstanceProfileArn", "")
+
+
+class Applied(Model):
+    """What a cluster's documents and upgrades have put in place."""
+
+    control_plane: ControlPlaneInput | None = None
+    addons: dict[str, str] = Field(default_factory=dict)  # The pinned versions, for an upgrade that names none.
+    # The version to which the control plane has begun to move, until the add-ons have followed it.
+    addons_owed: str | None = None
+    document_role_arn: str | None = None
+    service_accounts: dict[str, KeptAccount] = Field(default_factory=dict)
+    manifests: dict[str, KeptManifest] = Field(default_factory=dict)
 
 
 class Cluster(Record):
@@ -102,8 +132,8 @@ class Cluster(Record):
     stack_status: str | None = None
     operation_id: str | None = None
     apply_id: str | None = None  # an apply, an upgrade or a decommission, whose children take the lock above in turn
-    parts: dict[str, StackRef] = Field(default_factory=dict)  # its further stacks
-    ledger: dict[str, Any] = Field(default_factory=dict)  # what its chores must remember
+    extra_stacks: dict[str, StackRef] = Field(default_factory=dict)  # Those that its documents have made.
+    applied: Applied = Field(default_factory=Applied)
     created_at: datetime
     updated_at: datetime
 
@@ -131,3 +161,24 @@ class Pool(Record):
     @property
     def stacks(self) -> list[StackRef]:
         return [*filter(None, [self.stack]), *self.leftovers]
+
+
+@dataclass(frozen=True)
+class ObservedStatus:
+    """The status of a pool or a cluster that no operation holds, from its stack, its node group or its NodePool."""
+
+    status: Status
+    message: str = ""
+    source: str | None = None  # What the status was derived from.
+    node_group: NodeGroupStatus | None = None
+
+    def differs_from(self, subject: Pool | Cluster) -> bool:
+        """While its sources are unchanged, a record keeps what its last operation said."""
+        node_group = subject.node_group if isinstance(subject, Pool) else None
+        unreadable = self.status == "UNKNOWN" != subject.status
+        return unreadable or (self.source, self.node_group) != (subject.stack_status, node_group)
+
+    def apply_to(self, subject: Pool | Cluster) -> None:
+        subject.status, subject.status_message, subject.stack_status = self.status, self.message, self.source
+        if isinstance(subject, Pool):
+            subject.node_group = self.node_group

@@ -32,7 +32,7 @@ def as_declared(
     """
     fields = with_defaults(asked, defaults.model_copy(update={"image": None}))
     body = _WHEN_LEFT_OUT | fields.wire()
-    if live.kind == "karpenter":
+    if live.traits.provisions_for_pods:
         body.setdefault("instanceTypes", [])
     elif not (fields.instance_type or fields.instance_types):
         raise Invalid.of("instanceType", "is required")

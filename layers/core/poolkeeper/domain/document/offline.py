@@ -7,6 +7,7 @@ from poolkeeper.domain.document.document import ClusterDocument
 from poolkeeper.domain.errors import Invalid, Violation
 from poolkeeper.domain.parsing import Document, parse, parse_what_is_valid, read_json, under
 from poolkeeper.domain.pool.families import system_of
+from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.node_fields import merged
 from poolkeeper.domain.pool.requests import PoolRequest
 from poolkeeper.domain.resolve.family_rules import check_system
@@ -43,7 +44,8 @@ def check_pool(name: str, pool: PoolRequest) -> list[Violation]:
     result, bounds = Resolution(violations=check_fields(pool)), pool.autoscaling
     if pool.name not in (None, name):
         result.complain("name", f"differs from the pool's key, {name}")
-    if pool.kind != "karpenter" and bounds and (bounds.max_size if bounds.enabled else pool.size is not None):
+    has_size = not traits_of(pool.kind).provisions_for_pods
+    if has_size and bounds and (bounds.max_size if bounds.enabled else pool.size is not None):
         sizes(pool, None, result)
     if pool.kind:
         most = (bounds.max_size if bounds and bounds.enabled else pool.size) or 0

@@ -91,7 +91,7 @@ class Node:
 @dataclass(frozen=True)
 class PoolInventory:
     groups: dict[str, Group]  # by the names of their stacks
-    nodes: Mapping[str, Node]
+    nodes: dict[str, Node]
 
     @property
     def live(self) -> list[Node]:

@@ -1,4 +1,4 @@
-"""The fleet-wide stop: while it is in force, no operation moves a node."""
+"""The fleet-wide stop: while it is in force, no operation moves a node that could stay."""
 
 from datetime import datetime
 from typing import Literal
@@ -17,8 +17,8 @@ class FleetPause(Model):
     at: datetime
 
     def binds(self, operation: Operation) -> bool:
-        """Not one that has no nodes left to move, nor one that someone has resumed or cancelled in spite of it."""
-        return not (operation.work.committed or is_batch(operation) or operation.fleet_pause == self.id)
+        """An operation that someone has resumed or cancelled in spite of this pause goes on."""
+        return operation.obeys_fleet_pause and operation.fleet_pause != self.id
 
 
 class FleetOperation(Model):
@@ -40,19 +40,9 @@ class FleetView(Model):
     operations: list[FleetOperation] = Field(description="Those that have not ended; of a running parent, its children")
 
 
-def is_batch(operation: Operation) -> bool:
-    """All its children exist from the start, so it has nothing of its own to stop."""
-    return bool(operation.children) and operation.tasks is None
-
-
-def has_work_to_stop(operation: Operation) -> bool:
-    """A parent that is PAUSED only as its children are would go on to its next task when they do."""
-    return not operation.pause_requested_by and (operation.status != "PAUSED" or operation.tasks is not None)
-
-
 def motion_of(operation: Operation, pause: FleetPause | None) -> Motion:
     if operation.status == "PAUSED":
         return "held" if operation.held_by_fleet else "paused"
-    if operation.work.committed:
+    if not operation.can_turn_back:
         return "finishing"
     return "stopping" if operation.pause_requested_by or (pause and pause.binds(operation)) else "running"

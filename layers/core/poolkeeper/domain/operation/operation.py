@@ -1,7 +1,7 @@
-"""An operation: one accepted request, from admission to its end."""
+"""An operation: one accepted request, from admission to its end. Only the methods here change its status."""
 
 from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -10,25 +10,18 @@ from poolkeeper.domain.model import Model
 from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.plan.tasks import ClusterTaskType, Task
 from poolkeeper.domain.pool.options import Options
-from poolkeeper.domain.rollout.journal import Blocker, Journal
-from poolkeeper.domain.rollout.work import Work
+from poolkeeper.domain.rollout.journal import Blocker
 
-_PoolWork = Literal["create", "update", "delete", "repair", "adopt", "release", "scale", "delete-nodes", "evacuate"]
-_ClusterWork = Literal["register", "create-many", "apply", "upgrade", "decommission"]
-OperationType = Literal[_PoolWork, _ClusterWork, ClusterTaskType]
+_OnPools = Literal["create", "update", "delete", "repair", "adopt", "release", "scale", "delete-nodes", "evacuate"]
+_OnClusters = Literal["register", "create-many", "apply", "upgrade", "decommission"]
+OperationType = Literal[_OnPools, _OnClusters, ClusterTaskType]
 OperationStatus = Literal["PENDING", "RUNNING", "PAUSED", "SUCCEEDED", "FAILED", "CANCELLED"]
 
-# The state machine of each type, by the end of its name.
-MACHINES: dict[OperationType, str] = {
-    "register": "register-cluster",
-    "create": "create-node-pool",
-    "create-many": "create-node-pool",
-    "delete": "delete-node-pool",
-    **dict.fromkeys(("update", "repair", "adopt", "release"), "update-node-pool"),
-    **dict.fromkeys(("scale", "delete-nodes", "evacuate"), "update-node-pool"),
-    **dict.fromkeys(("apply", "upgrade", "decommission"), "apply-cluster"),
-    **dict.fromkeys(get_args(ClusterTaskType), "run-chore"),
-}
+# How much an operation still tries to put right. Each failure on the way back moves it one level on:
+# "marks-only" leaves stacks and capacity as they are, "record-only" just ends the operation and frees its lock, and
+# "left-to-sweeper" stops the execution because even that failed.
+Cleanup = Literal["full", "marks-only", "record-only", "left-to-sweeper"]
+_LESSER_CLEANUP: dict[Cleanup, Cleanup] = {"full": "marks-only", "marks-only": "record-only"}
 
 
 class Progress(Model):
@@ -83,30 +76,41 @@ class OperationView(Model):
 
 
 class Abort(Model):
+    """Why an operation will not succeed, and the status with which it ends when it has cleaned up."""
+
     status: Literal["FAILED", "CANCELLED"]
     message: str
 
 
+class StackJournal(Model):
+    holds_slot: bool = False
+    retries: dict[str, int] = Field(default_factory=dict)  # By stack, after AWS throttled one of its resources.
+    remaking: list[str] = Field(default_factory=list)  # Stacks whose creation failed, and that are deleted first.
+
+
 class Operation(OperationView, Record):
-    work: Work
-    journal: Journal = Field(default_factory=Journal)
-    task: str | None = None  # its key among its parent's tasks
-    memo: dict[str, Any] = Field(default_factory=dict)  # the journal of work that moves no nodes
-    ending: Abort | None = None
-    # 1: leave stacks and capacity as they are and only undo our marks. 2: even that failed.
-    given_up: int = 0
+    """What every operation has. Each shape of operation adds its own state in a subclass."""
+
+    shape: ClassVar[str]
+
+    task: str | None = None  # Its key among its parent's tasks.
+    # Each resume and each change of direction begins an epoch, in which timers start afresh.
+    epoch: int = 0
+    epoch_started_at: float
+    began: bool = False  # A stack or a node may have changed.
+    stack_journal: StackJournal = Field(default_factory=StackJournal)
+
+    abort: Abort | None = None
+    cleanup: Cleanup = "full"
     last_failure: str | None = None
 
     pause_requested_by: str | None = None
-    fleet_pause: str | None = None  # the last fleet-wide pause that it has heeded, or was resumed in spite of
-    held_by_fleet: bool = False  # it waits for that pause alone
-    skip_nodes: list[str] = Field(default_factory=list)
-    force_pods: list[str] = Field(default_factory=list)
-
-    control_keys: dict[str, str] = Field(default_factory=dict)  # digests: of an idempotency key, and of its request
+    fleet_pause: str | None = None  # The fleet-wide pause in spite of which someone resumed or cancelled it.
+    held_by_fleet: bool = False  # It waits for the fleet-wide pause alone.
+    control_keys: dict[str, str] = Field(default_factory=dict)  # From an idempotency key's digest to its request's.
 
     task_token: str | None = None
-    parked: bool = False
+    parked: bool = False  # Its execution waits on that token for a person or a child.
     executions: int = 1
     not_before: float = 0
     stored_status: OperationStatus | None = Field(None, exclude=True)
@@ -119,70 +123,76 @@ class Operation(OperationView, Record):
     def paused(self) -> bool:
         return self.status == "PAUSED"
 
-    def view(self) -> OperationView:
-        view = OperationView.model_construct(**{name: getattr(self, name) for name in OperationView.model_fields})
-        # The way back takes the same steps, whose messages alone would read as progress.
-        if self.ending and self.node_pool and self.status == "RUNNING" and self.status_message != self._way_back:
-            view.status_message = f"{self._way_back}: {self.status_message}"
-        return view
+    @property
+    def gave_up(self) -> bool:
+        return self.cleanup != "full"
 
     @property
-    def _way_back(self) -> str:
-        return "Rolling back" if self.work.course == "rollback" and self.node_pool else "Cleaning up"
+    def touches_nothing(self) -> bool:
+        """Whether it has given up on AWS and Kubernetes altogether."""
+        return self.cleanup in ("record-only", "left-to-sweeper")
+
+    @property
+    def can_turn_back(self) -> bool:
+        """Whether it can still be paused or cancelled."""
+        return True
+
+    @property
+    def obeys_fleet_pause(self) -> bool:
+        return self.can_turn_back
+
+    @property
+    def has_work_to_stop(self) -> bool:
+        return not (self.pause_requested_by or self.paused)
+
+    def view(self) -> OperationView:
+        return OperationView.model_construct(**{name: getattr(self, name) for name in OperationView.model_fields})
+
+    def start(self) -> None:
+        if self.status == "PENDING":
+            self.status = "RUNNING"
 
     def pause(self, message: str, blockers: list[Blocker] | None = None) -> None:
-        command = f"poolkeeper operation resume {self.cluster} {self.id}"
-        self.status, self.status_message = "PAUSED", f"Paused: {message} run: {command}"
+        """The message says why, and what to do about it, in whole sentences."""
+        self.show(f"Paused: {message} To go on, run: poolkeeper operation resume {self.cluster} {self.id}", paused=True)
         self.blocked_by, self.pause_requested_by = blockers, None
 
+    def show(self, message: str, paused: bool = False) -> None:
+        self.status, self.status_message = "PAUSED" if paused else "RUNNING", message
+
     def resume(self, now: float) -> None:
-        self.status, self.status_message = "RUNNING", "Resuming"
+        self.show("Resuming")
         self.blocked_by = self.pause_requested_by = None
         self.held_by_fleet = False
-        self.work.turn += 1
-        self.work.turned_at = now
-        self.journal.wide_bounds = None
-        self.journal.restart_timers(now)
+        self.epoch, self.epoch_started_at = self.epoch + 1, now
 
-    def move_size(self, change: int) -> None:
-        """A fixed pool has grown beside this operation, so whichever way that goes, it leads to another size."""
-        work, journal = self.work, self.journal
-        specs = (work.before, work.after, work.fallback)
-        work.before, work.after, work.fallback = (spec and spec.holding(spec.size + change) for spec in specs)
-        sizes = (work.stop_size, journal.size, journal.base)
-        work.stop_size, journal.size, journal.base = (None if size is None else size + change for size in sizes)
+    def end(self, message: str, at: datetime) -> None:
+        self.status, self.status_message = self.abort.status if self.abort else "SUCCEEDED", message
+        self.finished_at, self.nodes, self.blocked_by, self.task_token = at, [], None, None
 
     def fail(self, message: str, now: float, rollback: bool = True) -> None:
-        """A first failure turns the operation back; each further one makes it settle for less."""
-        if self.ending:
-            self.ending = Abort(status="FAILED", message=f"{self.ending.message} Cleaning up failed too: {message}")
-            self.given_up += 1
-            self._release_nodes(now)
+        """A first failure turns the operation back, and each further one makes it settle for less."""
+        if self.abort:
+            self.abort = Abort(status="FAILED", message=f"{self.abort.message} Cleaning up failed too: {message}")
+            self._settle_for_less()
+            self._head_back(now)
         else:
             self.turn_back(Abort(status="FAILED", message=message), rollback, now)
 
-    def turn_back(self, ending: Abort, rollback: bool, now: float) -> None:
-        work, journal = self.work, self.journal
-        self.ending = ending
-        if work.committed:
-            self.given_up += ending.status == "FAILED"
-        else:
-            # Half a create, or a pool split over two groups, is no state to stop in.
-            whole_way = rollback or not work.before or work.moves_group or not work.began
-            work.course = "rollback" if whole_way else "stop"
-            work.fallback = work.fallback if work.began else None
-            journal.delta = 0
-            journal.retagged = False
-            journal.watches.clear()
-            if work.course == "stop" and work.before:
-                base = work.before.size if journal.base is None else journal.base
-                wanted = 0 if journal.size is None else journal.size - base
-                journal.delta = min(max(journal.net, min(wanted, 0)), max(wanted, 0))
-                work.stop_size = base + journal.delta
-        self._release_nodes(now)
+    def turn_back(self, abort: Abort, rollback: bool, now: float) -> None:
+        self.abort = abort
+        if self.can_turn_back:
+            self._change_direction(rollback)
+        elif abort.status == "FAILED":
+            self._settle_for_less()
+        self._head_back(now)
 
-    def _release_nodes(self, now: float) -> None:
-        for instance in self.journal.moves:
-            self.journal.release(instance)
+    def _settle_for_less(self) -> None:
+        self.cleanup = _LESSER_CLEANUP.get(self.cleanup, "left-to-sweeper")
+
+    def _change_direction(self, rollback: bool) -> None:
+        """Only the shapes that have a way back need to do anything here."""
+
+    def _head_back(self, now: float) -> None:
         self.resume(now)
-        self.status_message = self._way_back
+        self.status_message = "Cleaning up"

@@ -14,22 +14,24 @@ from poolkeeper.domain.rollout.work import Work
 
 def describe_work(plan: Plan, work: Work, inventory: PoolInventory, options: Options) -> tuple[list[Node], int]:
     """Returns the nodes that go whatever their load, and how many nodes are launched."""
-    after, pace = work.after, options.pace(work.scale)
+    after, pace = work.after, options.pace(work.reference_size)
     old = [n for n in inventory.live if work.must_go(n)]
     size, kept = after.size if after else 0, len(inventory.live) - len(old)
     launching = max(0, size - kept)
     plan.nodes_to_replace = min(len(old), launching)
     plan.nodes_to_retire = sorted(node.name for node in old)[:100]
 
-    if after and after.kind == "karpenter":
+    if after and not after.traits.has_stack:
         plan.steps.append("Apply the EC2NodeClass and the NodePool")
-    elif after and after.foreign:
+    elif after and after.adopted:
         plan.steps.append("Set the adopted group's bounds")
     elif after:
         plan.steps.append("Create a sibling stack" if work.moves_group else "Bring the stack in line, by a change set")
     if work.before and after and (work.relabels or work.before.tags != after.tags):
         plan.steps.append("Relabel and retag the live nodes")
-    if plan.nodes_to_replace:
+    if plan.nodes_to_replace and work.retire:
+        plan.steps.append(f"Replace {plan.nodes_to_replace} of the nodes")
+    elif plan.nodes_to_replace:
         limit = f"at most {pace.surge} extra, {pace.unavailable} unavailable and {pace.batch} draining at once"
         plan.steps.append(f"Replace one node as a canary, and watch its pods for {options.health.soak} s")
         if plan.nodes_to_replace > 1:
@@ -50,7 +52,7 @@ def describe_work(plan: Plan, work: Work, inventory: PoolInventory, options: Opt
                 if after and not (after.node_role_arn and what.startswith(ITS_ROLE))
             ]
         else:
-            plan.steps.append(f"Delete {'stack' if ref.is_stack else 'NodePool and EC2NodeClass'} {ref.name}")
+            plan.steps.append(f"Delete {ref}")
 
     if (
         after

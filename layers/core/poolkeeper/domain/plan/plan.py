@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
@@ -10,10 +10,9 @@ from poolkeeper.domain.adoption.groups import IN_PLACE
 from poolkeeper.domain.errors import Finding
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.model import Model
-from poolkeeper.domain.pool.requests import Kind, PoolFields
+from poolkeeper.domain.pool.kinds import DEFAULT_KIND, Effect, Kind, traits_of
+from poolkeeper.domain.pool.requests import PoolFields
 from poolkeeper.domain.pool.spec import PoolSpec
-
-Effect = Literal["in-place", "new-nodes", "roll", "replace"]
 
 # Every field of a pool that can change. A test holds this table against the model.
 EFFECTS: dict[str, Effect] = {
@@ -114,7 +113,7 @@ def changes_between(before: PoolSpec, after: PoolSpec) -> list[Change]:
         effects["files"] = "in-place"  # only where the content came from differs
     if not before.autoscaling.enabled and not after.autoscaling.enabled:
         del effects["autoscaling"]  # a fixed pool's bounds only repeat its size
-    if before.foreign:
+    if before.adopted:
         effects = {name: effect if name in IN_PLACE else "replace" for name, effect in effects.items()}
     for fields in (old, new):
         for file in fields.get("files", []):
@@ -125,25 +124,19 @@ def changes_between(before: PoolSpec, after: PoolSpec) -> list[Change]:
             field=name,
             before=old.get(name),
             after=new.get(name),
-            effect=_for_kind(effect, after.kind),
+            effect=after.traits.effects.get(effect, effect),
         )
         for name, effect in effects.items()
         if old.get(name) != new.get(name)
     ]
 
 
-def names_a_roll_field(fields: PoolFields, kind: Kind = "self-managed") -> bool:
+def names_a_roll_field(fields: PoolFields, kind: Kind = DEFAULT_KIND) -> bool:
     flat = _flat(fields.wire())
     given = {name for name, value in flat.items() if value != {} and (value != [] or name != "instanceTypes")}
-    rolling = ("roll", "replace") if kind == "karpenter" else ("roll",)
+    rolling = {"roll", *(usual for usual, effect in traits_of(kind).effects.items() if effect == "roll")}
     subnet = {"subnetIds"} if "subnetId" in given else set()
     return "instanceType" in given or any(EFFECTS.get(name) in rolling for name in given | subnet)
-
-
-def _for_kind(effect: Effect, kind: Kind) -> Effect:
-    if kind == "managed" and effect != "in-place":
-        return "replace"  # a new launch template version would start EKS's own roll
-    return "roll" if kind == "karpenter" and effect == "replace" else effect
 
 
 def _flat(fields: dict[str, Any]) -> dict[str, Any]:

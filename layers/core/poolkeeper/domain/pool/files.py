@@ -56,9 +56,7 @@ class FileStore(Model):
     salt_key_arn: str | None = None
 
     @classmethod
-    def from_outputs(cls, outputs: Mapping[str, str]) -> "FileStore | None":
-        if "FilesBucket" not in outputs:
-            return None
+    def from_outputs(cls, outputs: Mapping[str, str]) -> "FileStore":
         return cls(
             bucket=outputs["FilesBucket"], key_arn=outputs.get("FilesKeyArn"), salt_key_arn=outputs.get("SaltKeyArn")
         )

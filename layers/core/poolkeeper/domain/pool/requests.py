@@ -11,6 +11,7 @@ from poolkeeper.domain.field_types import Unset, like
 from poolkeeper.domain.model import Input
 from poolkeeper.domain.pool.families import FamilyChoice
 from poolkeeper.domain.pool.karpenter_fields import KarpenterFields
+from poolkeeper.domain.pool.kinds import Kind
 from poolkeeper.domain.pool.node_fields import NodeFields
 from poolkeeper.domain.pool.options import OptionsInput
 from poolkeeper.domain.pool.scaling_fields import BuiltIn
@@ -67,7 +68,6 @@ RelayArn = Annotated[
 Zone = Annotated[str, like(r"[a-z0-9-]{1,64}", "us-east-1a")]
 Region = Annotated[str, like(r"[a-z]{2,4}(-[a-z]{1,20}){1,2}-[0-9]{1,2}", "us-east-1")]
 EksName = Annotated[str, like(r"[0-9A-Za-z][A-Za-z0-9_-]{0,99}", "an EKS cluster's name")]
-Kind = Literal["self-managed", "managed", "karpenter"]
 TaintEffect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 VolumeType = Literal["gp2", "gp3", "io1", "io2", "standard"]
 CapacityType = Literal["on-demand", "spot"]

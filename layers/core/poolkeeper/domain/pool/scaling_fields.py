@@ -10,6 +10,7 @@ from poolkeeper.domain import limits
 from poolkeeper.domain.field_types import like
 from poolkeeper.domain.model import Input
 from poolkeeper.domain.pool.cron import scheduler_expression
+from poolkeeper.domain.pool.kinds import Kind, traits_of
 
 MOST_SCHEDULES = 20
 
@@ -86,13 +87,13 @@ class BuiltIn(Input):
 
 
 def check_schedules(
-    schedules: Sequence[Schedule], kind: str, bounds: tuple[int, int] | None
+    schedules: Sequence[Schedule], kind: Kind, bounds: tuple[int, int] | None
 ) -> Iterator[tuple[str, str]]:
     """`bounds` are an autoscaled pool's."""
-    if schedules and kind == "karpenter":
+    if schedules and traits_of(kind).provisions_for_pods:
         yield "schedules", "a Karpenter pool has no size to set; schedule its workloads, and its nodes follow"
         return
-    low, high = bounds or (0, limits.MANAGED_NODES if kind == "managed" else limits.NODES_PER_POOL)
+    low, high = bounds or (0, traits_of(kind).most_nodes)
     for index, schedule in enumerate(schedules):
         if isinstance(schedule.size, int) and not low <= schedule.size <= high:
             yield f"schedules[{index}].size", f"{schedule.size} is outside the pool's bounds, {low} to {high}"

@@ -9,9 +9,10 @@ from poolkeeper.domain.ids import digest
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.pool.families import ImageFamily, System, system_of
 from poolkeeper.domain.pool.karpenter_fields import KarpenterFields
+from poolkeeper.domain.pool.kinds import Kind, KindTraits, traits_of
 from poolkeeper.domain.pool.node_fields import NodeSettings
-from poolkeeper.domain.pool.options import OptionsInput
-from poolkeeper.domain.pool.requests import Accelerator, Architecture, CapacityType, Kind, TaintEffect, VolumeType
+from poolkeeper.domain.pool.options import Options, OptionsInput
+from poolkeeper.domain.pool.requests import Accelerator, Architecture, CapacityType, TaintEffect, VolumeType
 from poolkeeper.domain.pool.scaling_fields import BuiltIn
 
 BOTTLEROCKET_DATA_DEVICE = "/dev/xvdb"
@@ -83,7 +84,7 @@ class PoolSpec(PoolConfig):
     architecture: Architecture
     accelerator: Accelerator
     root_device: str
-    foreign: bool | None = None  # it describes an adopted group, whose launch template is not ours
+    adopted: bool | None = None  # it describes an adopted group, whose launch template is not ours
     os_volume_size: int | None = None  # Bottlerocket's root volume; the pool's volume settings are for its data volume
     pod_limit: int | None = None  # max_pods, or what the CNI's mode allows
     efa_interfaces: int | None = None
@@ -93,10 +94,14 @@ class PoolSpec(PoolConfig):
     own_security_group: bool | None = None
 
     @property
-    def hooked(self) -> bool:
-        """Whether our hook holds its terminations. EKS has one of its own, and an adopted group is left as it is."""
+    def traits(self) -> KindTraits:
+        return traits_of(self.kind)
+
+    @property
+    def has_termination_hook(self) -> bool:
+        """By default, an adopted group is left without one."""
         if self.drain_on_termination is None:
-            return self.kind == "self-managed" and not self.foreign
+            return self.traits.needs_termination_hook and not self.adopted
         return self.drain_on_termination
 
     @property
@@ -143,7 +148,7 @@ class PoolSpec(PoolConfig):
             found["image_family"] = self.image_family
         if self.files:
             found["files"] = [[file.path, file.permissions, file.digest] for file in self.files]
-        if self.kind == "karpenter":
+        if self.traits.provisions_for_pods:
             requirements = self.karpenter.wire().get("requirements") if self.karpenter else None
             found["karpenter"] = [self.capacity_type, self.subnet_ids, requirements]
         return found
@@ -159,6 +164,9 @@ class PoolSpec(PoolConfig):
             update |= {name: getattr(other, name) for name in _OF_KARPENTERS_NODES}
             update["karpenter"] = self.karpenter.model_copy(update={"requirements": other.karpenter.requirements})
         return self.model_copy(update=update)
+
+    def options(self, asked: OptionsInput | None = None) -> Options:
+        return Options().overridden(self.default_options, asked)
 
     def clamp(self, size: int) -> int:
         return min(max(size, self.autoscaling.min_size), self.autoscaling.max_size)

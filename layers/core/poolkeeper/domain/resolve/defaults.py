@@ -1,5 +1,6 @@
 """A request's fields before they are resolved: with the cluster's defaults, and without what was only echoed."""
 
+from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.requests import ClusterDefaults, PoolFields
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.sizing import asks_for_anything
@@ -19,7 +20,7 @@ def with_defaults(fields: PoolFields, defaults: ClusterDefaults) -> PoolFields:
         if any(getattr(fields, name) not in (None, []) for name in names):
             given |= names
     # A default that is about another kind or family is not for this pool.
-    given |= {"size", "autoscaling"} if (fields.kind or defaults.kind) == "karpenter" else {"karpenter"}
+    given |= {"size", "autoscaling"} if traits_of(fields.kind or defaults.kind).provisions_for_pods else {"karpenter"}
     family = defaults.image_family or "al2023"
     if fields.image_family not in (None, family):
         given |= {"image", "pre_bootstrap_commands", "bottlerocket_settings"}
@@ -36,7 +37,7 @@ def without_echoes(fields: PoolFields, current: PoolSpec) -> PoolFields:
         "availability_zones": current.availability_zones,
     }
     moved = fields.private_networking not in (None, current.private_networking)
-    unbound = current.kind == "karpenter" and fields.instance_types == []
+    unbound = current.traits.provisions_for_pods and fields.instance_types == []
     echoes = []
     for as_read, edited in ((types, unbound), (place, moved)):
         if edited or any(getattr(fields, name) not in (None, [], value) for name, value in as_read.items()):

@@ -27,12 +27,9 @@ def resolve_files(
     context: ResolveContext,
     result: Resolution,
 ) -> list[File]:
-    if asked and not context.files:
-        remedy = f"register it again (PUT /v1/clusters/{context.cluster}), which adds one and touches no node"
-        result.complain("files", f"the cluster's stack has no bucket for files yet; {remedy}")
     files: dict[str, File] = {}
     room = limits.READ_BACK_BYTES
-    for index, entry in enumerate(asked if context.files else []):
+    for index, entry in enumerate(asked):
         try:
             _check_place(entry, system, list(files))
             file = _kept(entry, kept) or _new(pool, entry, context, result)

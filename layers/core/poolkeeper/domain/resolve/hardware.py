@@ -66,7 +66,7 @@ def image_for(
     suits = current and (current.image_family, current.architecture, current.accelerator) == (family, *hardware)
     if current and suits and not fields.image:
         image_id = current.image
-    if family == "al2" and not (context.foreign and image_id):
+    if family == "al2" and not (context.adopted and image_id):
         result.complain("imageFamily", AL2_ENDED)
         return None
     image_id = image_id or select_image(
@@ -84,7 +84,7 @@ def image_for(
         return None
     if not (image := context.catalog.image(image_id)):
         result.complain("image", f"{image_id} does not exist in this region, or is not shared with this account")
-    elif not context.foreign and (complaint := check_image(image, family, architecture, version)):
+    elif not context.adopted and (complaint := check_image(image, family, architecture, version)):
         result.complain("image", complaint)
     return image
 

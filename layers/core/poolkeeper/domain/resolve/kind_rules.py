@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from poolkeeper.domain import limits
 from poolkeeper.domain.pool.families import System
 from poolkeeper.domain.pool.karpenter_fields import is_karpenters
+from poolkeeper.domain.pool.kinds import Kind, traits_of
 from poolkeeper.domain.pool.kubelet import KNOWN_TO_KARPENTER
-from poolkeeper.domain.pool.requests import Kind, PoolFields
+from poolkeeper.domain.pool.requests import PoolFields
 
 Complaints = Iterator[tuple[str, str]]
 
@@ -23,13 +24,14 @@ _NOT_WITH_KARPENTER = {
 
 def check_kind(kind: Kind, system: System, name: str, fields: PoolFields, most_nodes: int) -> Complaints:
     """A pool's kind never changes, so what an earlier request set has passed already."""
-    if kind != "karpenter" and fields.karpenter and fields.karpenter.wire():
+    traits = traits_of(kind)
+    if not traits.provisions_for_pods and fields.karpenter and fields.karpenter.wire():
         yield "karpenter", f"is for pools of kind karpenter, and this one is {kind}"
-    if kind != "self-managed" and float(fields.spot_price or 0):
+    if not traits.takes_spot_price and float(fields.spot_price or 0):
         yield "spotPrice", f"a {kind} pool pays up to the on-demand price; use capacityType: spot"
-    if kind == "managed":
+    if traits.in_node_group:
         yield from _managed(fields, most_nodes)
-    if kind == "karpenter":
+    if traits.provisions_for_pods:
         yield from _karpenter(name, fields)
         if system == "windows" and fields.kubelet:
             for setting in sorted(set(fields.kubelet.wire()) - KNOWN_TO_KARPENTER):

@@ -9,8 +9,9 @@ from poolkeeper.domain.errors import Violation
 from poolkeeper.domain.pool.facts import Image, InstanceType, Subnet
 from poolkeeper.domain.pool.families import ImageFamily, System, system_of
 from poolkeeper.domain.pool.karpenter_fields import KarpenterFields, Requirement
+from poolkeeper.domain.pool.kinds import DEFAULT_KIND, Kind, traits_of
 from poolkeeper.domain.pool.node_fields import NodeSettings, merged
-from poolkeeper.domain.pool.requests import CapacityType, Kind, PoolFields
+from poolkeeper.domain.pool.requests import CapacityType, PoolFields
 from poolkeeper.domain.pool.scaling_fields import check_schedules
 from poolkeeper.domain.pool.spec import BOTTLEROCKET_DATA_DEVICE, Encryption, PoolSpec, Taint
 from poolkeeper.domain.resolve.defaults import with_defaults, without_echoes
@@ -57,12 +58,12 @@ def check_defaults(context: ResolveContext) -> list[Violation]:
 
 def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: ResolveContext) -> Resolution:
     """`current` carries the live size. Without it this is a create."""
-    context = replace(context, foreign=True) if current and current.foreign else context
+    context = replace(context, adopted=True) if current and current.adopted else context
     fields = without_echoes(fields, current) if current else fields
     result = Resolution(violations=check_fields(fields))
     kind, family = _kind_and_family(fields, current, result)
     system, catalog = system_of(family), context.catalog
-    by_karpenter = kind == "karpenter"
+    by_karpenter = traits_of(kind).provisions_for_pods
     karpenter = (
         (fields.karpenter or KarpenterFields()).over(current.karpenter if current else None) if by_karpenter else None
     )
@@ -90,7 +91,7 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
     _complain(result, _check_types(types, instance_store, capacity_type))
     _complain(result, check_system(system, node, instance_store, types, context.control_plane.ipv6))
     _complain(result, check_launch(node, types, subnets, capacity_type == "spot" and not by_karpenter, context))
-    if kind == "managed":
+    if traits_of(kind).in_node_group:
         _complain(result, _check_managed_subnets(subnets))
     type_names = [found.name for found in types]
     if (reservation := node.capacity_reservation or "").startswith("cr-") and not (
@@ -111,7 +112,7 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
             **volumes,
             **identity,
             "name": name,
-            "foreign": context.foreign or None,
+            "adopted": context.adopted or None,
             "kind": kind,
             "instance_types": type_names,
             "size": size,
@@ -153,7 +154,7 @@ def _complain(result: Resolution, complaints: Iterable[tuple[str, str]]) -> None
 
 def _kind_and_family(fields: PoolFields, current: PoolSpec | None, result: Resolution) -> tuple[Kind, ImageFamily]:
     if not current:
-        return fields.kind or "self-managed", fields.image_family or "al2023"
+        return fields.kind or DEFAULT_KIND, fields.image_family or "al2023"
     family, remedy = fields.image_family or current.image_family, "create another pool and delete this one"
     if fields.kind not in (None, current.kind):
         result.complain("kind", f"cannot change from {current.kind}; {remedy}")
@@ -217,12 +218,13 @@ def _identity(
 ) -> dict[str, Any]:
     check_policies(node, current, context, result)
     windows, role = system == "windows", node.node_role_arn
-    if kind == "managed" and role and role != (current and current.node_role_arn):
+    if traits_of(kind).in_node_group and role and role != (current and current.node_role_arn):
         risk = "EKS may unmap a role when the last managed group that has it goes, which locks out all its other nodes"
         result.warn("RoleMayBeUnmapped", f"{risk}. Give {role} only to managed groups.")
     needs_role = windows or node.node_policy_arns or any(file.encrypted for file in node.files or [])
     return {
-        "instance_profile_arn": role and profile_of_role(role, windows, kind != "managed", current, context, result),
+        "instance_profile_arn": role
+        and profile_of_role(role, windows, not traits_of(kind).in_node_group, current, context, result),
         "own_role": bool(not role and (needs_role or (current and current.own_role))) or None,
         "own_security_group": bool(node.ingress or node.efa or (current and current.own_security_group)) or None,
     }

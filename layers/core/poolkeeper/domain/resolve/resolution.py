@@ -17,11 +17,11 @@ class ResolveContext:
     defaults: ClusterDefaults
     catalog: Catalog
     cluster: str = ""
-    foreign: bool = False  # the nodes are an adopted group's, so no image need read our user data
+    adopted: bool = False  # the nodes are an adopted group's, so no image need read our user data
     role_path: str | None = None  # of the roles that our stacks make
     allowed_roles: tuple[str, ...] = ()
     allowed_policies: tuple[str, ...] = ()
-    files: FileSource | None = None  # None: the cluster's stack has no bucket
+    files: FileSource | None = None  # None for a cluster that is yet to be registered.
     pod_network: Callable[[], PodNetwork | None] = lambda: None
 
 

@@ -29,7 +29,7 @@ class Member:
     joining: bool = False
     first: bool = False  # goes before the others: cordoned by someone, or ours to take back
     exempt: bool = False  # skipped by the operator
-    set_aside: bool = False
+    timed_out: bool = False
     load: NodeLoad | None = NodeLoad()  # None: not looked at in this step
 
 
@@ -76,7 +76,7 @@ NextAction = Launch | Retire | Wait | Stuck
 
 def next_actions(now: Situation, pace: Pace) -> list[NextAction]:
     """An empty list means that the pool is as it should be."""
-    old = sorted((m for m in now.members if m.old and not m.exempt and not m.set_aside), key=lambda m: _rank(m, now))
+    old = sorted((m for m in now.members if m.old and not m.exempt and not m.timed_out), key=lambda m: _rank(m, now))
     kept = [m for m in now.members if not m.old or m.exempt]
     missing = now.size - (len(now.members) - len(old)) - now.promised
     surplus = len(kept) - now.size
@@ -98,7 +98,7 @@ def next_actions(now: Situation, pace: Pace) -> list[NextAction]:
     if missing > 0 and now.exhausted:
         reasons = "; ".join(sorted(set(now.exhausted.values())))
         return [Stuck("NoCapacity", f"EC2 launched no node in {', '.join(sorted(now.exhausted))}: {reasons}")]
-    if not old and any(m.set_aside and (m.old or surplus > 0) for m in now.members):
+    if not old and any(m.timed_out and (m.old or surplus > 0) for m in now.members):
         return [Stuck("Blocked", "the remaining nodes cannot be drained")]
     if not old and missing <= 0 and surplus <= 0:
         return []
@@ -132,9 +132,13 @@ def _launches(now: Situation, surge: int, old: list[Member], missing: int) -> li
     preferred = [zone for zone, pinned in wanted if zone in open_zones or not pinned]
     count = min(count, missing - (len(wanted) - len(preferred)))
 
-    population = Counter(m.zone for m in now.members if not m.old)
+    return [*spread_launches(count, preferred, open_zones, Counter(m.zone for m in now.members if not m.old))]
+
+
+def spread_launches(count: int, preferred: list[str], open_zones: list[str], population: Counter[str]) -> list[Launch]:
+    """The first nodes go to the preferred zones, if those are open, and the rest to the emptiest."""
     chosen: Counter[str] = Counter()
-    for index in range(count):
+    for index in range(count if open_zones else 0):
         zone = preferred[index] if index < len(preferred) else None
         if zone is None or zone not in open_zones:
             zone = min(open_zones, key=lambda z: population[z] + chosen[z])
@@ -160,7 +164,7 @@ def _retirements(now: Situation, pace: Pace, old: list[Member], kept: list[Membe
         queue = sorted((m for m in old if m.id in staying), key=lambda m: _turn(m, spare[m.zone] > joining[m.zone]))
         if surplus > 0:
             crowd = Counter(m.zone for m in staying.values())
-            free = (m for m in kept if m.id in staying and not m.exempt and not m.set_aside)
+            free = (m for m in kept if m.id in staying and not m.exempt and not m.timed_out)
             queue += sorted(free, key=lambda m: surplus_rank(m, crowd[m.zone]))
 
         for member in queue:

@@ -1,12 +1,8 @@
-"""What a rollout must remember between steps. Each entry is stored before the change it describes is made."""
-
-from typing import Literal
+"""What a rollout must remember between steps. Each entry is stored before the change that it describes is made."""
 
 from pydantic import Field
 
 from poolkeeper.domain.model import Model
-
-Stage = Literal["chosen", "deregistering", "draining", "detaching", "terminating", "returning"]
 
 
 class Target(Model):
@@ -33,20 +29,41 @@ class Retirement(Model):
 
     name: str
     zone: str
-    stage: Stage = "chosen"
-    since: float
+    stage: str | None = None  # None stands for the first stage.
+    since: float  # When it entered that stage.
     cordoned_at: float
-    targets: list[Target] = Field(default_factory=list)  # to register again if the node stays after all
-    keeps_traffic: bool = False  # it is a target group's last healthy target, so it serves until its pods have moved
     blockers: list[Blocker] = Field(default_factory=list)
+    # Where it was registered, to register it again if it stays after all. None until that has been looked up.
+    targets: list[Target] | None = None
+    excluded: bool = False  # It gets the label that keeps load balancer controllers from registering it.
+    seen_empty: bool = False  # At the last look, no pod was left to move.
+    ending: bool = False  # Its termination has been decided, so it no longer counts as capacity.
+    returning: bool = False  # It stays after all, and its stages are still to be undone.
+
+    @property
+    def under_way(self) -> bool:
+        return not (self.ending or self.returning)
+
+    def enter(self, stage: str, now: float) -> None:
+        self.stage, self.since, self.blockers = stage, now, []
+
+    def start_over(self, now: float) -> None:
+        self.stage, self.since, self.seen_empty = None, now, False
 
 
 class JoiningNode(Model):
     zone: str
     since: float
-    seen: bool = False  # by a read of its group; reads lag behind a launch
+    seen: bool = False  # A read of its group has shown it. Such reads lag behind a launch.
     registered: bool = False
-    turn: int | None = None  # in which we launched it, if we did
+    epoch: int | None = None  # The one in which we launched it, if we did.
+
+
+class RaisedCapacity(Model):
+    """A launch that is made by raising a group's desired capacity, which does not say which instances come of it."""
+
+    desired: int
+    earlier_members: list[str]
 
 
 class PendingLaunch(Model):
@@ -54,9 +71,10 @@ class PendingLaunch(Model):
     group: str
     zone: str
     count: int
-    turn: int = 0
-    requests: dict[str, str] = Field(default_factory=dict)  # what each node must hold, where Karpenter picks the type
-    asked_at: float | None = None  # its NodeClaims were made then
+    epoch: int = 0
+    raised: RaisedCapacity | None = None
+    requests: dict[str, str] = Field(default_factory=dict)  # What each node must hold, where Karpenter picks the type.
+    asked_at: float | None = None  # When its NodeClaims were made.
 
 
 class MovedWorkload(Model):
@@ -67,89 +85,97 @@ class MovedWorkload(Model):
     selector: str = ""
     since: float
     last_seen_leaving: float
-    proved: bool = False  # every successor so far has been Ready, and `since` has moved past them
+    proved: bool = False  # Every successor so far has been Ready, and `since` has moved past them.
 
 
 class Journal(Model):
-    # Size: `net` is what we launched less what we retired, and `delta` what that should come to.
+    # `net` is what we launched less what we retired, and `delta` is what that should come to.
     net: int = 0
     delta: int = 0
-    size: int | None = None
+    # `base` is the pool's size without our own launches and retirements, and `size` is what it is to have.
     base: int | None = None
-    spare: dict[str, int] = Field(default_factory=dict)  # per zone: launched and not yet claimed by an old node
+    size: int | None = None
+    spare: dict[str, int] = Field(default_factory=dict)  # By zone, the new nodes that no old node has claimed yet.
     retired: int = 0
     launches: int = 0
 
     pending_launch: PendingLaunch | None = None
     joining: dict[str, JoiningNode] = Field(default_factory=dict)
-    abandoned: list[str] = Field(default_factory=list)  # new nodes that Karpenter ended before they registered
-    modest: bool = False  # no instance type had room for a whole old node, so less is asked of Karpenter
-    moves: dict[str, Retirement] = Field(default_factory=dict)
-    set_aside: dict[str, list[Blocker]] = Field(default_factory=dict)
-    exhausted: dict[str, str] = Field(default_factory=dict)  # zone -> why EC2 would not launch there
+    abandoned: list[str] = Field(default_factory=list)  # New nodes that Karpenter ended before they registered.
+    smaller_claims: bool = False  # No instance type had room for a whole old node, so less is asked of Karpenter.
+    retirements: dict[str, Retirement] = Field(default_factory=dict)
+    blocked: dict[str, list[Blocker]] = Field(default_factory=dict)  # Nodes whose drain timed out.
+    exhausted: dict[str, str] = Field(default_factory=dict)  # By zone, why EC2 would not launch there.
     stalled_since: float | None = None
     unreachable_since: float | None = None
 
-    watches: dict[str, MovedWorkload] = Field(default_factory=dict)
+    moved_workloads: dict[str, MovedWorkload] = Field(default_factory=dict)
     canary_passed: bool = False
-    soak_since: float | None = None  # set from a node's choice until its soak has passed
+    soak_since: float | None = None  # It is set from a node's choice until its soak has passed.
     gate_closed_since: float | None = None
     broken_daemon_sets: list[str] | None = None
     target_groups: list[str] | None = None
 
     # What to undo at the end. Marks on nodes are recorded on the nodes, in the write that makes them.
-    protected_before: list[str] | None = None  # set once we protect instances from scale-in
+    protected_before: list[str] | None = None  # It is set once we protect instances from scale-in.
     held_groups: list[str] = Field(default_factory=list)
-    holds_stack_slot: bool = False
-    borrowed_admin: bool = False
 
     wide_bounds: tuple[int, int] | None = None
     retagged: bool = False
+    hook_placed: bool = False
 
     @property
     def only_booting(self) -> bool:
-        registered = any(joining_node.registered for joining_node in self.joining.values())
-        return bool(self.joining) and not (registered or self.moves or self.watches)
+        registered = any(node.registered for node in self.joining.values())
+        return bool(self.joining) and not (registered or self.retirements or self.moved_workloads)
 
-    def record_launch(self, zone: str, instance_ids: list[str], now: float, turn: int = 0) -> None:
+    def is_ending(self, instance: str) -> bool:
+        return instance in self.retirements and self.retirements[instance].ending
+
+    def has_stalled(self, now: float, seconds: float) -> bool:
+        """Counts from the first call since `stalled_since` was last cleared."""
+        self.stalled_since = self.stalled_since or now
+        return now > self.stalled_since + seconds
+
+    def record_launch(self, zone: str, instance_ids: list[str], now: float, epoch: int = 0) -> None:
         self.pending_launch = None
         self.net += len(instance_ids)
         self.spare[zone] = self.spare.get(zone, 0) + len(instance_ids)
-        self.joining.update({instance: JoiningNode(zone=zone, since=now, turn=turn) for instance in instance_ids})
+        self.joining.update({instance: JoiningNode(zone=zone, since=now, epoch=epoch) for instance in instance_ids})
 
     def record_choice(self, instance: str, name: str, zone: str, claims: str | None, now: float) -> None:
-        self.moves[instance] = Retirement(name=name, zone=zone, since=now, cordoned_at=now)
+        self.retirements[instance] = Retirement(name=name, zone=zone, since=now, cordoned_at=now)
         self.joining.pop(instance, None)
         if claims:
             self.spare[claims] = self.spare.get(claims, 0) - 1
 
-    def record_termination(self, instance: str, now: float) -> None:
-        move = self.moves[instance]
-        move.stage, move.since, move.blockers = "terminating", now, []
+    def record_termination(self, instance: str) -> None:
+        self.retirements[instance].ending = True
         self.net -= 1
 
     def revoke_termination(self, instance: str, now: float) -> None:
-        move = self.moves[instance]
-        move.stage, move.since, move.cordoned_at = "draining", now, now
+        retirement = self.retirements[instance]
+        retirement.ending, retirement.cordoned_at = False, now
+        retirement.start_over(now)
         self.net += 1
 
     def record_gone(self, instance: str) -> None:
-        del self.moves[instance]
+        del self.retirements[instance]
         self.retired += 1
-        self.exhausted.clear()  # its quota and addresses are free again
+        self.exhausted.clear()  # Its quota and its addresses are free again.
 
-    def release(self, instance: str) -> None:
-        move = self.moves[instance]
-        if move.stage not in ("terminating", "returning"):
-            move.stage = "returning"
-            self.spare[move.zone] = self.spare.get(move.zone, 0) + 1
+    def keep(self, instance: str) -> None:
+        """A node that was being retired stays after all, unless it is too late for that."""
+        if (retirement := self.retirements[instance]).under_way:
+            retirement.returning = True
+            self.spare[retirement.zone] = self.spare.get(retirement.zone, 0) + 1
 
     def restart_timers(self, now: float) -> None:
-        self.set_aside.clear()
+        self.blocked.clear()
         self.exhausted.clear()
         self.stalled_since = self.unreachable_since = self.gate_closed_since = None
         self.soak_since = self.soak_since and now
-        for move in self.moves.values():
-            move.since, move.blockers = now, []
-        for joining_node in self.joining.values():
-            joining_node.since = now
+        for retirement in self.retirements.values():
+            retirement.since, retirement.blockers = now, []
+        for node in self.joining.values():
+            node.since = now

@@ -1,11 +1,10 @@
 """Registering a cluster, and forgetting one."""
 
-from datetime import datetime
-
 from poolkeeper.aws.sessions import RoleRefused
 from poolkeeper.domain.cluster.records import Cluster, StackRef
 from poolkeeper.domain.errors import Conflict, Finding, Invalid, Violation
 from poolkeeper.domain.names import cluster_stack_name
+from poolkeeper.domain.operation.cluster import Registration
 from poolkeeper.domain.parsing import parse, under
 from poolkeeper.domain.plan.plan import Plan, plan_id
 from poolkeeper.domain.pool.facts import ControlPlane
@@ -13,7 +12,6 @@ from poolkeeper.domain.pool.requests import ClusterDefaults, RegisterRequest
 from poolkeeper.domain.resolve.field_rules import check_fields
 from poolkeeper.domain.resolve.pool import check_defaults
 from poolkeeper.domain.resolve.resolution import ResolveContext
-from poolkeeper.domain.rollout.work import Work
 from poolkeeper.domain.syntax import check_name
 from poolkeeper.services.clusters.obstacles import (
     ClusterAddress,
@@ -26,11 +24,11 @@ from poolkeeper.services.clusters.obstacles import (
     refused_role,
 )
 from poolkeeper.services.context import Context
-from poolkeeper.services.planning.request import Draft, Request
+from poolkeeper.services.planning.drafts import ClusterDraft, Intake
 
 
-def draft_registration(context: Context, request: Request, new_id: str, now: datetime) -> Draft:
-    name = request.cluster
+def draft_registration(intake: Intake) -> ClusterDraft:
+    context, request, now, name = intake.context, intake.request, intake.now, intake.request.cluster
     if complaint := check_name(name):
         raise Invalid.of("cluster", f"the name {complaint}")
     asked = parse(RegisterRequest, request.body)
@@ -79,7 +77,11 @@ def draft_registration(context: Context, request: Request, new_id: str, now: dat
             raise Conflict("ClusterExists", f"The name {name} stands for {where}. Forget it, or use another name.")
         cluster.version, cluster.created_at = earlier.version, earlier.created_at
         cluster.identity, cluster.stack, cluster.owes_admin = earlier.identity, earlier.stack, earlier.owes_admin
-        cluster.apply_id, cluster.parts, cluster.ledger = earlier.apply_id, earlier.parts, earlier.ledger
+        cluster.apply_id, cluster.extra_stacks, cluster.applied = (
+            earlier.apply_id,
+            earlier.extra_stacks,
+            earlier.applied,
+        )
         cluster.status = "UPDATING" if earlier.identity else "CREATING"
     steps = [
         "Deploy the cluster's stack: the node role, the access role and their access entries",
@@ -89,9 +91,7 @@ def draft_registration(context: Context, request: Request, new_id: str, now: dat
         steps.append("Make the two KMS keys that encrypted files need")
     given = filter(None, [at.role_arn, at.relay_arn, cluster.encrypted_files])
     plan = Plan(id=plan_id("register", plane.arn, defaults.wire(), *given), steps=steps, blockers=blockers)
-    # There is no way back that would be better than finishing.
-    work = Work(stacks=[stack.model_copy()], committed=True, turned_at=now.timestamp())
-    return Draft(new_id, "register", cluster, work, plan)
+    return ClusterDraft(intake.id, "register", plan, cluster, Registration)
 
 
 def forget_cluster(context: Context, name: str) -> None:

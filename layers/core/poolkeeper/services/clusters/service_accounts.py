@@ -5,12 +5,11 @@ from poolkeeper.domain.cluster.service_accounts import KeptAccount, ServiceAccou
 from poolkeeper.domain.paging import Paging
 from poolkeeper.services.context import Context
 
-LEDGER = "serviceAccounts"
 OIDC_PART = "oidc-provider"
 
 
 def accounts_of(cluster: Cluster) -> dict[str, KeptAccount]:
-    return {key: KeptAccount.model_validate(kept) for key, kept in sorted(cluster.ledger.get(LEDGER, {}).items())}
+    return dict(sorted(cluster.applied.service_accounts.items()))
 
 
 def part_of(key: str) -> str:
@@ -26,7 +25,7 @@ def list_service_accounts(context: Context, cluster_name: str, paging: Paging) -
             effective_role_arn=kept.role_arn,
             status=kept.status,
             status_message=kept.status_message,
-            stack_id=ref.id if (ref := cluster.parts.get(part_of(kept.spec.key))) else None,
+            stack_id=ref.id if (ref := cluster.extra_stacks.get(part_of(kept.spec.key))) else None,
         )
         for kept in page
     ]

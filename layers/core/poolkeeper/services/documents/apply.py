@@ -7,22 +7,21 @@ from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
 from poolkeeper.domain.document.document import REGISTRATION_FIELDS, ClusterDocument
 from poolkeeper.domain.errors import Conflict, Finding, Invalid
 from poolkeeper.domain.names import cluster_stack_name
-from poolkeeper.domain.operation.operation import OperationType
 from poolkeeper.domain.parsing import parse
 from poolkeeper.domain.plan.plan import Change, Plan, fitted, plan_id
 from poolkeeper.domain.plan.tasks import Proposal
+from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.options import Options, OptionsInput
 from poolkeeper.domain.pool.requests import ClusterDefaults, PoolRequest
-from poolkeeper.domain.rollout.work import Work
 from poolkeeper.services.clusters.registration import draft_registration
 from poolkeeper.services.clusters.tasks.control_plane import is_yet_to_be_made
 from poolkeeper.services.context import Context
 from poolkeeper.services.documents.planner import DocumentPlanner
 from poolkeeper.services.documents.pools import PoolPlanner, needs_new_image
 from poolkeeper.services.documents.sections import propose_contents, propose_foundation
-from poolkeeper.services.planning.planner import Planner, refuse_if_busy
-from poolkeeper.services.planning.request import Draft, Request
-from poolkeeper.services.pools.update import LivePool
+from poolkeeper.services.planning.drafts import Intake, TaskParentDraft, substance_digest
+from poolkeeper.services.planning.planner import refuse_if_busy
+from poolkeeper.services.pools.live import LivePool
 
 
 @dataclass
@@ -91,7 +90,7 @@ def _plan_pools(planning: DocumentPlanner, document: ClusterDocument, installs: 
             # The prediction knows nothing of the nodes that come first.
             proposal.blockers = [b for b in proposal.blockers if b.code not in ("PodsWouldNotFit", "NoRoomInZone")]
     # Karpenter's nodes can only go while it has one to run on.
-    found.left_out.sort(key=lambda proposal: live[str(proposal.node_pool)].spec.kind != "karpenter")
+    found.left_out.sort(key=lambda proposal: not live[str(proposal.node_pool)].spec.traits.provisions_for_pods)
     return found
 
 
@@ -113,7 +112,7 @@ def _create(
     planning: DocumentPlanner, planner: PoolPlanner, name: str, asked: PoolRequest, installs: bool, found: _Pools
 ) -> None:
     # The document's manifests may be what installs Karpenter.
-    after_manifests = installs and (asked.kind or planning.planner.cluster.defaults.kind) == "karpenter"
+    after_manifests = installs and traits_of(asked.kind or planning.planner.cluster.defaults.kind).provisions_for_pods
     if planning.takes_pools and not after_manifests:
         found.new.append(planner.create(name, asked))
     else:
@@ -124,9 +123,8 @@ def _create(
 _THE_WAY_THERE = ("roleArn", "relayFunctionArn")
 
 
-def draft_apply(
-    context: Context, request: Request, new_id: str, now: datetime, deadline: float
-) -> tuple[Draft, Planner]:
+def draft_apply(intake: Intake) -> TaskParentDraft:
+    context, request, now = intake.context, intake.request, intake.now
     document = parse(ClusterDocument, request.body)
     if document.name != request.cluster:
         raise Invalid.of("name", f"is {document.name}, but the request is for cluster {request.cluster[:100]}")
@@ -136,12 +134,12 @@ def draft_apply(
     if stored:
         refuse_if_held(stored)
     anew = bool(document.control_plane) and is_yet_to_be_made(context, stored or _unregistered(context, document, now))
-    cluster, registration = _registration(context, request, document, stored, anew, now)
+    cluster, registration = _registration(intake, document, stored, anew)
     planning = DocumentPlanner(
-        Planner(context, cluster, now, deadline), None if anew else context.aws(cluster).eks.describe(cluster.eks_name)
+        intake.planner(cluster), None if anew else context.aws(cluster).eks.describe(cluster.eks_name)
     )
     plan_document(planning, document, registration)
-    return drafted(planning, "apply", stored or cluster, document.options, new_id), planning.planner
+    return drafted(intake, planning, stored or cluster, document.options)
 
 
 def refuse_if_held(cluster: Cluster) -> None:
@@ -151,14 +149,14 @@ def refuse_if_held(cluster: Cluster) -> None:
 
 
 def drafted(
-    planning: DocumentPlanner, kind: OperationType, cluster: Cluster, options: OptionsInput | None, new_id: str
-) -> Draft:
+    intake: Intake, planning: DocumentPlanner, cluster: Cluster, options: OptionsInput | None
+) -> TaskParentDraft:
     if planning.violations:
         raise Invalid(planning.violations)
     proposals = list(planning.tree.proposals.values())
     payloads = {key: proposal.payload for key, proposal in planning.tree.proposals.items()}
     plan = Plan(
-        id=plan_id(kind, cluster.name, payloads),
+        id=plan_id(intake.request.type, cluster.name, payloads),
         changes=[change for proposal in proposals for change in proposal.changes],
         nodes_to_replace=sum(proposal.nodes_to_replace for proposal in proposals),
         nodes_to_retire=[node for proposal in proposals for node in proposal.nodes_to_retire][:100],
@@ -167,12 +165,14 @@ def drafted(
         blockers=planning.blockers + [blocker for proposal in proposals for blocker in proposal.blockers],
         warnings=planning.warnings + [warning for proposal in proposals for warning in proposal.warnings],
     )
-    work = Work(turned_at=planning.planner.now.timestamp())
-    return Draft(new_id, kind, cluster, work, fitted(plan), Options().overridden(options), payloads)
+    digest = substance_digest(intake.context, intake.request)
+    return TaskParentDraft(
+        intake.id, intake.request.type, fitted(plan), cluster, Options().overridden(options), payloads, digest
+    )
 
 
 def _registration(
-    context: Context, request: Request, document: ClusterDocument, stored: Cluster | None, anew: bool, now: datetime
+    intake: Intake, document: ClusterDocument, stored: Cluster | None, anew: bool
 ) -> tuple[Cluster, Proposal | None]:
     """The cluster as it will be registered, and the task for that unless it is so already."""
     body = {name: value for name, value in document.wire().items() if name in REGISTRATION_FIELDS}
@@ -191,11 +191,10 @@ def _registration(
     body.setdefault("region", stored.region if stored else None)
     proposal = Proposal("register", f"Register cluster {document.name}", body, changes)
     if anew:
-        return stored or _unregistered(context, document, now), proposal
-    draft = draft_registration(context, replace(request, action="register", body=body), "planned", now)
-    assert isinstance(draft.subject, Cluster)
+        return stored or _unregistered(intake.context, document, intake.now), proposal
+    draft = draft_registration(replace(intake, request=replace(intake.request, action="register", body=body)))
     proposal.blockers = draft.plan.blockers
-    return draft.subject, proposal
+    return draft.cluster, proposal
 
 
 def _as_registered(cluster: Cluster) -> dict[str, object]:

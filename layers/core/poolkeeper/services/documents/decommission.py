@@ -1,7 +1,5 @@
 """Planning the removal of a cluster, in the order in which its parts depend on each other."""
 
-from datetime import datetime
-
 from poolkeeper.domain.document.document import DecommissionRequest
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.parsing import parse
@@ -9,49 +7,45 @@ from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.options import OptionsInput
 from poolkeeper.services.clusters.tasks.decommission import propose_decommission
 from poolkeeper.services.clusters.tasks.service_accounts import propose_workload_decommission
-from poolkeeper.services.context import Context
 from poolkeeper.services.documents.apply import drafted, refuse_if_held
 from poolkeeper.services.documents.planner import DocumentPlanner
 from poolkeeper.services.documents.pools import PoolPlanner, merged_options
 from poolkeeper.services.documents.sections import require_cluster_rights
-from poolkeeper.services.planning.planner import Planner, refuse_if_busy
-from poolkeeper.services.planning.request import Draft, Request
-from poolkeeper.services.pools.update import LivePool
+from poolkeeper.services.planning.drafts import Intake, TaskParentDraft
+from poolkeeper.services.planning.planner import refuse_if_busy
+from poolkeeper.services.pools.live import LivePool
 
 _AFTER_THE_POOLS = ("service-accounts", "eksctl-stacks", "oidc-provider", "identity", "remove-control-plane", "volumes")
 # Pods have nowhere to go, so every budget would block for ever.
 _LAST_DRAIN = {"maxBatchSize": 100, "drain": {"timeout": 60, "force": True}}
 
 
-def draft_decommission(
-    context: Context, request: Request, new_id: str, now: datetime, deadline: float
-) -> tuple[Draft, Planner]:
+def draft_decommission(intake: Intake) -> TaskParentDraft:
+    context, request = intake.context, intake.request
     cluster, asked = context.require_cluster(request.cluster), parse(DecommissionRequest, request.body)
     if asked.confirm != cluster.name:
         raise Invalid.of("confirm", f"must be the cluster's name, {cluster.name}")
     require_cluster_rights(context, "confirm")
     refuse_if_held(cluster)
-    planning = DocumentPlanner(
-        Planner(context, cluster, now, deadline), context.aws(cluster).eks.describe(cluster.eks_name)
-    )
+    planning = DocumentPlanner(intake.planner(cluster), context.aws(cluster).eks.describe(cluster.eks_name))
     # Looking at a managed pool also finds the name of its group.
     live_pools = list(planning.read_live(list(planning.pools().values())).values())
-    chores = propose_decommission(
+    removals = propose_decommission(
         context, cluster, planning.plane, [s.pool for s in live_pools], bool(asked.remove_volumes)
     )
-    chores |= propose_workload_decommission(context, cluster, planning.plane)
+    removals |= propose_workload_decommission(context, cluster, planning.plane)
     options = OptionsInput.model_validate(merged_options(_LAST_DRAIN, asked.options.wire() if asked.options else {}))
     deletes = _deletes(planning, live_pools, options)
 
-    planning.tree.stage([chores[kind] for kind in ("load-balancers",) if kind in chores], vital=True)
+    planning.tree.stage([removals[kind] for kind in ("load-balancers",) if kind in removals], vital=True)
     # Karpenter's nodes can only go while it has one to run on.
     for by_karpenter in (True, False):
         planning.tree.stage(
             [proposal for proposal, of_karpenter in deletes if of_karpenter == by_karpenter], vital=True
         )
-    planning.tree.stage([chores[kind] for kind in _AFTER_THE_POOLS if kind in chores], at_once=1, vital=True)
+    planning.tree.stage([removals[kind] for kind in _AFTER_THE_POOLS if kind in removals], at_once=1, vital=True)
     cluster.status, cluster.status_message = "DELETING", ""
-    return drafted(planning, "decommission", cluster, options, new_id), planning.planner
+    return drafted(intake, planning, cluster, options)
 
 
 def _deletes(
@@ -62,5 +56,5 @@ def _deletes(
         refuse_if_busy(live_pool.pool)
         proposal = pools.delete(live_pool)
         proposal.blockers = [blocker for blocker in proposal.blockers if blocker.code == "DrainBlocked"]
-        found.append((proposal, live_pool.pool.spec.kind == "karpenter"))
+        found.append((proposal, live_pool.pool.spec.traits.provisions_for_pods))
     return found

@@ -11,7 +11,7 @@ from poolkeeper.domain.plan.tasks import TaskTree
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.kube.snapshot import Snapshot, once
 from poolkeeper.services.planning.planner import Planner
-from poolkeeper.services.pools.update import LivePool, read_live
+from poolkeeper.services.pools.live import LivePool, read_live
 from poolkeeper.stacks.foundation import ClusterFoundation
 
 _THREADS = 8

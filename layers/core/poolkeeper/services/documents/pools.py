@@ -9,6 +9,7 @@ from poolkeeper.domain.errors import Finding, Invalid, Violation
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change, plan_id, without_live_size
 from poolkeeper.domain.plan.tasks import Proposal
+from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.options import OptionsInput
 from poolkeeper.domain.pool.requests import PoolRequest
 from poolkeeper.domain.pool.spec import PoolSpec
@@ -18,10 +19,11 @@ from poolkeeper.domain.resolve.hardware import instance_types
 from poolkeeper.domain.resolve.resolution import Resolution
 from poolkeeper.domain.versions import minor, satisfies
 from poolkeeper.services.documents.planner import DocumentPlanner
+from poolkeeper.services.planning.drafts import PoolDraft
 from poolkeeper.services.planning.planner import Planner
-from poolkeeper.services.planning.request import Draft
 from poolkeeper.services.pools.create import draft_create
-from poolkeeper.services.pools.update import LivePool, draft_change, draft_removal
+from poolkeeper.services.pools.live import LivePool
+from poolkeeper.services.pools.update import draft_change, draft_removal
 
 _NO_ID = "planned"
 
@@ -81,7 +83,7 @@ class PoolPlanner:
 
     def repair(self, pool: Pool) -> Proposal | None:
         """A NodePool that is not ready is mended by the change itself."""
-        if pool.status != "ERROR" or pool.spec.kind == "karpenter":
+        if pool.status != "ERROR" or not pool.spec.traits.has_stack:
             return None
         return Proposal("repair", f"Repair pool {pool.name}", node_pool=pool.name)
 
@@ -98,7 +100,7 @@ class PoolPlanner:
             Resolution(violations=check_pool(name, asked)),
             with_defaults(asked, self.planner.cluster.defaults),
         )
-        instance_types(fields, None, fields.kind == "karpenter", self.planner.catalog, result)
+        instance_types(fields, None, traits_of(fields.kind).provisions_for_pods, self.planner.catalog, result)
         if zones and not set(fields.availability_zones or []) <= set(zones):
             result.complain(
                 "availabilityZones", f"must be among controlPlane.vpc.availabilityZones: {', '.join(zones)}"
@@ -123,8 +125,8 @@ def _at_any_size(spec: PoolSpec) -> Document:
     return spec.wire() | ({"size": spec.autoscaling.min_size} if spec.autoscaling.enabled else {})
 
 
-def _proposal(draft: Draft, summary: str, payload: Document) -> Proposal:
-    plan, name = draft.plan, draft.subject.name
+def _proposal(draft: PoolDraft, summary: str, payload: Document) -> Proposal:
+    plan, name = draft.plan, draft.pool.name
 
     def named(findings: list[Finding]) -> list[Finding]:
         return [Finding(code=found.code, message=f"Pool {name}: {found.message}") for found in findings]

@@ -1,4 +1,4 @@
-"""A document's sections beside its pools, and the chores that each of them needs."""
+"""A document's sections beside its pools, and the cluster tasks that each of them needs."""
 
 from poolkeeper.domain.cluster.service_accounts import object_of
 from poolkeeper.domain.document.document import ClusterDocument

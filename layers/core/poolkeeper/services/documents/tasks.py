@@ -1,25 +1,22 @@
 """Drafting a task's own operation, from what was planned for it."""
 
-from typing import cast
-
 from poolkeeper.domain.errors import Conflict, Invalid
-from poolkeeper.domain.operation.operation import OperationType
-from poolkeeper.domain.parsing import Document
+from poolkeeper.domain.operation.cluster import ClusterTask
 from poolkeeper.domain.plan.plan import Plan, plan_id
-from poolkeeper.domain.plan.tasks import Task
 from poolkeeper.domain.pool.spec import PoolSpec
-from poolkeeper.domain.rollout.work import Work
 from poolkeeper.services.documents.pools import base_of
-from poolkeeper.services.planning.planner import Planner, refuse_if_busy
-from poolkeeper.services.planning.request import Draft
+from poolkeeper.services.planning.drafts import ClusterDraft, Intake, PoolDraft
+from poolkeeper.services.planning.planner import refuse_if_busy
 from poolkeeper.services.pools.create import draft_create
-from poolkeeper.services.pools.update import draft_change, draft_delete, draft_repair, read_live
+from poolkeeper.services.pools.live import read_live
+from poolkeeper.services.pools.update import draft_change, draft_delete, draft_repair
 
 
-def draft_child(planner: Planner, task: Task, payload: Document, new_id: str) -> Draft | None:
-    """None if there is nothing left to do."""
-    if not (name := task.node_pool):
-        return _chore(planner, task, new_id)
+def draft_pool_task(intake: Intake) -> PoolDraft | None:
+    """Returns None if there is nothing left to do."""
+    planner, task, payload, new_id = intake.planner(), intake.request.task, intake.request.body, intake.id
+    assert task and task.node_pool
+    name = task.node_pool
     if task.type == "delete":
         return draft_delete(planner, name, payload, new_id)
     if task.type == "repair":
@@ -44,11 +41,10 @@ def draft_child(planner: Planner, task: Task, payload: Document, new_id: str) ->
     return draft_change(planner, live_pool, resolved, new_id, rolls=True, resize=not planned.autoscaling.enabled)
 
 
-def _chore(planner: Planner, task: Task, new_id: str) -> Draft:
-    cluster = planner.cluster
+def draft_cluster_task(intake: Intake) -> ClusterDraft:
+    cluster, task = intake.context.require_cluster(intake.request.cluster), intake.request.task
+    assert task
     if cluster.operation_id:
         raise Conflict("OperationInProgress", f"Cluster {cluster.name} is held by operation {cluster.operation_id}.")
-    # There is no way back that would be better than finishing.
-    work = Work(committed=True, turned_at=planner.now.timestamp())
     plan = Plan(id=plan_id(task.key), steps=[task.summary])
-    return Draft(new_id, cast(OperationType, task.type), cluster, work, plan)
+    return ClusterDraft(intake.id, intake.request.type, plan, cluster, ClusterTask)

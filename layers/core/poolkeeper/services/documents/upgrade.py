@@ -1,27 +1,23 @@
 """Planning an upgrade: the control plane, the add-ons, and then each pool in turn."""
 
-from datetime import datetime
-
 from poolkeeper.domain.document.document import UpgradeRequest
 from poolkeeper.domain.parsing import parse
 from poolkeeper.services.clusters.tasks.addons import propose_addons
 from poolkeeper.services.clusters.tasks.version import propose_version
-from poolkeeper.services.context import Context
 from poolkeeper.services.documents.apply import drafted, refuse_if_held
 from poolkeeper.services.documents.planner import DocumentPlanner
 from poolkeeper.services.documents.pools import PoolPlanner, needs_new_image
 from poolkeeper.services.documents.sections import require_cluster_rights
-from poolkeeper.services.planning.planner import Planner, refuse_if_busy
-from poolkeeper.services.planning.request import Draft, Request
+from poolkeeper.services.planning.drafts import Intake, TaskParentDraft
+from poolkeeper.services.planning.planner import refuse_if_busy
 
 
-def draft_upgrade(
-    context: Context, request: Request, new_id: str, now: datetime, deadline: float
-) -> tuple[Draft, Planner]:
+def draft_upgrade(intake: Intake) -> TaskParentDraft:
+    context, request = intake.context, intake.request
     cluster, asked = context.require_cluster(request.cluster), parse(UpgradeRequest, request.body)
     require_cluster_rights(context, "version")
     refuse_if_held(cluster)
-    planner = Planner(context, cluster, now, deadline)
+    planner = intake.planner(cluster)
     plane = planner.foundation.control_plane
     planning = DocumentPlanner(planner, plane)
     proposals = [
@@ -38,4 +34,4 @@ def draft_upgrade(
             proposals += [pools.repair(live_pool.pool), pools.change(live_pool, None, new_image=True)]
     # An image that breaks one pool would most likely break the next.
     planning.tree.stage([*filter(None, proposals)], at_once=1, vital=True)
-    return drafted(planning, "upgrade", cluster, asked.options, new_id), planner
+    return drafted(intake, planning, cluster, asked.options)

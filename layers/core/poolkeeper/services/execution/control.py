@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from poolkeeper.domain.errors import Conflict, Invalid, Unavailable, WriteConflict
 from poolkeeper.domain.ids import digest
-from poolkeeper.domain.operation.fleet_pause import has_work_to_stop, is_batch
 from poolkeeper.domain.operation.operation import Abort, Operation
+from poolkeeper.domain.operation.parent import ParentOperation
+from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.pool.requests import ResumeRequest
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import Run
@@ -26,16 +27,20 @@ class Keyed(NamedTuple):
 
 
 def pause_operation(context: Context, cluster: str, operation_id: str, by: str, key: Keyed | None = None) -> Operation:
-    def change(run: Run) -> None:
+    def change(run: Run[Operation]) -> None:
         operation = run.operation
-        if operation.work.committed:
+        if not operation.can_turn_back:
             raise Conflict(
                 "NotPausable", f"Operation {operation.id} has no nodes left to move, and will end by itself."
             )
-        if operation.held_by_fleet or has_work_to_stop(operation):
-            if has_work_to_stop(operation) and not is_batch(operation):
+        if (
+            operation.held_by_fleet
+            or operation.has_work_to_stop
+            or not (operation.paused or operation.pause_requested_by)
+        ):
+            if operation.has_work_to_stop:
                 operation.pause_requested_by = by
-            operation.held_by_fleet = False  # it stays paused when the fleet is resumed
+            operation.held_by_fleet = False  # It stays paused when the fleet is resumed.
             run.note("PauseRequested", "Asked to pause", by=by)
 
     operation = change_operation(context, cluster, operation_id, change, key)
@@ -46,7 +51,7 @@ def pause_operation(context: Context, cluster: str, operation_id: str, by: str, 
 def resume_operation(
     context: Context, cluster: str, operation_id: str, asked: ResumeRequest, by: str, key: Keyed | None = None
 ) -> Operation:
-    def change(run: Run) -> None:
+    def change(run: Run[Operation]) -> None:
         operation = run.operation
         _exempt_from_fleet_pause(run, by)
         if operation.status != "PAUSED" and not operation.pause_requested_by and not operation.children:
@@ -57,13 +62,8 @@ def resume_operation(
             return
         _check(run, asked)
         operation.options = operation.options.overridden(asked.options)
-        operation.skip_nodes = sorted(
-            {*operation.skip_nodes, *(name.rpartition("/")[2] for name in asked.skip_nodes or [])}
-        )
-        operation.force_pods = sorted({*operation.force_pods, *(asked.force_pods or [])})
-        for instance, move in operation.journal.moves.items():
-            if {instance, move.name} & set(operation.skip_nodes):
-                operation.journal.release(instance)
+        if isinstance(operation, PoolOperation):
+            _skip_and_force(operation, asked)
         operation.resume(run.now)
         run.note("Resumed", "Resumed", by=by, detail=json.dumps(asked.wire()) if asked.wire() else None)
 
@@ -75,20 +75,21 @@ def resume_operation(
 def cancel_operation(
     context: Context, cluster: str, operation_id: str, rollback: bool, by: str, key: Keyed | None = None
 ) -> Operation:
-    def change(run: Run) -> None:
-        operation, work = run.operation, run.operation.work
+    def change(run: Run[Operation]) -> None:
+        operation = run.operation
         _exempt_from_fleet_pause(run, by)
-        if rollback and operation.tasks is not None:
-            operation.memo["rollback"] = True  # for the children that are under way
-        if not operation.ending:
-            if work.committed:
+        if rollback and isinstance(operation, ParentOperation):
+            operation.rolls_children_back = True
+        only_stops = isinstance(operation, PoolOperation) and operation.work.direction == "stop"
+        if not operation.abort:
+            if not operation.can_turn_back:
                 raise Conflict(
                     "NotCancellable", f"Operation {operation.id} has no nodes left to move, and will end by itself."
                 )
             operation.turn_back(Abort(status="CANCELLED", message=f"Cancelled by {by}."), rollback, run.now)
-        elif rollback and work.course == "stop" and not work.committed:
-            operation.turn_back(operation.ending, rollback, run.now)
-        elif operation.status == "PAUSED" and not _is_parent(operation):
+        elif rollback and only_stops and operation.can_turn_back:
+            operation.turn_back(operation.abort, rollback, run.now)
+        elif operation.paused and not isinstance(operation, ParentOperation):
             operation.fail(f"it was cancelled by {by}.", run.now)
         else:
             return
@@ -97,32 +98,32 @@ def cancel_operation(
     return change_operation(context, cluster, operation_id, change, key)
 
 
-def _is_parent(operation: Operation) -> bool:
-    return bool(operation.children) or operation.tasks is not None
-
-
-def _exempt_from_fleet_pause(run: Run, by: str) -> None:
+def _exempt_from_fleet_pause(run: Run[Operation], by: str) -> None:
     """Whoever resumes or cancels one operation means it, also while the fleet is paused."""
     if (pause := read_pause(run.context.store.table)) and pause.binds(run.operation):
         run.operation.fleet_pause = pause.id
         run.note("FleetPauseOverridden", "Goes on although the fleet is paused", by=by)
 
 
-def _check(run: Run, asked: ResumeRequest) -> None:
+def _skip_and_force(operation: PoolOperation, asked: ResumeRequest) -> None:
+    work, size = operation.work, operation.journal.size
+    skipped = {*operation.skip_nodes, *(name.rpartition("/")[2] for name in asked.skip_nodes or [])}
+    if asked.skip_nodes and (not work.goal or work.moves_group):
+        message = "the node's group is being deleted, so no node of it can stay; force its pods, or cancel"
+        raise Invalid.of("skipNodes", message)
+    if asked.skip_nodes and size is not None and len(skipped) > size:
+        raise Invalid.of("skipNodes", f"the pool is to have {size} nodes, so no more can stay; cancel to stop here")
+    operation.skip_nodes = sorted(skipped)
+    operation.force_pods = sorted({*operation.force_pods, *(asked.force_pods or [])})
+    for instance, retirement in operation.journal.retirements.items():
+        if {instance, retirement.name} & skipped:
+            operation.journal.keep(instance)
+
+
+def _check(run: Run[Operation], asked: ResumeRequest) -> None:
     for pod in asked.force_pods or []:
         if pod.count("/") != 1:
             raise Invalid.of("forcePods", f"{pod} must be written as namespace/name")
-    if (
-        asked.skip_nodes
-        and not _is_parent(run.operation)
-        and (not run.operation.work.goal or run.operation.work.moves_group)
-    ):
-        raise Invalid.of(
-            "skipNodes", "the node's group is being deleted, so no node of it can stay; force its pods, or cancel"
-        )
-    size = run.operation.journal.size
-    if asked.skip_nodes and size is not None and len({*asked.skip_nodes, *run.operation.skip_nodes}) > size:
-        raise Invalid.of("skipNodes", f"the pool is to have {size} nodes, so no more can stay; cancel to stop here")
     if asked.options and asked.options.roll not in (None, run.operation.options.roll):
         raise Invalid.of("options.roll", "cannot change on resume; cancel to leave the remaining nodes outdated")
     health = run.operation.options.overridden(asked.options).health
@@ -132,7 +133,11 @@ def _check(run: Run, asked: ResumeRequest) -> None:
 
 
 def change_operation(
-    context: Context, cluster: str, operation_id: str, change: Callable[[Run], object], key: Keyed | None = None
+    context: Context,
+    cluster: str,
+    operation_id: str,
+    change: Callable[[Run[Operation]], object],
+    key: Keyed | None = None,
 ) -> Operation:
     for _ in range(_ATTEMPTS):
         run = Run(context, context.require_operation(cluster, operation_id))

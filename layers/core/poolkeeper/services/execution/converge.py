@@ -9,9 +9,10 @@ from poolkeeper.domain.cluster.records import StackRef
 from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG
+from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.services.execution.run import Outcome, Run
 from poolkeeper.stacks.template import Template, body_of
-from poolkeeper.store.slots import take_slot
+from poolkeeper.store.slots import free_slot, take_slot
 
 UPDATABLE = (
     "CREATE_COMPLETE",
@@ -30,12 +31,12 @@ _RETRIES = 2
 class StackWork:
     """Its methods return None when there is nothing left to do."""
 
-    def __init__(self, run: Run, ref: StackRef, purpose: str, may_remove: bool = False) -> None:
+    def __init__(self, run: Run[Operation], ref: StackRef, purpose: str, may_remove: bool = False) -> None:
         self._run = run
         self._ref = ref
         self._purpose = purpose
         self._may_remove = may_remove
-        self._retries, self._remaking = f"retries of {ref.name}", f"remaking {ref.name}"  # keys of the memo
+        self._journal = run.operation.stack_journal
         self._stacks = run.aws.stacks
         self.stack = self._stacks.describe(ref.id or ref.name)
         if self.stack:
@@ -47,10 +48,13 @@ class StackWork:
         found = self._stacks.template(self.stack.id) if self.stack else None
         return found if isinstance(found, dict) else {}
 
-    def converge(self, template: Template, first: Template | None = None) -> Outcome | None:
-        """A stack that does not exist yet is made from `first`, and then updated."""
+    def converge(self, template: Template, first: Template | None = None, repair: bool = False) -> Outcome | None:
+        """A stack that does not exist yet is made from `first`, and then updated.
+
+        Only a repair continues a rollback that has failed.
+        """
         stack, token = self.stack, self._token(body_of(template))
-        if self._remaking in self._run.operation.memo:
+        if self._ref.name in self._journal.remaking:
             return self.remove() or self._start_over()
         if not stack and not self._ref.id:
             return self._queued() or self._create(first or template, self._token(body_of(first or template)))
@@ -61,10 +65,10 @@ class StackWork:
         change_set = self._stacks.change_set(stack.id, token)
         if self._lags(stack) or (change_set and change_set.execution_status == "EXECUTE_IN_PROGRESS"):
             return self._checking()
-        if stack.status == "UPDATE_ROLLBACK_FAILED" and self._run.operation.type == "repair":
+        if stack.status == "UPDATE_ROLLBACK_FAILED" and repair:
             return self._continue_rollback(stack)
         if stack.status == "CREATE_FAILED" and self.was_made_with(first or template) and self._may_retry(stack):
-            self._run.operation.memo[self._remaking] = True  # it has no nodes: groups are made empty
+            self._journal.remaking.append(self._ref.name)  # It has no nodes, because groups are made empty.
             self._run.save()
             return self._checking()
         if stack.status not in UPDATABLE:
@@ -97,16 +101,16 @@ class StackWork:
         return self._waiting("DELETE_IN_PROGRESS")
 
     def was_made_with(self, template: Template) -> bool:
-        """By this very operation."""
+        """Whether this very operation made the stack from the template."""
         return bool(self.stack and self._has_run(self.stack, self._token(body_of(template))))
 
     def _token(self, subject: str) -> str:
         operation = self._run.operation
-        subject += "+" * operation.memo.get(self._retries, 0)
-        return f"poolkeeper-{operation.id}-{self._purpose}-{operation.work.turn}-{digest(self._ref.name + subject, 8)}"
+        subject += "+" * self._journal.retries.get(self._ref.name, 0)
+        return f"poolkeeper-{operation.id}-{self._purpose}-{operation.epoch}-{digest(self._ref.name + subject, 8)}"
 
     def _may_retry(self, stack: Stack) -> bool:
-        spent = self._run.operation.memo.get(self._retries, 0)
+        spent = self._journal.retries.get(self._ref.name, 0)
         return spent < _RETRIES and bool(_THROTTLED.search(self._stacks.first_failure(stack)))
 
     def _again(self, stack: Stack) -> Outcome:
@@ -115,13 +119,12 @@ class StackWork:
         return self._next_try()
 
     def _start_over(self) -> Outcome:
-        del self._run.operation.memo[self._remaking]
+        self._journal.remaking.remove(self._ref.name)
         self._ref.id = None
         return self._next_try()
 
     def _next_try(self) -> Outcome:
-        memo = self._run.operation.memo
-        memo[self._retries] = memo.get(self._retries, 0) + 1
+        self._journal.retries[self._ref.name] = self._journal.retries.get(self._ref.name, 0) + 1
         self._run.note("StackRetried", f"AWS throttled stack {self._ref.name}, so it is tried again")
         self._run.save()
         return self._checking()
@@ -138,12 +141,12 @@ class StackWork:
     def _queued(self) -> Outcome | None:
         """Journals that a stack may change, and takes a slot. Returns an outcome if there is none to take."""
         run, settings = self._run, self._run.context.settings
-        run.operation.work.began = run.operation.journal.holds_stack_slot = True
+        run.operation.began = self._journal.holds_slot = True
         run.save(also=(run.context.store.own_stack(run.cluster, self._ref.name, run.operation.node_pool),))
         if take_slot(run.context.store.table, run.cluster, run.operation.id, settings.max_stack_operations):
             return None
         run.operation.status_message = f"Waiting its turn: {settings.max_stack_operations} stack operations are running"
-        return Outcome(next="working", seconds=settings.node_poll_seconds * 2)
+        return run.poll(settings.node_poll_seconds * 2)
 
     def _create(self, template: Template, token: str) -> Outcome:
         operation = self._run.operation
@@ -171,7 +174,7 @@ class StackWork:
 
     def _continue_rollback(self, stack: Stack) -> Outcome:
         token = self._token("continue")
-        if self._has_run(stack, token) or self._run.operation.ending:
+        if self._has_run(stack, token) or self._run.operation.abort:
             raise self._failure(stack)
         if queued := self._queued():
             return queued
@@ -190,4 +193,19 @@ class StackWork:
     def _checking(self) -> Outcome:
         # No event comes for a change set, or for a read that catches up.
         self._run.operation.status_message = f"Checking a change to stack {self._ref.name}"
-        return Outcome(next="working", seconds=self._run.context.settings.change_set_poll_seconds)
+        return self._run.poll(self._run.context.settings.change_set_poll_seconds)
+
+
+def await_stack(run: Run[Operation], stack_name_or_id: str, token: str) -> None:
+    """Token first, read second: an event that came before the token was stored is made up for here."""
+    run.operation.task_token = token
+    run.save()
+    stack = run.aws.stacks.describe(stack_name_or_id)
+    if stack and not stack.busy:
+        run.context.workflows.wake(token)
+
+
+def release_slot(run: Run[Operation]) -> None:
+    if run.operation.stack_journal.holds_slot:
+        free_slot(run.context.store.table, run.cluster, run.operation.id)
+        run.operation.stack_journal.holds_slot = False

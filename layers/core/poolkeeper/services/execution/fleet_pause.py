@@ -5,15 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from poolkeeper.domain.errors import Conflict
-from poolkeeper.domain.operation.fleet_pause import (
-    FleetOperation,
-    FleetPause,
-    FleetView,
-    has_work_to_stop,
-    is_batch,
-    motion_of,
-)
+from poolkeeper.domain.operation.fleet_pause import FleetOperation, FleetPause, FleetView, motion_of
 from poolkeeper.domain.operation.operation import Operation
+from poolkeeper.domain.operation.parent import Batch
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.control import change_operation
 from poolkeeper.services.execution.run import Run
@@ -32,7 +26,7 @@ def pause_fleet(context: Context, by: str) -> FleetView:
 def resume_fleet(context: Context, by: str) -> FleetView:
     """What is paused for a reason of its own stays so."""
 
-    def release(run: Run) -> None:
+    def release(run: Run[Operation]) -> None:
         if run.operation.held_by_fleet:
             run.operation.resume(run.now)
             run.note("Resumed", "Resumed with the whole fleet", by=by)
@@ -45,22 +39,22 @@ def describe_fleet(context: Context) -> FleetView:
     return _view(read_pause(context.store.table), _for_each(context, context.store.operation))
 
 
-def heed_fleet_pause(run: Run) -> None:
-    """Before each step that may move a node. The condition keeps a resume from passing this operation by."""
+def check_fleet_pause(run: Run[Operation]) -> None:
+    """Asks the operation to pause if the fleet is paused. The condition keeps a resume from passing it by."""
     if (pause := read_pause(run.context.store.table)) and _hold(run, pause):
         run.save(also=(still_paused(),))
 
 
-def _hold(run: Run, pause: FleetPause) -> bool:
+def _hold(run: Run[Operation], pause: FleetPause) -> bool:
     operation = run.operation
-    if not pause.binds(operation) or not has_work_to_stop(operation):
+    if not pause.binds(operation) or not operation.has_work_to_stop:
         return False
     operation.pause_requested_by, operation.held_by_fleet = f"{pause.by}, pausing the whole fleet,", True
     run.note("PauseRequested", "Asked to pause with the whole fleet", by=pause.by)
     return True
 
 
-def _change_all(context: Context, change: Callable[[Run], object]) -> list[Operation]:
+def _change_all(context: Context, change: Callable[[Run[Operation]], object]) -> list[Operation]:
     def change_one(cluster: str, operation_id: str) -> Operation | None:
         try:
             return change_operation(context, cluster, operation_id, change)
@@ -78,7 +72,7 @@ def _for_each(context: Context, visit: Callable[[str, str], Operation | None]) -
 
 
 def _is_shown(operation: Operation) -> bool:
-    stands_for_children = is_batch(operation) or (operation.children and operation.status != "PAUSED")
+    stands_for_children = isinstance(operation, Batch) or (operation.children and operation.status != "PAUSED")
     return not (operation.finished or stands_for_children)
 
 

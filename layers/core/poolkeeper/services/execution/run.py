@@ -1,16 +1,20 @@
 """One step's hold on its operation."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Generic, Literal, TypeVar, cast
 
 from poolkeeper.aws.account import Account
 from poolkeeper.domain.cluster.records import Cluster, Record
 from poolkeeper.domain.errors import OperationFailed, Superseded, WriteConflict
 from poolkeeper.domain.model import Model
+from poolkeeper.domain.operation.cluster import ClusterTask
 from poolkeeper.domain.operation.operation import Operation, OperationEvent
+from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.domain.rollout.journal import Blocker
 from poolkeeper.services.context import Context
 from poolkeeper.store.table import Write
 
@@ -28,8 +32,10 @@ class Job(Model):
 
 
 class Outcome(Model):
-    """What a step tells its state machine."""
+    """What a step tells its state machine. Executions outlive an upgrade, so these words never change."""
 
+    # "working": step again after the seconds. "waiting": sleep until a stack or a child wakes it. "turned": the
+    # operation has begun an epoch, so deploy its stacks again. "done": go on to the next state.
     next: Literal["working", "waiting", "paused", "turned", "done", "finished"]
     seconds: int = 0
     stack: str | None = None
@@ -37,10 +43,17 @@ class Outcome(Model):
     message: str | None = None
 
 
+DONE = Outcome(next="done")
+AT_ONCE = Outcome(next="working")
+
+Shape_co = TypeVar("Shape_co", bound=Operation, covariant=True)
+Shape = TypeVar("Shape", bound=Operation)
+
+
 @dataclass
-class Run:
+class Run(Generic[Shape_co]):
     context: Context
-    operation: Operation
+    operation: Shape_co
     _events: list[OperationEvent] = field(default_factory=list)
     _stored: str = ""
 
@@ -48,14 +61,20 @@ class Run:
         self._stored = self.operation.model_dump_json()
 
     @classmethod
-    def of(cls, context: Context, job: Job, even_if_finished: bool = False) -> "Run":
+    def of(cls, context: Context, job: Job, even_if_finished: bool = False) -> "Run[Operation]":
         """The fence: only the execution that the operation names may act for it, and only until it ends."""
         operation = context.store.operation(job.cluster, job.operation_id)
         if not operation or operation.execution_arn != job.execution:
             raise Superseded(f"Operation {job.operation_id} is not this execution's to carry out.")
         if operation.finished and not even_if_finished:
             raise Superseded(f"Operation {operation.id} has ended as {operation.status}.")
-        return cls(context, operation)
+        return Run(context, operation)
+
+    def on(self, shape: type[Shape]) -> "Run[Shape]":
+        """Each state machine carries operations of known shapes."""
+        if not isinstance(self.operation, shape):
+            raise Superseded(f"This state machine does not carry out operations of type {self.operation.type}.")
+        return cast(Run[Shape], self)
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -76,6 +95,10 @@ class Run:
     @property
     def now(self) -> float:
         return self.context.clock.now()
+
+    def poll(self, seconds: int | None = None) -> Outcome:
+        """Tells the state machine to wait, and then to take another step."""
+        return Outcome(next="working", seconds=self.context.settings.node_poll_seconds if seconds is None else seconds)
 
     def note(
         self, kind: str, message: str, node: str | None = None, by: str | None = None, detail: str | None = None
@@ -102,16 +125,34 @@ class Run:
         if tell_parent and (parent := store.operation(operation.cluster, operation.parent or "")):
             self.context.workflows.wake(parent.task_token)
 
+    def begin_changes(self) -> None:
+        """Stores that a stack or a node may change from here on, so that a failure knows to put it back."""
+        self.operation.began = True
+        self.save()
+
     def recheck(self) -> None:
         """Before a change outside the table: AWS and Kubernetes cannot be fenced, but the gap can be kept short."""
         stored = self.context.store.operation(self.operation.cluster, self.operation.id)
         if not stored or stored.version != self.operation.version:
             raise WriteConflict("the operation was changed meanwhile")
 
-    def pause(self, message: str) -> None:
-        self.operation.pause(message)
+    def pause(self, message: str, blockers: list[Blocker] | None = None) -> None:
+        self.operation.pause(message, blockers)
         self.note("Paused", self.operation.status_message)
 
     def fail(self, message: str, rollback: bool = True) -> None:
         self.note("Failure", message)
         self.operation.fail(message, self.now, rollback)
+
+
+PoolRun = Run[PoolOperation]
+TaskRun = Run[ClusterTask]
+StepFunction = Callable[[Run[Operation]], Outcome | None]
+
+
+def take_step(context: Context, job: Job, step: StepFunction, even_if_finished: bool = False) -> Outcome | None:
+    try:
+        return step(Run.of(context, job, even_if_finished))
+    except WriteConflict:
+        # Most likely it was a pause or a cancel, which should not sit out a retry's delay.
+        return step(Run.of(context, job, even_if_finished))

@@ -1,124 +1,140 @@
-"""A pool that is in a group which Poolkeeper did not make, or on its way out of one.
+"""A group that Poolkeeper did not make.
 
-That group is steered only through Auto Scaling and EKS. Its stack, launch template and role are never touched: an
-update of the stack would set off its update policy, and others may be using the role.
+It is steered only through Auto Scaling and EKS. Its stack, launch template and role are never touched: an update of
+the stack would set off its update policy, and others may be using the role.
 """
 
-from poolkeeper.domain.cluster.records import StackRef
+from collections.abc import Collection
+from dataclasses import replace
+
+from poolkeeper.domain.adoption.groups import Adoption
+from poolkeeper.domain.cluster.records import ObservedStatus, Pool
 from poolkeeper.domain.errors import OperationFailed
-from poolkeeper.domain.inventory.nodes import Group, PoolInventory
+from poolkeeper.domain.inventory.nodes import Group, Instance, PoolInventory
 from poolkeeper.domain.names import AUTOSCALER_TAG, CLUSTER_TAG, POOL_LABEL, POOL_TAG
 from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.rollout.journal import PendingLaunch, RaisedCapacity
 from poolkeeper.kube.cluster import in_parallel
-from poolkeeper.services.execution.run import Outcome
-from poolkeeper.services.kinds.managed import Managed
-from poolkeeper.services.kinds.self_managed import SelfManaged
+from poolkeeper.services.execution.run import Outcome, PoolRun
+from poolkeeper.services.kinds.auto_scaling import GroupDriver
+from poolkeeper.services.kinds.driver import Driver
 
 # Auto Scaling acts on a new desired capacity within about ten seconds, and a step has sixty.
 _LOOKS = 25
 
 
-class Adopted(SelfManaged):
-    def widen(self, ref: StackRef, spec: PoolSpec) -> Outcome | None:
-        if not ref.adopted:
-            return super().widen(ref, spec)
-        if not (group := self._group_of(ref)):
-            raise OperationFailed(f"The adopted group {ref.name} was deleted. Release the pool, or delete it.")
-        ours = {CLUSTER_TAG: self._run.cluster.name, POOL_TAG: spec.name}
+class Adopted(Driver):
+    """Wraps the driver of the pool's kind, and leaves to it whatever needs no stack or launch template of ours."""
+
+    def __init__(self, inner: GroupDriver, adoption: Adoption) -> None:
+        super().__init__(inner.context, inner.cluster, inner.ref)
+        self._inner = inner
+        self._adoption = adoption
+
+    def group(self) -> Group | None:
+        return self._inner.group()
+
+    def close(self, run: PoolRun, group: Group) -> None:
+        self._inner.close(run, group)
+
+    def guard(self, run: PoolRun, inventory: PoolInventory, goal: PoolSpec) -> None:
+        self._inner.guard(run, inventory, goal)
+
+    def unguard(self, run: PoolRun, group: Group | None, goal: PoolSpec) -> bool:
+        return self._inner.unguard(run, group, goal)
+
+    def terminate(self, run: PoolRun, group: Group, instances: Collection[str]) -> None:
+        self._inner.terminate(run, group, instances)
+
+    def observe(self, pool: str, with_kubernetes: bool) -> tuple[Group | None, dict[str, Instance]]:
+        """Its instances have no tag of ours to say what they run."""
+        group, instances = self._inner.observe(pool, with_kubernetes)
+        return group, {i: replace(found, config_hash=self._adoption.config_hash) for i, found in instances.items()}
+
+    def status(self) -> ObservedStatus:
+        gone = ObservedStatus("DELETED", "Its adopted group was deleted outside Poolkeeper.", "Gone")
+        return self._inner.with_health(ObservedStatus("READY", source="Adopted") if self.group() else gone)
+
+    def status_without_event(self, pool: Pool) -> ObservedStatus | None:
+        """No event tells of a group that is not in a stack of ours."""
+        return self.status()
+
+    def widen(self, run: PoolRun, spec: PoolSpec) -> Outcome | None:
+        operation, journal = run.operation, run.operation.journal
+        if not (group := self.group()):
+            raise OperationFailed(f"The adopted group {self.ref.name} was deleted. Release the pool, or delete it.")
+        ours = {CLUSTER_TAG: self.cluster.name, POOL_TAG: spec.name}
         if not ours.items() <= group.tags.items():
-            self._groups.tag(group.name, ours, propagate=True)
-        pace = self._run.operation.options.pace(self._work.scale)
-        low, high = self._journal.wide_bounds or self._work.wide_bounds(spec, pace, group)
-        self._journal.wide_bounds = low, high
+            self.aws.groups.tag(group.name, ours, propagate=True)
+        low, high = journal.wide_bounds = journal.wide_bounds or operation.work.wide_bounds(spec, operation.pace, group)
         if low < group.min_size or high > group.max_size:
-            self._work.began = True
-            self._run.save()
-            self._groups.set_bounds(group.name, min(low, group.min_size), max(high, group.max_size))
+            run.begin_changes()
+            self.aws.groups.set_bounds(group.name, min(low, group.min_size), max(high, group.max_size))
         return None
 
-    def narrow(self, ref: StackRef, spec: PoolSpec) -> Outcome | None:
-        """`tidy` sets an adopted group's bounds."""
-        if not ref.adopted:
-            return super().narrow(ref, spec)
-        group = self._group_of(ref)
-        return self._tell_eks_bounds(ref, group, *spec.bounds) if group else None
+    def narrow(self, run: PoolRun, spec: PoolSpec) -> Outcome | None:
+        """The group's own bounds are set by `unguard`."""
+        group = self.group()
+        return self._tell_eks(run, group, *spec.bounds) if group else None
 
-    def remove(self, ref: StackRef) -> Outcome | None:
-        """An adopted group is left empty and unable to launch, for its owner to delete."""
-        if not ref.adopted:
-            return super().remove(ref)
-        if not (group := self._group_of(ref)):
+    def remove(self, run: PoolRun) -> Outcome | None:
+        """Leaves the group empty and unable to launch, for its owner to delete."""
+        if not (group := self.group()):
             return None
         if group.live:
-            raise OperationFailed(f"Group {ref.name} has {group.live} nodes that were not drained, so it stays.")
-        if waiting := self._tell_eks_bounds(ref, group, 0, 0):
+            raise OperationFailed(f"Group {group.name} has {group.live} nodes that were not drained, so it stays.")
+        if waiting := self._tell_eks(run, group, 0, 0):
             return waiting
-        if CLUSTER_TAG in group.tags:  # which is what gives us rights over it, so it goes last
-            self._groups.set_bounds(group.name, 0, 1 if ref.adopted.node_group_name else 0)
-            self._groups.set_desired(group.name, 0)
+        if CLUSTER_TAG in group.tags:
+            self.aws.groups.set_bounds(group.name, 0, 1 if self._adoption.node_group_name else 0)
+            self.aws.groups.set_desired(group.name, 0)
+            # The cluster's tag is what gives us rights over the group, so it goes last.
             for key in (POOL_TAG, CLUSTER_TAG):
-                self._groups.untag(group.name, key)
+                self.aws.groups.untag(group.name, key)
         return None
 
-    def complete_launch(self) -> bool:
-        """By the desired capacity: LaunchInstances would need the right to pass a role that is not ours."""
-        ref, pending = self._work.goal_stack, self._journal.pending_launch
-        if not pending or "desired" not in pending.requests:
-            return super().complete_launch()
-        known, desired = pending.requests["known"].split(), int(pending.requests["desired"])
-        assert ref
-        new: list[str] = []
-        for look in range(_LOOKS):
-            if not (group := self._groups.describe([pending.group]).get(pending.group)):
-                return self._record_launch(pending, [], "the group was deleted")
-            new = [m.id for m in group.members if m.id not in known and not m.ending][: pending.count]
-            if len(new) == pending.count:
-                return self._record_launch(pending, new, None)
-            if not look and group.desired < desired:
-                self._groups.set_desired(group.name, min(desired, group.max_size))
-            self._run.context.clock.sleep(1)
-        assert group
-        self._groups.set_desired(group.name, max(group.live, group.min_size, group.desired - pending.count + len(new)))
-        cause = next((a.message for a in self._groups.activities(group.name, 1)), "Auto Scaling gave no reason")
-        return self._record_launch(pending, new, cause)
+    def reopen(self, run: PoolRun, group: Group, goal: PoolSpec) -> None:
+        groups, adoption, before = self.aws.groups, self._adoption, run.operation.work.before
+        self._inner.allow_launches(run, group)
+        if before and _has_cluster_autoscaler(before) != (offered := _has_cluster_autoscaler(goal)):
+            adoption.autoscaler_tag = "true" if offered else None
+            if offered:
+                groups.tag(group.name, {f"k8s.io/cluster-autoscaler/{self.cluster.eks_name}": "owned"})
+        if adoption.autoscaler_tag is None and AUTOSCALER_TAG in group.tags:
+            groups.untag(group.name, AUTOSCALER_TAG)
+        elif adoption.autoscaler_tag is not None and AUTOSCALER_TAG not in group.tags:
+            groups.tag(group.name, {AUTOSCALER_TAG: adoption.autoscaler_tag})
 
-    def retag(self, inventory: PoolInventory) -> None:
+    def prepare_launch(self, run: PoolRun, inventory: PoolInventory, launch: PendingLaunch) -> None:
+        if group := self.group():
+            desired = max(group.desired, group.live) + launch.count
+            launch.raised = RaisedCapacity(desired=desired, earlier_members=[member.id for member in group.members])
+
+    def complete_launch(self, run: PoolRun, launch: PendingLaunch) -> tuple[list[str], str | None]:
+        """It raises the desired capacity, because LaunchInstances needs the right to pass a role that is not ours."""
+        groups, raised = self.aws.groups, launch.raised
+        for look in range(_LOOKS):
+            if not raised or not (group := self.group()):
+                return [], "the group was deleted"
+            new = [m.id for m in group.members if m.id not in raised.earlier_members and not m.ending][: launch.count]
+            if len(new) == launch.count:
+                return new, None
+            if not look and group.desired < raised.desired:
+                groups.set_desired(group.name, min(raised.desired, group.max_size))
+            self.context.clock.sleep(1)
+        assert group
+        groups.set_desired(group.name, max(group.live, group.min_size, group.desired - launch.count + len(new)))
+        return new, next((found.message for found in groups.activities(group.name, 1)), "Auto Scaling gave no reason")
+
+    def finish_nodes(self, run: PoolRun, inventory: PoolInventory, goal: PoolSpec) -> None:
         """The group's own user data lacks the pool's label, so every operation puts it on the nodes that came since."""
-        ref, goal = self._work.goal_stack, self._work.goal
-        if not (ref and ref.adopted and goal):
-            super().retag(inventory)
-            return
-        kube = self._run.context.kube(self._run.cluster)
-        bare = [n.kube.name for n in inventory.live if n.kube and n.kube.labels.get(POOL_LABEL) != goal.name]
+        kube = self.context.kube(self.cluster)
+        bare = [node.name for node in inventory.live if node.kube and node.kube.labels.get(POOL_LABEL) != goal.name]
         in_parallel(lambda name: kube.label(name, {POOL_LABEL: goal.name}), bare)
 
-    def _room_needed(self, inventory: PoolInventory, zone: str, count: int) -> dict[str, str]:
-        ref = self._work.goal_stack
-        if not (ref and ref.adopted and (group := self._group_of(ref))):
-            return {}
-        desired = max(group.desired, group.live) + count
-        return {"desired": str(desired), "known": " ".join(member.id for member in group.members)}
-
-    def _let_go(self, group: Group, goal: PoolSpec) -> None:
-        ref, before = self._work.goal_stack, self._work.before
-        if not (ref and ref.adopted):
-            super()._let_go(group, goal)
-            return
-        if "Launch" in group.suspended and self._may_mend(group):
-            self._groups.resume(group.name, "Launch")
-        if before and _is_offered(before) != _is_offered(goal):
-            ref.adopted.autoscaler_tag = "true" if _is_offered(goal) else None
-            if _is_offered(goal):
-                self._groups.tag(group.name, {f"k8s.io/cluster-autoscaler/{self._run.cluster.eks_name}": "owned"})
-        if ref.adopted.autoscaler_tag is None and AUTOSCALER_TAG in group.tags:
-            self._groups.untag(group.name, AUTOSCALER_TAG)
-        elif ref.adopted.autoscaler_tag is not None and AUTOSCALER_TAG not in group.tags:
-            self._groups.tag(group.name, {AUTOSCALER_TAG: ref.adopted.autoscaler_tag})
-
-    def _tell_eks_bounds(self, ref: StackRef, group: Group, low: int, high: int) -> Outcome | None:
+    def _tell_eks(self, run: PoolRun, group: Group, low: int, high: int) -> Outcome | None:
         """EKS writes its own figures over the group's at its next update, whoever makes that."""
-        run, name = self._run, ref.adopted.node_group_name if ref.adopted else None
-        node_groups = run.aws.node_groups(run.cluster.eks_name)
+        name, node_groups = self._adoption.node_group_name, self.aws.node_groups(self.cluster.eks_name)
         desired = max(group.desired, group.live) if high else 0
         if not name or not low <= desired <= high or not (known := node_groups.describe(name)):
             return None
@@ -127,17 +143,12 @@ class Adopted(SelfManaged):
         if not known.busy:
             if known.bounds == (low, max(high, 1)):
                 return None
-            self._protect(group)
+            self._inner.protect(run, group)
             run.recheck()
             node_groups.set_sizes(name, low, desired, max(high, 1))
         run.operation.status_message = f"Waiting for EKS to learn the bounds of node group {name}"
-        return Outcome(next="working", seconds=run.context.settings.node_poll_seconds)
+        return run.poll()
 
 
-def _is_offered(spec: PoolSpec) -> bool:
-    """To Cluster Autoscaler."""
+def _has_cluster_autoscaler(spec: PoolSpec) -> bool:
     return spec.autoscaling.enabled and not spec.autoscaling.built_in
-
-
-class AdoptedManaged(Adopted, Managed):
-    """Its next group is a managed one."""

@@ -1,116 +1,99 @@
-"""What the engine needs of a kind of pool, and the part of it that is the same for all."""
+"""What the rest of Poolkeeper needs of a kind of pool."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 
 from poolkeeper.aws.errors import AwsError, code_of
-from poolkeeper.domain.cluster.records import StackRef
+from poolkeeper.domain.cluster.records import Cluster, ObservedStatus, Pool, StackRef
 from poolkeeper.domain.errors import Transient
-from poolkeeper.domain.inventory.nodes import Node, PoolInventory
+from poolkeeper.domain.inventory.nodes import Group, Instance, PoolInventory
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.journal import PendingLaunch
-from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.context import Context
+from poolkeeper.services.execution.run import Outcome, PoolRun
 from poolkeeper.stacks.tags import shared_tags
-
-_CONSOLE_TAIL = 8000
 
 
 class Driver(ABC):
-    """`widen`, `narrow` and `remove` take one step each, and return None when there is nothing left to do."""
+    """Observes and changes one holder of a pool's nodes: a stack, a NodePool or an adopted group.
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._work = run.operation.work
-        self._journal = run.operation.journal
-        self._instances = run.aws.instances
+    Observing needs no operation. Whatever changes something journals it first, and is safe to run twice.
+    `widen`, `narrow` and `remove` take one step each, and return None when there is nothing left to do.
+    """
+
+    def __init__(self, context: Context, cluster: Cluster, ref: StackRef) -> None:
+        self.context = context
+        self.cluster = cluster
+        self.ref = ref
+        self.aws = context.aws(cluster)
 
     @abstractmethod
-    def widen(self, ref: StackRef, spec: PoolSpec) -> Outcome | None:
+    def group(self) -> Group | None:
+        """Its Auto Scaling group, if it has one."""
+
+    @abstractmethod
+    def observe(self, pool: str, with_kubernetes: bool) -> tuple[Group | None, dict[str, Instance]]:
+        """Its members, and the instances that EC2 knows of them."""
+
+    @abstractmethod
+    def status(self) -> ObservedStatus: ...
+
+    def status_without_event(self, pool: Pool) -> ObservedStatus | None:
+        """The status of a pool at rest, if it can change without an event that would have told us."""
+        return None
+
+    @abstractmethod
+    def widen(self, run: PoolRun, spec: PoolSpec) -> Outcome | None:
         """Puts the configuration in place, with room for nodes to come and go."""
 
     @abstractmethod
-    def narrow(self, ref: StackRef, spec: PoolSpec) -> Outcome | None:
+    def narrow(self, run: PoolRun, spec: PoolSpec) -> Outcome | None:
         """Leaves the configuration as it is to rest."""
 
     @abstractmethod
-    def remove(self, ref: StackRef) -> Outcome | None:
-        """Only once its nodes have gone."""
+    def remove(self, run: PoolRun) -> Outcome | None:
+        """Refuses while it still has nodes."""
 
     @abstractmethod
-    def guard(self, inventory: PoolInventory) -> None:
-        """Keeps others from ending nodes undrained, and from growing what is going."""
+    def close(self, run: PoolRun, group: Group) -> None:
+        """Keeps others from adding nodes to a group that is going, and from ending its nodes undrained."""
 
     @abstractmethod
-    def complete_launch(self) -> bool:
-        """Carries on with the journal's pending launch, which stays there for as long as its result is open."""
+    def reopen(self, run: PoolRun, group: Group, goal: PoolSpec) -> None:
+        """Undoes `close` for a group that stays, and gives it the tags that the goal asks for."""
 
     @abstractmethod
-    def terminate(self, inventory: PoolInventory) -> None:
-        """Ends the nodes that the journal says are to end."""
+    def guard(self, run: PoolRun, inventory: PoolInventory, goal: PoolSpec) -> None:
+        """Keeps others from ending the nodes of the group that stays undrained."""
 
     @abstractmethod
-    def tidy(self) -> bool:
-        """Undoes what `guard` did. False if the pool has grown past its bounds, and must be drained to fit first."""
+    def unguard(self, run: PoolRun, group: Group | None, goal: PoolSpec) -> bool:
+        """Undoes `guard`. Returns False if the pool has grown past its bounds, and must be drained to fit first."""
 
-    def launch(self, inventory: PoolInventory, zone: str, count: int) -> bool:
-        """Journals the token, then calls. False unless as many came as were asked for."""
-        stack, journal = self._work.goal_stack, self._journal
-        assert stack
-        journal.launches += 1
-        journal.pending_launch = PendingLaunch(
-            token=f"{self._run.operation.id}-{journal.launches}",
-            group=inventory.groups[stack.name].name,
-            zone=zone,
-            count=count,
-            turn=self._work.turn,
-            requests=self._room_needed(inventory, zone, count),
-        )
-        self._work.began = True
-        self._run.save()
-        return self.complete_launch()
+    def prepare_launch(self, run: PoolRun, inventory: PoolInventory, launch: PendingLaunch) -> None:
+        """Adds what `complete_launch` must know to a launch that is about to be journalled."""
+        return
 
-    def retag(self, inventory: PoolInventory) -> None:
-        work, cluster = self._work, self._run.cluster
-        if (
-            self._journal.retagged
-            or not (work.goal and work.before and work.after)
-            or work.before.tags == work.after.tags
-        ):
+    @abstractmethod
+    def complete_launch(self, run: PoolRun, launch: PendingLaunch) -> tuple[list[str], str | None] | None:
+        """Returns the new instances and why there are fewer than asked, or None while the result is open."""
+
+    @abstractmethod
+    def terminate(self, run: PoolRun, group: Group, instances: Collection[str]) -> None:
+        """Ends those of the instances that are not ending yet."""
+
+    def finish_nodes(self, run: PoolRun, inventory: PoolInventory, goal: PoolSpec) -> None:
+        """Gives the instances that stay, and their root volumes, the goal's tags."""
+        work, journal = run.operation.work, run.operation.journal
+        if journal.retagged or not (work.before and work.after) or work.before.tags == work.after.tags:
             return
-        tags = shared_tags(work.goal, cluster.name, cluster.eks_name)
+        tags = shared_tags(goal, self.cluster.name, self.cluster.eks_name)
         resources = [r for node in inventory.live if node.instance for r in (node.id, *node.instance.volume_ids)]
-        self._work.began = True
-        self._run.save()
+        run.begin_changes()
         try:
-            self._instances.retag(resources, tags, sorted({*work.before.tags, *work.after.tags} - set(tags)))
+            self.aws.instances.retag(resources, tags, sorted({*work.before.tags, *work.after.tags} - set(tags)))
         except AwsError as error:
             if code_of(error).endswith(".NotFound"):
                 raise Transient("a node ended while it was being retagged") from error
             raise
-        self._journal.retagged = True
-
-    def keep_evidence(self, instances: list[str]) -> None:
-        """Before a rollback ends the instances that could tell what went wrong."""
-        for instance in instances[:3]:
-            output = self._instances.console_output(instance)[-_CONSOLE_TAIL:]
-            self._run.note(
-                "ConsoleOutput", f"Console output of {instance}", node=instance, detail=output or "(none yet)"
-            )
-
-    def _room_needed(self, inventory: PoolInventory, zone: str, count: int) -> dict[str, str]:
-        """What `complete_launch` must know: what a new node must hold, or what the group was like before."""
-        return {}
-
-    def _due_to_end(self, inventory: PoolInventory) -> list[Node]:
-        return [n for n in inventory.live if (move := self._journal.moves.get(n.id)) and move.stage == "terminating"]
-
-    def _record_launch(self, pending: PendingLaunch, launched: list[str], shortfall: str | None) -> bool:
-        self._journal.record_launch(pending.zone, launched, self._run.now, pending.turn)
-        if launched:
-            self._run.note("Launched", f"Launched {', '.join(launched)} in {pending.zone}")
-        if shortfall:
-            self._journal.exhausted[pending.zone] = shortfall[:500]
-            self._run.note(
-                "LaunchFailed", f"Got {len(launched)} of {pending.count} nodes in {pending.zone}: {shortfall}"
-            )
-        self._run.save()
-        return len(launched) == pending.count
+        journal.retagged = True

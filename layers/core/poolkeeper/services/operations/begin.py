@@ -8,6 +8,7 @@ from typing import Any
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.operation.operation import Operation
+from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.parsing import parse, read_json
 from poolkeeper.domain.pool.requests import Command
 from poolkeeper.domain.resolve.file_rules import refuse_inline_secrets
@@ -28,7 +29,7 @@ class Beginning(Model):
     type: str
     job: Job | None = None
     seconds: int = 0
-    aside: bool = False
+    aside: bool = False  # The work takes no lock. Running executions read this key, so it keeps its name.
 
 
 def begin(context: Context, start: Start) -> Beginning:
@@ -42,11 +43,11 @@ def begin(context: Context, start: Start) -> Beginning:
 
     job = Job(cluster=operation.cluster, operation_id=operation.id, execution=start.execution)
     run = Run.of(context, job)
-    if run.operation.status == "PENDING":
-        run.operation.status = "RUNNING"
-        run.save()
+    run.operation.start()
+    run.save()
     seconds = max(0, math.ceil(operation.not_before - run.now))
-    return Beginning(type=operation.type, job=job, seconds=seconds, aside=bool(operation.work.aside))
+    unlocked = isinstance(operation, PoolOperation) and operation.unlocked is not None
+    return Beginning(type=operation.type, job=job, seconds=seconds, aside=unlocked)
 
 
 def _request(start: Start, command: Command) -> Request:

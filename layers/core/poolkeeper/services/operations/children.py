@@ -1,75 +1,68 @@
-"""Waiting on a task token, which costs nothing, until a person or a child operation moves."""
+"""Following a parent's children, and sleeping on a task token, which costs nothing, until there is news."""
 
 from contextlib import suppress
 
 from poolkeeper.domain.errors import Conflict
-from poolkeeper.domain.operation.operation import Abort, Operation, Progress
+from poolkeeper.domain.operation.operation import Abort, Child, Operation, Progress
+from poolkeeper.domain.operation.parent import Batch, ParentOperation
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.control import cancel_operation
-from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.execution.run import DONE, Outcome, Run
+
+_ENDED = ("SUCCEEDED", "FAILED", "CANCELLED")
 
 
-def park(run: Run, token: str) -> None:
+def follow_children(run: Run[ParentOperation]) -> list[Operation]:
+    """Starts the children that have not started, and cancels them with their parent. Returns those that it read."""
+    context, parent, children = run.context, run.operation, []
+    parent.parked = False
+    for entry, child in _live_children(context, parent):
+        if _must_cancel(parent, child):
+            with suppress(Conflict):  # It has passed the point of no return since we read it.
+                by = f"operation {parent.id}"
+                child = cancel_operation(context, child.cluster, child.id, parent.rolls_children_back, by)
+        if child.status == "PENDING" or (parent.abort and not child.finished):
+            context.workflows.start(child.execution_arn, child.cluster, child.id)
+        entry.status = child.status
+        children.append(child)
+    return children
+
+
+def advance_batch(run: Run[Batch]) -> Outcome:
+    batch, entries = run.operation, run.operation.children or []
+    unfinished = [child for child in follow_children(run) if not child.finished]
+    batch.progress = Progress(done=len(entries) - len(unfinished), total=len(entries))
+    if unfinished and all(child.paused for child in unfinished):
+        batch.show(f"Pool {unfinished[0].node_pool}: {unfinished[0].status_message}", paused=True)
+    else:
+        batch.show(f"{len(unfinished)} of {len(entries)} pools to go")
+    if not unfinished and not batch.abort and (failed := [entry for entry in entries if entry.status != "SUCCEEDED"]):
+        named = (run.context.require_operation(batch.cluster, entry.id) for entry in failed[:3])
+        causes = " ".join(f"{child.node_pool}: {child.status_message}" for child in named)
+        batch.abort = Abort(
+            status="FAILED", message=f"{len(failed)} of {len(entries)} pools were not created. {causes}"
+        )
+    run.save()
+    return Outcome(next="waiting") if unfinished and not batch.gave_up else DONE
+
+
+def park(run: Run[Operation], token: str) -> None:
     run.operation.task_token, run.operation.parked = token, True
     run.save()
     wake_if_due(run.context, run.operation)
 
 
 def wake_if_due(context: Context, operation: Operation) -> None:
-    if operation.tasks is not None:
-        due = _has_news(context, operation)
-    elif operation.children:
-        pairs = zip(operation.children, children_of(context, operation), strict=True)
-        due = any(
-            entry.status != child.status
-            or (operation.ending and not (child.finished or child.ending or child.work.committed))
-            for entry, child in pairs
-        )
-    else:
-        due = operation.status != "PAUSED"
-    if operation.parked and due:
+    live = _live_children(context, operation)
+    news = any(entry.status != child.status or _must_cancel(operation, child) for entry, child in live)
+    if operation.parked and (news or not (live or operation.paused)):
         context.workflows.wake(operation.task_token)
 
 
-def _has_news(context: Context, parent: Operation) -> bool:
-    live = [(task, task.operation_id) for task in parent.tasks or [] if task.operation_id and not task.ended]
-    for task, child_id in live:
-        child = context.require_operation(parent.cluster, child_id)
-        if child.status != task.status or (parent.ending and not (child.ending or child.work.committed)):
-            return True
-    return not live and not parent.paused
+def _live_children(context: Context, parent: Operation) -> list[tuple[Child, Operation]]:
+    entries = (entry for entry in parent.children or [] if entry.status not in _ENDED)
+    return [(entry, context.require_operation(parent.cluster, entry.id)) for entry in entries]
 
 
-def follow_children(run: Run) -> Outcome:
-    context, parent = run.context, run.operation
-    children = children_of(context, parent)
-    for child in children:
-        if parent.ending and not (child.finished or child.ending or child.work.committed):
-            with suppress(Conflict):  # it passed the point of no return since we read it
-                cancel_operation(context, child.cluster, child.id, False, f"operation {parent.id}")
-        if child.status == "PENDING" or (parent.ending and not child.finished):
-            context.workflows.start(child.execution_arn, child.cluster, child.id)
-
-    for entry, child in zip(parent.children or [], children, strict=True):
-        entry.status = child.status
-    unfinished = [child for child in children if not child.finished]
-    parent.progress = Progress(done=len(children) - len(unfinished), total=len(children))
-    parent.parked = False
-    if unfinished and all(child.status == "PAUSED" for child in unfinished):
-        parent.status, parent.status_message = (
-            "PAUSED",
-            f"Pool {unfinished[0].node_pool}: {unfinished[0].status_message}",
-        )
-    else:
-        parent.status, parent.status_message = "RUNNING", f"{len(unfinished)} of {len(children)} pools to go"
-    if not unfinished and not parent.ending and (failed := [child for child in children if child.ending]):
-        causes = " ".join(f"{child.node_pool}: {child.status_message}" for child in failed[:3])
-        parent.ending = Abort(
-            status="FAILED", message=f"{len(failed)} of {len(children)} pools were not created. {causes}"
-        )
-    run.save()
-    return Outcome(next="waiting" if unfinished and not parent.given_up else "done")
-
-
-def children_of(context: Context, parent: Operation) -> list[Operation]:
-    return [context.require_operation(parent.cluster, child.id) for child in parent.children or []]
+def _must_cancel(parent: Operation, child: Operation) -> bool:
+    return bool(parent.abort) and child.can_turn_back and not (child.finished or child.abort)

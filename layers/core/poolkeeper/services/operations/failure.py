@@ -2,13 +2,11 @@
 
 import json
 
+from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.services.execution.run import Outcome, Run
 
-# Beyond this, each way of cleaning up has failed in turn, and only the sweeper tries again.
-_MOST_FAILURES = 4
 
-
-def record_failure(run: Run, error: str, cause: str, caught_at: str) -> Outcome:
+def record_failure(run: Run[Operation], error: str, cause: str, caught_at: str) -> Outcome:
     """`caught_at` tells a retry of this step from a further failure."""
     operation = run.operation
     if operation.last_failure != caught_at:
@@ -16,7 +14,7 @@ def record_failure(run: Run, error: str, cause: str, caught_at: str) -> Outcome:
         run.fail(explain(error, cause))
         run.save()
     return Outcome(
-        next="turned" if operation.given_up < _MOST_FAILURES else "finished", message=operation.status_message
+        next="finished" if operation.cleanup == "left-to-sweeper" else "turned", message=operation.status_message
     )
 
 

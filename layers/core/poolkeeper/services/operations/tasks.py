@@ -1,16 +1,18 @@
 """Carrying out a tree of tasks: each step notes how the children stand, and admits those whose turn has come."""
 
-from contextlib import suppress
 from functools import cache
 
-from poolkeeper.domain.errors import Conflict, Refusal, Unavailable
+from poolkeeper.domain.errors import Refusal, Unavailable
 from poolkeeper.domain.operation.operation import Abort, Child, Operation, Progress
+from poolkeeper.domain.operation.parent import TaskParent
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.tasks import Task, due_tasks
-from poolkeeper.services.execution.control import cancel_operation
-from poolkeeper.services.execution.fleet_pause import heed_fleet_pause
-from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.execution.converge import release_slot
+from poolkeeper.services.execution.fleet_pause import check_fleet_pause
+from poolkeeper.services.execution.run import DONE, Outcome, Run, TaskRun
 from poolkeeper.services.operations.admit import admit
+from poolkeeper.services.operations.children import follow_children
+from poolkeeper.services.operations.types import TYPES
 from poolkeeper.services.planning.request import Request
 from poolkeeper.store.payloads import read_payloads
 
@@ -21,49 +23,54 @@ _MESSAGE_CHARACTERS = 600
 _LOCKS_NODES_OUT = ("identity", "remove-control-plane")
 
 
-def advance_tasks(run: Run) -> Outcome:
+def advance_tasks(run: Run[TaskParent]) -> Outcome:
     parent, tasks = run.operation, run.operation.tasks or []
-    parent.parked = False
-    heed_fleet_pause(run)
-    for task in tasks:
-        _follow(run, task)
-    seconds = None if parent.ending or parent.pause_requested_by else _admit_due(run, tasks)
+    check_fleet_pause(run)
+    if parent.abort or parent.pause_requested_by:
+        _stop_admitting(run, [task for task in tasks if task.status == "WAITING"])
+    by_operation = {task.operation_id: task for task in tasks}
+    for child in follow_children(run):
+        _note(run, by_operation[child.id], child)
+    seconds = None if parent.abort or parent.pause_requested_by else _admit_due(run, tasks)
 
     unended = [task for task in tasks if not task.ended]
     parent.progress = Progress(done=len(tasks) - len(unended), total=len(tasks))
     _tell(parent, [task for task in unended if task.operation_id], unended)
     run.save()
-    if not unended or parent.given_up:
-        return Outcome(next="done")
-    return Outcome(next="waiting") if seconds is None else Outcome(next="working", seconds=seconds)
+    if not unended or parent.gave_up:
+        return DONE
+    return Outcome(next="waiting") if seconds is None else run.poll(seconds)
+
+
+def advance_cluster_task(run: TaskRun) -> Outcome:
+    operation, step, outcome = run.operation, TYPES[run.operation.type].step, None
+    if not operation.abort:
+        assert step and operation.parent and operation.task
+        outcome = step(run, read_payloads(run.context.store, operation.cluster, operation.parent)[operation.task])
+    if outcome is None:
+        release_slot(run)
+    run.save()
+    return outcome or DONE
 
 
 def _key(parent: Operation, task: Task) -> str:
     return f"task {parent.id} {task.key}"
 
 
-def _follow(run: Run, task: Task) -> None:
+def _stop_admitting(run: Run[Operation], waiting: list[Task]) -> None:
     context, parent = run.context, run.operation
-    if task.status == "WAITING" and (parent.ending or parent.pause_requested_by):
+    for task in waiting:
         # A step may have admitted it, and then lost its own write to the cancel or the pause.
         if replay := context.store.replay(parent.cluster, _key(parent, task)):
-            task.operation_id = replay.operation_id
-        elif parent.ending:
-            task.status, task.message = "SKIPPED", parent.ending.message
-    if task.ended or not task.operation_id:
-        return
-    child = context.require_operation(parent.cluster, task.operation_id)
-    if parent.ending and not (child.finished or child.ending or child.work.committed):
-        with suppress(Conflict):  # it passed the point of no return since we read it
-            rollback = bool(parent.memo.get("rollback"))
-            child = cancel_operation(context, child.cluster, child.id, rollback, f"operation {parent.id}")
-    _note(run, task, child)
+            _note(run, task, context.require_operation(parent.cluster, replay.operation_id))
+        elif parent.abort:
+            task.status, task.message = "SKIPPED", parent.abort.message
 
 
-def _admit_due(run: Run, tasks: list[Task]) -> int | None:
+def _admit_due(run: Run[Operation], tasks: list[Task]) -> int | None:
     """Returns when to look again, if no child's news will say so."""
     parent, began, seconds = run.operation, run.now, None
-    payloads = cache(lambda: read_payloads(run.context.store.table, parent.id))
+    payloads = cache(lambda: read_payloads(run.context.store, parent.cluster, parent.id))
     for task in due_tasks(tasks):
         if run.now > began + _ADMITTING_SECONDS:
             return 0
@@ -78,7 +85,7 @@ def _admit_due(run: Run, tasks: list[Task]) -> int | None:
     return seconds
 
 
-def _admit(run: Run, task: Task, payload: Document) -> None:
+def _admit(run: Run[Operation], task: Task, payload: Document) -> None:
     parent = run.operation
     if task.type in _LOCKS_NODES_OUT and (left := run.context.store.pools(parent.cluster, None, 1).found):
         task.status, task.message = "FAILED", f"Pool {left[0].name} was created after the plan was made."
@@ -107,12 +114,12 @@ def _admit(run: Run, task: Task, payload: Document) -> None:
         task.status, task.message = "SUCCEEDED", ""
 
 
-def _note(run: Run, task: Task, child: Operation) -> None:
+def _note(run: Run[Operation], task: Task, child: Operation) -> None:
     parent = run.operation
     if child.status != task.status and (child.finished or task.status == "WAITING"):
         run.note(f"Task{child.status.capitalize() if child.finished else 'Started'}", f"{task.summary} ({child.id})")
     task.operation_id, task.status = child.id, child.status
-    task.message = child.status_message[:_MESSAGE_CHARACTERS] if child.ending or child.paused else ""
+    task.message = child.status_message[:_MESSAGE_CHARACTERS] if child.abort or child.paused else ""
     entry = Child(id=child.id, type=child.type, node_pool=child.node_pool, status=child.status)
     known = {other.id: other for other in parent.children or []}
     parent.children = list((known | {child.id: entry}).values())
@@ -122,16 +129,14 @@ def _tell(parent: Operation, live: list[Task], unended: list[Task]) -> None:
     resume = f"poolkeeper operation resume {parent.cluster} {parent.id}"
     failed = [task for task in parent.tasks or [] if task.status in ("FAILED", "CANCELLED")]
     if not unended:
-        parent.status = "RUNNING"
-        if failed and not parent.ending:
+        parent.show(parent.status_message)
+        if failed and not parent.abort:
             causes = " ".join(f"{task.summary}: {task.message}" for task in failed[:3])
-            parent.ending = Abort(status="FAILED", message=causes)
+            parent.abort = Abort(status="FAILED", message=causes)
     elif live and all(task.status == "PAUSED" for task in live):
-        parent.status, parent.status_message = "PAUSED", f"{live[0].summary}: {live[0].message}"
+        parent.show(f"{live[0].summary}: {live[0].message}", paused=True)
     elif not live and parent.pause_requested_by:
-        parent.status = "PAUSED"
-        parent.status_message = f"Paused: {parent.pause_requested_by} asked for it. To go on, run: {resume}"
+        parent.show(f"Paused: {parent.pause_requested_by} asked for it. To go on, run: {resume}", paused=True)
     else:
         waiting = next((f"{task.summary}: {task.message}" for task in unended if task.message), "")
-        parent.status = "RUNNING"
-        parent.status_message = "; ".join(task.summary for task in live[:3]) or waiting
+        parent.show("; ".join(task.summary for task in live[:3]) or waiting)

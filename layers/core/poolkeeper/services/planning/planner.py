@@ -24,7 +24,7 @@ from poolkeeper.domain.views import PoolView
 from poolkeeper.kube.cluster import Kube
 from poolkeeper.kube.cni import pod_network
 from poolkeeper.services.context import Context
-from poolkeeper.services.kinds.identity import shared_foundation
+from poolkeeper.services.kinds.foundation import shared_foundation
 from poolkeeper.services.planning.forecast import Forecast
 from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.limits import check_limits
@@ -125,7 +125,7 @@ class Planner:
             cluster.defaults,
             self.catalog,
             cluster=cluster.name,
-            foreign=adopted,
+            adopted=adopted,
             role_path=settings.role_path,
             allowed_roles=settings.allowed_node_roles,
             allowed_policies=settings.allowed_node_policies,

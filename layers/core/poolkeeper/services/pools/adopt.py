@@ -12,12 +12,11 @@ from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.names import AUTOSCALER_TAG, POOL_LABEL
 from poolkeeper.domain.parsing import Document, parse
 from poolkeeper.domain.plan.plan import Change, Plan, plan_id, without_live_size
-from poolkeeper.domain.pool.options import Options
 from poolkeeper.domain.pool.spec import PoolConfig, PoolSpec
 from poolkeeper.domain.rollout.work import Work
 from poolkeeper.domain.syntax import check_name
+from poolkeeper.services.planning.drafts import PoolDraft
 from poolkeeper.services.planning.planner import Planner, refuse_if_busy
-from poolkeeper.services.planning.request import Draft
 from poolkeeper.services.pools.discovery import Candidate, candidates
 
 # Without these a pool would not be the group that it stands for.
@@ -34,7 +33,7 @@ _ESSENTIAL = {
 }
 
 
-def draft_adopt(planner: Planner, name: str, body: Document, new_id: str) -> Draft:
+def draft_adopt(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:
     asked, cluster, store = parse(AdoptRequest, body), planner.cluster, planner.context.store
     if complaint := check_name(name):
         raise Invalid.of("nodePool", f"the name {complaint}")
@@ -71,18 +70,18 @@ def draft_adopt(planner: Planner, name: str, body: Document, new_id: str) -> Dra
         cluster=cluster.name, spec=spec, stack=ref, status="UPDATING", created_at=planner.now, updated_at=planner.now
     )
     work = Work(
+        intent="adopt",
         before=spec,
         after=spec,
         before_stack=ref.name,
         after_stack=ref.name,
         stacks=[ref],
-        turned_at=planner.now.timestamp(),
     )
     claim = replace(store.own_stack(cluster, ref.name, name), condition="attribute_not_exists(pk)")
-    return Draft(new_id, "adopt", pool, work, plan, Options().overridden(spec.default_options), also=[claim])
+    return PoolDraft(new_id, "adopt", plan, pool, work, spec.options(), also=[claim])
 
 
-def draft_release(planner: Planner, name: str, body: Document, new_id: str) -> Draft:
+def draft_release(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:
     if body:
         raise Invalid(
             [Violation(field=field[:400], message="is not a known field; a release has none") for field in body]
@@ -99,15 +98,15 @@ def draft_release(planner: Planner, name: str, body: Document, new_id: str) -> D
         if ref.adopted:
             plan.steps.append(f"Take Poolkeeper's tags and label off group {ref.name} and its nodes")
         else:
-            plan.steps.append(f"Leave {'stack' if ref.is_stack else 'NodePool and EC2NodeClass'} {ref.name} to you")
+            plan.steps.append(f"Leave {ref} to you")
     plan.steps.append(f"Forget pool {name}; its nodes keep running")
     if not all(ref.adopted for ref in refs) and not pool.spec.node_role_arn and not pool.spec.own_role:
         message = f"The nodes' role is in stack {planner.cluster.stack.name}, which must stay for as long as they run."
         plan.warnings.append(Finding(code="RoleStaysShared", message=message))
     pool.status, pool.status_message = "UPDATING", ""
     # With no stacks to work on, no node can move, and the record goes when the operation ends.
-    work = Work(before=pool.spec, after=pool.spec, committed=True, turned_at=planner.now.timestamp())
-    return Draft(new_id, "release", pool, work, plan)
+    work = Work(intent="release", before=pool.spec, after=pool.spec, committed=True)
+    return PoolDraft(new_id, "release", plan, pool, work)
 
 
 def _find(planner: Planner, name: str) -> tuple[Candidate, Group]:

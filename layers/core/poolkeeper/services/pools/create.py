@@ -10,13 +10,12 @@ from poolkeeper.domain.plan.plan import Change, Plan, plan_id
 from poolkeeper.domain.pool.requests import PoolRequest
 from poolkeeper.domain.rollout.work import Work
 from poolkeeper.domain.syntax import check_name
+from poolkeeper.services.planning.drafts import BatchDraft, PoolDraft
 from poolkeeper.services.planning.karpenter import require_karpenter
 from poolkeeper.services.planning.planner import Planner, ResolvedRequest, refuse_if_busy
-from poolkeeper.services.planning.request import Draft
 
 
-def draft_creates(planner: Planner, body: Document, new_id: str) -> tuple[list[Draft], list[Finding] | None]:
-    """The second value has a batch's own warnings, and is None for a single pool."""
+def draft_creates(planner: Planner, body: Document, new_id: str) -> PoolDraft | BatchDraft:
     batch, rest = body.get("nodePools"), {key: value for key, value in body.items() if key != "nodePools"}
     if batch in (None, {}):
         resolved = planner.read(rest, str(rest.get("name")), None)
@@ -24,7 +23,7 @@ def draft_creates(planner: Planner, body: Document, new_id: str) -> tuple[list[D
             resolved.resolution.complain("name", "is required")
         if resolved.resolution.violations:
             raise Invalid(resolved.resolution.violations)
-        return [draft_create(planner, resolved, new_id)], None
+        return draft_create(planner, resolved, new_id)
 
     if not isinstance(batch, dict):
         raise Invalid.of("nodePools", "must be an object, with a pool under each name")
@@ -45,7 +44,15 @@ def draft_creates(planner: Planner, body: Document, new_id: str) -> tuple[list[D
     if violations:
         raise Invalid(violations)
     drafts = [draft_create(planner, resolved, operation_id(planner.now)) for resolved in resolved_pools]
-    return drafts, _overridden(shared)
+    plans = [draft.plan for draft in drafts]
+    plan = Plan(
+        id=plan_id(sorted(plan.id for plan in plans)),
+        changes=[change for plan in plans for change in plan.changes],
+        steps=[step for plan in plans for step in plan.steps],
+        blockers=[blocker for plan in plans for blocker in plan.blockers],
+        warnings=_overridden(shared) + [warning for plan in plans for warning in plan.warnings],
+    )
+    return BatchDraft(new_id, "create-many", plan, drafts)
 
 
 def _overridden(shared: PoolRequest) -> list[Finding]:
@@ -56,11 +63,9 @@ def _overridden(shared: PoolRequest) -> list[Finding]:
     return [Finding(code="FieldsOverridden", message=f"nodePools takes the place of: {names}.")] if names else []
 
 
-def draft_create(planner: Planner, resolved: ResolvedRequest, new_id: str) -> Draft:
+def draft_create(planner: Planner, resolved: ResolvedRequest, new_id: str) -> PoolDraft:
     spec, cluster, now = resolved.resolution.spec, planner.cluster.name, planner.now
     assert spec
-    if not (planner.cluster.identity and planner.cluster.identity.shared_by(spec.kind)[0]):
-        raise Conflict("ClusterNotReady", f"Cluster {cluster} has no role for {spec.kind} pools. Register it again.")
     pool = Pool(cluster=cluster, spec=spec, status="CREATING", created_at=now, updated_at=now)
     if earlier := planner.context.store.pool(cluster, spec.name):
         refuse_if_busy(earlier)
@@ -69,12 +74,12 @@ def draft_create(planner: Planner, resolved: ResolvedRequest, new_id: str) -> Dr
         if earlier.spec.kind != spec.kind and (earlier.stacks or earlier.identity_stack):
             raise Conflict("NodePoolExists", f"Parts of the {earlier.spec.kind} pool {spec.name} are left. Delete it.")
         pool.version, pool.identity_stack = earlier.version, earlier.identity_stack
-        pool.leftovers = [ref for ref in earlier.stacks if ref.is_stack]
+        pool.leftovers = [ref for ref in earlier.stacks if ref.traits.has_stack]
 
     stack = StackRef(name=group_name(cluster, spec.name, new_id), kind=spec.kind)
     steps = [f"Create the stack of pool {spec.name}", f"Launch its nodes ({spec.size}), and wait until they are Ready"]
     fields = ["size", "instanceTypes", "image", "capacityType", "availabilityZones", "volumeSize"]
-    if not stack.is_stack:
+    if not stack.traits.has_stack:
         stack.name = spec.name
         require_karpenter(planner, spec.name)
         steps = [f"Apply EC2NodeClass and NodePool {stack.name}, and wait until Karpenter finds them ready"]
@@ -90,6 +95,6 @@ def draft_create(planner: Planner, resolved: ResolvedRequest, new_id: str) -> Dr
         warnings=resolved.resolution.warnings,
     )
     planner.forecast.capacity(plan, spec, spec.size)
-    work = Work(after=spec, after_stack=stack.name, stacks=pool.stacks, turned_at=now.timestamp())
-    work.resize, work.identity_stack = stack.is_stack, pool.identity_stack
-    return Draft(new_id, "create", pool, work, plan, resolved.options)
+    work = Work(after=spec, after_stack=stack.name, stacks=pool.stacks)
+    work.resize, work.identity_stack = stack.traits.has_stack, pool.identity_stack
+    return PoolDraft(new_id, "create", plan, pool, work, resolved.options)

@@ -26,7 +26,7 @@ from poolkeeper.domain.logs.scripts import log_script
 from poolkeeper.domain.paging import Paging
 from poolkeeper.domain.parsing import Document, parse
 from poolkeeper.services.context import Context
-from poolkeeper.services.kinds.inventory import read_inventory
+from poolkeeper.services.kinds.drivers import read_inventory
 from poolkeeper.store.log_collections import read_collection, write_collection
 
 _NO_AGENT = (
@@ -39,8 +39,9 @@ _PATIENCE_SECONDS = LINK_SECONDS + 30
 def collect_logs(context: Context, cluster_name: str, pool_name: str, body: Document) -> CollectionView:
     cluster, pool = context.require_cluster(cluster_name), context.require_pool(cluster_name, pool_name)
     asked = parse(LogsRequest, body)
-    if not (files := cluster.identity.files if cluster.identity else None):
-        raise Conflict("ClusterOutdated", f"Cluster {cluster.name} has no bucket for logs yet. Register it again.")
+    if not cluster.identity:
+        raise Conflict("ClusterNotReady", f"Cluster {cluster.name} is {cluster.status}. Register it again.")
+    files = cluster.identity.files
     nodes = _chosen(_nodes(context, cluster, pool), asked.nodes, pool.name)
     sources = [Source(instance_id=node.id, name=node.kube.name if node.kube else None) for node in nodes]
     now = context.clock.timestamp()
@@ -69,12 +70,12 @@ def get_logs(context: Context, cluster_name: str, pool_name: str, collection_id:
 
 
 def _nodes(context: Context, cluster: Cluster, pool: Pool) -> list[Node]:
-    operation = context.store.operation(cluster.name, pool.operation_id) if pool.operation_id else None
+    operation = context.store.holder(pool)
     stacks = operation.work.stacks if operation else pool.stacks
     try:
         inventory = read_inventory(context, cluster, pool.name, stacks, context.kube(cluster))
     except Unreachable as error:
-        if pool.spec.kind == "karpenter":
+        if pool.spec.traits.provisions_for_pods:
             raise Unavailable("ClusterUnreachable", f"Only Kubernetes knows this pool's nodes: {error}") from error
         inventory = read_inventory(context, cluster, pool.name, stacks, None)
     return sorted(inventory.nodes.values(), key=lambda node: node.id)

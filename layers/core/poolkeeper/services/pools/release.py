@@ -3,11 +3,12 @@
 from poolkeeper.domain.cluster.records import StackRef
 from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_LABEL, POOL_TAG
+from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.kube.cluster import in_parallel
 from poolkeeper.services.execution.run import Run
 
 
-def hand_back(run: Run) -> None:
+def hand_back(run: Run[Operation]) -> None:
     store = run.context.store
     if not (pool := store.pool(run.cluster.name, run.operation.node_pool or "")):
         return
@@ -18,7 +19,7 @@ def hand_back(run: Run) -> None:
             _restore(run, ref, pool.name, ref.adopted.rebalanced)
 
 
-def _restore(run: Run, ref: StackRef, pool: str, rebalanced: bool) -> None:
+def _restore(run: Run[Operation], ref: StackRef, pool: str, rebalanced: bool) -> None:
     groups = run.aws.groups
     if not (group := groups.describe([ref.name]).get(ref.name)) or CLUSTER_TAG not in group.tags:
         return

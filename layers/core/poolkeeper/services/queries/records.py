@@ -16,8 +16,7 @@ from poolkeeper.domain.operation.operation import OperationStatus
 from poolkeeper.domain.paging import Paging, token_for
 from poolkeeper.domain.pool.spec import PoolConfig
 from poolkeeper.services.context import Context
-from poolkeeper.services.kinds.inventory import read_inventory
-from poolkeeper.services.kinds.standing import ObservedStatus, read_standing, with_node_group
+from poolkeeper.services.kinds.drivers import driver_for, read_inventory
 
 # A filtered list reads this many pages at most, then answers with what it has and a token.
 _PAGES_PER_REQUEST = 10
@@ -31,8 +30,8 @@ def cluster_view(cluster: Cluster) -> views.ClusterView:
         operation_id=cluster.apply_id or cluster.operation_id,
         version=cluster.kubernetes_version,
         defaults=cluster.defaults.wire(),
-        control_plane=cluster.ledger.get("controlPlane"),
-        addons=cluster.ledger.get("addons") or None,
+        control_plane=cluster.applied.control_plane.wire() if cluster.applied.control_plane else None,
+        addons=cluster.applied.addons or None,
         stack_id=cluster.stack.id,
         node_role_arn=cluster.identity.node_role_arn if cluster.identity else None,
         access_role_arn=cluster.identity.access_role_arn if cluster.identity else None,
@@ -55,23 +54,17 @@ def list_pools(context: Context, cluster_name: str | None, paging: Paging) -> vi
 def get_pool(context: Context, cluster_name: str, name: str) -> views.PoolView:
     cluster = context.require_cluster(cluster_name)
     pool = context.require_pool(cluster_name, name)
-    if pool.stack and pool.stack.adopted and not pool.operation_id:
-        # No event tells of a group that is not in a stack of ours.
+    if pool.stack and not pool.operation_id:
         with suppress(*AWS_FAILURES):
-            if (found := read_standing(context, cluster, pool.stack)).differs_from(pool):
-                found.apply_to(pool)
-    elif pool.stack and pool.stack.kind == "managed" and pool.status == "READY":
-        # EKS sends no event when a group's health changes.
-        with suppress(*AWS_FAILURES):
-            stored = ObservedStatus(pool.status, "", pool.stack_status)
-            if (found := with_node_group(context, cluster, pool.stack, stored)).differs_from(pool):
+            found = driver_for(context, cluster, pool.stack).status_without_event(pool)
+            if found and found.differs_from(pool):
                 found.apply_to(pool)
     return _live_views(context, cluster, [pool])[0]
 
 
 def list_nodes(context: Context, cluster_name: str, name: str, paging: Paging) -> views.NodeList:
     cluster, pool = context.require_cluster(cluster_name), context.require_pool(cluster_name, name)
-    operation = context.store.operation(cluster_name, pool.operation_id) if pool.operation_id else None
+    operation = context.store.holder(pool)
     spec, stack, stacks = pool.spec, pool.stack, pool.stacks
     if operation:
         spec, stack, stacks = operation.work.goal or spec, operation.work.goal_stack or stack, operation.work.stacks
@@ -138,7 +131,7 @@ def _live_views(context: Context, cluster: Cluster, pools: Sequence[Pool]) -> li
         selector = f"{POOL_LABEL} in ({','.join(pool.name for pool in pools)})"
         if any(pool.stack and pool.stack.adopted for pool in pools):
             selector = ""  # an adopted group's nodes join without the label
-        occupied = any(group.live for group in groups.values()) or any(p.spec.kind == "karpenter" for p in pools)
+        occupied = any(group.live for group in groups.values()) or any(p.spec.traits.provisions_for_pods for p in pools)
         nodes = context.kube(cluster).nodes(selector) if occupied else []
     except (Unreachable, *AWS_FAILURES) as error:
         log.warning("Live figures of cluster %s are left out: %s", cluster.name, error)
@@ -146,7 +139,7 @@ def _live_views(context: Context, cluster: Cluster, pools: Sequence[Pool]) -> li
 
 
 def _view(pool: Pool, group: Group | None, nodes: list[KubeNode] | None) -> views.PoolView:
-    spec, stack = pool.spec, pool.stack if pool.stack and pool.stack.is_stack else None
+    spec, stack = pool.spec, pool.stack if pool.stack and pool.stack.traits.has_stack else None
     view = views.PoolView(
         **{name: getattr(spec, name) for name in PoolConfig.model_fields},
         **pool.model_dump(include={"cluster", "status", "status_message", "operation_id", "created_at", "updated_at"}),
@@ -161,7 +154,7 @@ def _view(pool: Pool, group: Group | None, nodes: list[KubeNode] | None) -> view
         view.size, view.launched_nodes = group.desired, group.live
         live = {member.id for member in group.members if not member.ending}
         view.ready_nodes = None if nodes is None else sum(node.ready and node.instance_id in live for node in nodes)
-    elif spec.kind == "karpenter" and nodes is not None:
+    elif spec.traits.provisions_for_pods and nodes is not None:
         own = [node for node in nodes if node.labels.get(POOL_LABEL) == pool.name]
         view.size = view.launched_nodes = len(own)
         view.ready_nodes = sum(node.ready for node in own)

@@ -31,7 +31,7 @@ def list_stacks(context: Context, cluster_name: str, paging: Paging) -> views.St
             (pool.name, ref)
             for pool in pools
             for ref in (*pool.stacks, pool.identity_stack)
-            if ref and ref.is_stack and not ref.adopted
+            if ref and ref.is_our_stack
         ]
         if not after:
             break
@@ -74,7 +74,7 @@ def _page(events: list[views.PoolEvent], failure: str | None, paging: Paging) ->
 
 
 def _main_stack(pool: Pool) -> StackRef | None:
-    return next((ref for ref in (pool.stack, pool.last_stack) if ref and ref.is_stack and not ref.adopted), None)
+    return next((ref for ref in (pool.stack, pool.last_stack) if ref and ref.is_our_stack), None)
 
 
 def _stack_of(context: Context, cluster: Cluster, pool: Pool) -> Stack:

@@ -1,60 +1,67 @@
-"""What a rollout does when it cannot go on: wait, pause for a person, or turn back."""
+"""What an operation does when it cannot go on: wait, pause for a person, or turn back."""
 
+from collections.abc import Sequence
+
+from poolkeeper.domain.rollout.answers import Fail
 from poolkeeper.domain.rollout.engine import Stuck
 from poolkeeper.domain.rollout.journal import Blocker
-from poolkeeper.services.execution.run import Run
-from poolkeeper.services.kinds.drivers import driver_for
+from poolkeeper.services.execution.run import PoolRun
 
 # EC2 may count an instance against the quota for a moment after it has begun to shut down.
 _POLLS_FOR_CAPACITY = 6
+_CONSOLE_TAIL = 8000
 
 
-def on_failure(run: Run, message: str, suspects: list[str]) -> None:
-    driver_for(run).keep_evidence(suspects)
-    if run.operation.options.on_failure == "pause" or run.operation.ending:
-        run.pause(f"{message} Cancel with rollback, or mend the cause, then")
+def on_failure(run: PoolRun, failure: Fail) -> None:
+    _keep_evidence(run, failure.suspects)
+    if run.operation.options.on_failure == "pause" or run.operation.abort:
+        run.pause(f"{failure.why} Cancel with rollback, or mend the cause.")
     else:
-        run.fail(message)
+        run.fail(failure.why)
 
 
-def on_stuck(run: Run, stuck: Stuck) -> None:
+def on_stuck(run: PoolRun, stuck: Stuck) -> None:
     operation, journal = run.operation, run.operation.journal
+    reason = f"{stuck.reason.rstrip('.')}."
     if stuck.code == "Blocked":
-        on_blocked(run, [blocker for blockers in journal.set_aside.values() for blocker in blockers])
-    elif stuck.code == "NoCapacity" and operation.work.shortage and not operation.ending:
-        on_shortage(run)
+        _on_blocked(run, [blocker for blockers in journal.blocked.values() for blocker in blockers])
+    elif stuck.code == "NoCapacity" and operation.work.on_shortage and not operation.abort:
+        on_shortage(run, journal.delta)
     elif stuck.code == "NoCapacity" and journal.net >= 0:
-        on_failure(run, f"{stuck.reason.rstrip('.')}.", [])
+        on_failure(run, Fail(reason))
     elif stuck.code == "NoCapacity":
-        if has_stalled(run, run.context.settings.node_poll_seconds * _POLLS_FOR_CAPACITY):
-            run.pause(f"{stuck.reason.rstrip('.')}. No more nodes are retired. When there is capacity,")
+        if journal.has_stalled(run.now, run.context.settings.node_poll_seconds * _POLLS_FOR_CAPACITY):
+            run.pause(f"{reason} No more nodes are retired. Wait until there is capacity.")
         else:
             operation.status_message = stuck.reason
             journal.exhausted.clear()
-    elif stuck.code == "NoRoomInZone" or has_stalled(run, operation.options.join_timeout):
-        run.pause(f"{stuck.reason}. Mend that, skip those nodes or allow more surge or unavailability, then")
+    elif stuck.code == "NoRoomInZone" or journal.has_stalled(run.now, operation.options.join_timeout):
+        run.pause(f"{reason} Mend that, skip those nodes, or allow more surge or unavailability.")
     else:
         operation.status_message = f"Waiting: {stuck.reason}"
 
 
-def on_shortage(run: Run) -> None:
+def on_shortage(run: PoolRun, wanted: int) -> None:
     """EC2 has given a scale all that it will."""
     work, journal = run.operation.work, run.operation.journal
     reasons = "; ".join(sorted(set(journal.exhausted.values()))).rstrip(".")
-    run.fail(f"EC2 launched {journal.net} of {journal.delta} nodes: {reasons}.", rollback=work.shortage == "undo")
+    run.fail(f"EC2 launched {journal.net} of {wanted} nodes: {reasons}.", rollback=work.on_shortage == "undo")
 
 
-def on_blocked(run: Run, blockers: list[Blocker]) -> None:
-    operation = run.operation
+def _on_blocked(run: PoolRun, blockers: list[Blocker]) -> None:
     more = f" ({len(blockers) - 1} more are blocked: see blockedBy.)" if len(blockers) > 1 else ""
-    if operation.options.drain.fail_on_error and not operation.ending:
+    if run.operation.options.drain.fail_on_error and not run.operation.abort:
         run.fail(f"The drain timed out: {blockers[0]}.{more}", rollback=False)
     else:
-        run.pause(f"{blockers[0]}.{more} {blockers[0].remedy}, then")
-        operation.blocked_by = blockers[:50]
+        run.pause(f"{blockers[0]}.{more} {blockers[0].remedy}.", blockers[:50])
 
 
-def has_stalled(run: Run, seconds: float) -> bool:
-    journal = run.operation.journal
-    journal.stalled_since = journal.stalled_since or run.now
-    return run.now > journal.stalled_since + seconds
+def _keep_evidence(run: PoolRun, instances: Sequence[str]) -> None:
+    """A rollback is about to end the instances that could tell what went wrong."""
+    for instance in instances[:3]:
+        output = run.aws.instances.console_output(instance)[-_CONSOLE_TAIL:]
+        run.note("ConsoleOutput", f"Console output of {instance}", node=instance, detail=output or "(none yet)")
+    ref = run.operation.work.goal_stack
+    if ref and ref.group_name and (activities := run.aws.groups.activities(ref.group_name, 10)):
+        lines = (f"{found.at:%Y-%m-%d %H:%M:%S} {found.status} {found.message}" for found in activities)
+        run.note("ScalingActivities", f"Latest activities of {ref.group_name}", detail="\n".join(lines))

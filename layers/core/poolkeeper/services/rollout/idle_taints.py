@@ -4,7 +4,7 @@ from poolkeeper.domain.cluster.records import Cluster, Pool
 from poolkeeper.kube.cluster import in_parallel
 from poolkeeper.kube.marks import IDLE
 from poolkeeper.services.context import Context
-from poolkeeper.services.kinds.inventory import read_inventory
+from poolkeeper.services.kinds.drivers import read_inventory
 
 
 def lift_taints(context: Context, cluster: Cluster, pool: Pool) -> None:

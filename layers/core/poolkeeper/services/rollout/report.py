@@ -1,27 +1,25 @@
 """What an operation tells of its nodes while it runs."""
 
-from poolkeeper.domain.inventory.nodes import PoolInventory
-from poolkeeper.domain.operation.operation import NodeStage, Operation, Progress
+from poolkeeper.domain.operation.operation import NodeStage, Progress
 from poolkeeper.domain.rollout.engine import Situation
+from poolkeeper.services.rollout.pipeline import shown_stage
+from poolkeeper.services.rollout.step import Step
 
 
-def report(operation: Operation, inventory: PoolInventory, now: Situation) -> None:
-    journal, stages = operation.journal, []
-    for instance, move in journal.moves.items():
-        stage = "deregistering" if move.stage == "chosen" else move.stage
-        stages.append(NodeStage(instance_id=instance, name=move.name, zone=move.zone, stage=stage))
-    for instance, joining_node in journal.joining.items():
-        kube = inventory.nodes[instance].kube if instance in inventory.nodes else None
-        stage_of_joiner = "launched" if not kube else "ready" if kube.ready else "registered"
-        stages.append(
-            NodeStage(
-                instance_id=instance, name=kube.name if kube else None, zone=joining_node.zone, stage=stage_of_joiner
-            )
-        )
+def report(step: Step, now: Situation) -> None:
+    operation, journal, nodes = step.operation, step.journal, step.inventory.nodes
+    stages = [
+        NodeStage(instance_id=instance, name=retirement.name, zone=retirement.zone, stage=shown_stage(retirement))
+        for instance, retirement in journal.retirements.items()
+    ]
+    for instance, joining in journal.joining.items():
+        kube = nodes[instance].kube if instance in nodes else None
+        stage = "launched" if not kube else "ready" if kube.ready else "registered"
+        stages.append(NodeStage(instance_id=instance, name=kube.name if kube else None, zone=joining.zone, stage=stage))
     operation.nodes = stages[:100]
 
-    if operation.work.course != "forward":
-        return  # progress stays where the operation turned back
+    if operation.work.direction != "forward":
+        return  # Progress stays where the operation turned back.
     old = sum(member.old and not member.exempt for member in now.members)
     to_go = old + max(0, len(now.members) - old - now.size) + now.moving + now.ending
     if to_go or journal.retired:

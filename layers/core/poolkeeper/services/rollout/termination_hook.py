@@ -1,65 +1,52 @@
-"""The lifecycle hook that holds an instance while its node drains, when someone else ends it."""
+"""The Auto Scaling lifecycle hook that holds an instance while its node drains, when someone else ends it."""
 
-from poolkeeper.domain.errors import Unreachable
-from poolkeeper.domain.inventory.nodes import Node, PoolInventory
+from collections.abc import Callable
+
+from poolkeeper.domain.inventory.nodes import Node
 from poolkeeper.domain.names import CLUSTER_TAG
-from poolkeeper.kube.cluster import Kube
-from poolkeeper.kube.marks import ENDING
-from poolkeeper.services.execution.run import Run
-from poolkeeper.services.kinds.inventory import read_groups
-from poolkeeper.services.rollout.idle_taints import lift_taints
+from poolkeeper.domain.rollout.work import Work
+from poolkeeper.services.rollout.step import Step
 
 
-def _has_had_hook(run: Run) -> bool:
-    work = run.operation.work
-    return any(spec and spec.hooked for spec in (work.before, work.after))
-
-
-def place_hook(run: Run, inventory: PoolInventory) -> None:
-    """By the API and not the template, because a managed pool's group is in no template of ours."""
-    work, groups = run.operation.work, run.aws.groups
-    if run.operation.type == "release":
-        _leave_nothing(run)
-    elif work.goal and work.goal_stack and _has_had_hook(run) and (group := inventory.groups.get(work.goal_stack.name)):
-        if work.goal.hooked:
-            groups.put_hook(group.name, f"{run.cluster.name}/{work.goal.name}")
+def place_hook(step: Step) -> None:
+    """It is set through the API, because a managed pool's group is in no template of ours."""
+    run, work = step.run, step.operation.work
+    group = step.inventory.groups.get(work.goal_stack.name) if work.goal_stack else None
+    if work.goal and group and _has_had_hook(work):
+        if work.goal.has_termination_hook:
+            run.aws.groups.put_hook(group.name, f"{run.cluster.name}/{work.goal.name}")
         else:
-            groups.delete_hook(group.name)
+            run.aws.groups.delete_hook(group.name)
 
 
-def tend_hook(run: Run, inventory: PoolInventory, kube: Kube | None) -> None:
-    """At each step. A sibling group runs pods long before its rollout ends, so it gets the hook early."""
-    operation, stack = run.operation, run.operation.work.goal_stack
-    due = operation.work.moves_group and _has_had_hook(run) and not (operation.given_up or operation.memo.get("hooked"))
-    # Our rights go by this tag, which a managed group gets only from the driver's first step.
-    if due and stack and (group := inventory.groups.get(stack.name)) and CLUSTER_TAG in group.tags:
-        place_hook(run, inventory)
-        operation.memo["hooked"] = True
-    # The hook's event may be lost, so whatever has nothing left to drain is let go here.
-    for node in inventory.nodes.values() if _has_had_hook(run) else ():
-        if node.member.lifecycle == "Terminating:Wait" and _is_clear(run, node, kube):
-            run.aws.groups.let_end(inventory.groups[node.group].name, node.id)
+def keep_hook(step: Step) -> None:
+    """A sibling group runs pods long before its rollout ends, so it gets the hook early."""
+    work, journal = step.operation.work, step.journal
+    if not _has_had_hook(work):
+        return
+    group = step.inventory.groups.get(work.goal_stack.name) if work.goal_stack else None
+    # Our rights go by the cluster's tag, which a managed group gets only from the first step.
+    if work.moves_group and group and CLUSTER_TAG in group.tags and not (step.operation.gave_up or journal.hook_placed):
+        place_hook(step)
+        journal.hook_placed = True
+    let_go(step, lambda node: journal.is_ending(node.id) or _is_empty(step, node))
 
 
-def _is_clear(run: Run, node: Node, kube: Kube | None) -> bool:
+def let_go(step: Step, may_end: Callable[[Node], bool]) -> None:
+    """The hook holds our own terminations too, and its event may be lost."""
+    for node in step.inventory.nodes.values():
+        if node.member.lifecycle == "Terminating:Wait" and may_end(node):
+            step.run.aws.groups.let_end(step.inventory.groups[node.group].name, node.id)
+
+
+def _has_had_hook(work: Work) -> bool:
+    return any(spec and spec.has_termination_hook for spec in (work.before, work.after))
+
+
+def _is_empty(step: Step, node: Node) -> bool:
     """A held instance still boots and joins, so one that someone else ends must not get the pods that we move."""
-    move = run.operation.journal.moves.get(node.id)
-    if (move and move.stage == "terminating") or not (kube and node.kube):
+    if not (step.kube and node.kube):
         return True
     if not node.kube.cordoned:
-        kube.taint(node.name, ENDING, "termination", cordon=True)
-    return not node.kube.has_volumes and not any(pod.is_workload for pod in kube.pods_on([node.name])[node.name])
-
-
-def _leave_nothing(run: Run) -> None:
-    """Once a pool is released, no one would answer its hook or lift its autoscaler's taints."""
-    if not (pool := run.context.store.pool(run.cluster.name, run.operation.node_pool or "")):
-        return
-    if pool.spec.hooked:
-        for group in read_groups(run.context, run.cluster, pool.stacks).values():
-            run.aws.groups.delete_hook(group.name)
-    if pool.spec.autoscaling.built_in:
-        try:
-            lift_taints(run.context, run.cluster, pool)
-        except Unreachable as error:
-            run.note("TaintsLeft", f"Idle nodes keep the autoscaler's taint: {error}")
+        step.kube.mark_ending(node.name, "termination", cordon=True)
+    return not node.kube.has_volumes and not any(pod.is_workload for pod in step.pods_on([node])[node.id])

@@ -5,9 +5,8 @@ import logging
 from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.errors import Conflict, Invalid
-from poolkeeper.domain.pool.options import Options
 from poolkeeper.services.context import Context
-from poolkeeper.services.kinds.inventory import read_groups
+from poolkeeper.services.kinds.drivers import read_groups
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Request
 from poolkeeper.services.scaling.unattended import unattended
@@ -35,7 +34,7 @@ def follow_advice(context: Context, pool: Pool) -> None:
     live = {member.id for group in groups for member in group.members if not member.ending}
     fresh = sorted(i for i, at in memory.advised.items() if i in live and now < at + _STALE_SECONDS)
     if going := fresh[: limits.NAMED_ITEMS]:
-        usual = Options().overridden(pool.spec.default_options)
+        usual = pool.spec.options()
         drain = {"timeout": min(usual.drain.timeout, _CORDON_SECONDS), "force": False}
         options = unattended(drain, maxSurge=len(going), maxUnavailable=0, maxBatchSize=usual.pace(len(live)).batch)
         body = {"nodes": going, "replace": True, **options}

@@ -4,13 +4,14 @@ from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.errors import Conflict, Invalid, Unreachable
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.operation.operation import Operation
+from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.pool.scaling_fields import BuiltIn
 from poolkeeper.domain.scaling.load import Decision, PoolLoad, decide
 from poolkeeper.kube.cluster import Kube, in_parallel
 from poolkeeper.kube.marks import IDLE
 from poolkeeper.services.context import Context
-from poolkeeper.services.kinds.inventory import read_inventory
+from poolkeeper.services.kinds.drivers import read_inventory
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Action, Request
 from poolkeeper.services.rollout.idle_taints import lift_taints
@@ -25,7 +26,7 @@ _GIST = {"reason", "delta", "nodes", "untaint", "taint", "launch", "remove"}
 
 def autoscale(context: Context, pool: Pool) -> None:
     settings, table = pool.spec.autoscaling.built_in, context.store.table
-    holder = context.store.operation(pool.cluster, pool.operation_id) if pool.operation_id else None
+    holder = context.store.holder(pool)
     if not settings or not (_allows_growth(holder) if holder else pool.status == "READY") or read_pause(table):
         return
     memory = recall(table, pool)
@@ -48,10 +49,10 @@ def autoscale(context: Context, pool: Pool) -> None:
         remember(table, pool, memory)
 
 
-def _allows_growth(holder: Operation) -> bool:
+def _allows_growth(holder: PoolOperation) -> bool:
     """Pods must not wait for a long rollout. But it fights no one who is shrinking the pool, or turning it off."""
     goal, before = holder.work.goal, holder.work.before
-    if holder.type not in ("update", "repair", "scale", "delete-nodes") or not goal or not before:
+    if not holder.work.allows_growth or not goal or not before:
         return False
     if holder.work.resize and holder.journal.size is None:
         return False  # how many it will launch is not known yet
@@ -59,7 +60,7 @@ def _allows_growth(holder: Operation) -> bool:
 
 
 def _look_and_act(
-    context: Context, pool: Pool, holder: Operation | None, settings: BuiltIn, memory: ScalingMemory
+    context: Context, pool: Pool, holder: PoolOperation | None, settings: BuiltIn, memory: ScalingMemory
 ) -> Decision | None:
     cluster = context.require_cluster(pool.cluster)
     kube = context.kube(cluster)

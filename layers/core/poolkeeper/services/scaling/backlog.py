@@ -16,13 +16,13 @@ _ATTEMPTS = 8
 def clear_backlog(context: Context, pool: Pool, add: Callable[[], None] | None = None) -> None:
     if add:
         _persistently(context, add)
-    for chore in (carry_out_what_is_due, follow_advice):
-        _persistently(context, partial(_afresh, chore, context, pool))
+    for job in (carry_out_what_is_due, follow_advice):
+        _persistently(context, partial(_afresh, job, context, pool))
 
 
-def _afresh(chore: Callable[[Context, Pool], None], context: Context, pool: Pool) -> None:
+def _afresh(job: Callable[[Context, Pool], None], context: Context, pool: Pool) -> None:
     if current := context.store.pool(pool.cluster, pool.name):
-        chore(context, current)
+        job(context, current)
 
 
 def _persistently(context: Context, attempt: Callable[[], object]) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from poolkeeper.domain.errors import Conflict
 from poolkeeper.services.context import Context
-from poolkeeper.services.kinds.inventory import read_groups
+from poolkeeper.services.kinds.drivers import read_groups
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Request
 from poolkeeper.services.queries.nodes import owner_of
@@ -30,19 +30,18 @@ def on_notice(context: Context, notice: Notice) -> None:
     if not cluster or (cluster.account, cluster.region) != (notice.account, notice.region):
         return
     pool = context.store.pool(cluster.name, pool_name)
-    if not pool or pool.spec.kind == "karpenter":
+    if not pool or pool.spec.traits.provisions_for_pods:
         return  # Karpenter takes these events itself
-    holder = context.store.operation(cluster.name, pool.operation_id) if pool.operation_id else None
-    move = holder.journal.moves.get(notice.instance) if holder else None
-    if move and move.stage == "terminating":
+    holder = context.store.holder(pool)
+    if holder and holder.journal.is_ending(notice.instance):
         return  # it was drained by the holder, which also lets the hook go
     groups = read_groups(context, cluster, holder.work.stacks if holder else pool.stacks).values()
     # The group may not show yet what the notice says, so only a state that lies beyond it counts against it.
     group = next((g for g in groups for m in g.members if m.id == notice.instance and not m.released), None)
     if group and notice.cause != "rebalance":
-        aside, by = {"job": notice.cause, "instance": notice.instance}, f"AWS's {notice.cause} notice"
+        body, by = {"job": notice.cause, "instance": notice.instance}, f"AWS's {notice.cause} notice"
         with suppress(Conflict):  # the cluster is being decommissioned, which drains every node
-            admit(context, Request("evacuate", cluster.name, by, pool.name, aside, f"{notice.cause} {notice.instance}"))
+            admit(context, Request("evacuate", cluster.name, by, pool.name, body, f"{notice.cause} {notice.instance}"))
     elif group and not group.replaces_spot:  # as EKS's groups do; a second successor would stay for good
         clear_backlog(context, pool, partial(note_advice, context, pool, notice.instance))
 

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
 from poolkeeper.domain.inventory.workloads import KubeNode, Needs, Pod
 from poolkeeper.domain.names import POOL_LABEL
-from poolkeeper.domain.operation.operation import Operation
-from poolkeeper.domain.pool.options import Options
+from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.drain import will_block
 from poolkeeper.domain.scaling.load import RESOURCES, Demand, Host, PoolLoad
@@ -26,11 +25,11 @@ def look(
     kube: Kube,
     memory: ScalingMemory,
     now: float,
-    holder: Operation | None = None,
+    holder: PoolOperation | None = None,
 ) -> PoolLoad:
     """Leaves in the memory what a node is like, for when there is none."""
     named = holder.work.retire if holder else []
-    options = Options().overridden(spec.default_options)
+    options = spec.options()
     young = {n.id for n in inventory.live if not n.instance or now < n.instance.launched_at + options.join_timeout}
     registered = [(node, node.kube) for node in inventory.live if node.kube]
     serving = [(node, found) for node, found in registered if node.id not in young or _is_up(found, spec)]
@@ -56,7 +55,7 @@ def look(
     return PoolLoad(hosts, demands, spec.bounds, now, coming, memory.node_size, memory.cools_until, absent)
 
 
-def _owed(holder: Operation | None) -> int:
+def _owed(holder: PoolOperation | None) -> int:
     """What the pool's operation has yet to launch. Pods must not wait for one that is paused."""
     return max(0, holder.journal.delta - holder.journal.net) if holder and not holder.paused else 0
 

@@ -5,7 +5,7 @@ import logging
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.errors import Conflict, Invalid
 from poolkeeper.services.context import Context
-from poolkeeper.services.kinds.inventory import read_groups
+from poolkeeper.services.kinds.drivers import read_groups
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Request
 from poolkeeper.services.scaling.unattended import unattended

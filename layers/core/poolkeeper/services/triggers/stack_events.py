@@ -5,7 +5,7 @@ import re
 
 from poolkeeper.domain.cluster.records import Cluster, Pool
 from poolkeeper.services.context import Context
-from poolkeeper.services.kinds.standing import read_standing
+from poolkeeper.services.kinds.drivers import read_status
 from poolkeeper.store.deliveries import note_delivery
 
 _STACK_ID = re.compile(
@@ -52,7 +52,7 @@ def sync_with_stack(context: Context, cluster: Cluster, subject: Pool | Cluster)
     """The write is conditional on the record as it was before the stack was read, so an older read cannot win."""
     if subject.operation_id or not subject.stack or not subject.stack.id:
         return
-    found = read_standing(context, cluster, subject.stack)
+    found = read_status(context, cluster, subject.stack)
     if found.differs_from(subject):
         found.apply_to(subject)
         subject.updated_at = context.clock.timestamp()

@@ -7,10 +7,11 @@ from functools import partial
 from poolkeeper.aws.errors import is_retryable
 from poolkeeper.domain.errors import Transient
 from poolkeeper.domain.ids import OPERATION_ID
-from poolkeeper.domain.operation.operation import Abort
+from poolkeeper.domain.operation.operation import Abort, Operation
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import Run
 from poolkeeper.services.operations.children import wake_if_due
+from poolkeeper.services.operations.types import execution_of
 from poolkeeper.services.triggers.stack_events import sync_with_stack
 from poolkeeper.store.scaling import pools_with_a_backlog
 
@@ -22,23 +23,23 @@ log = logging.getLogger(__name__)
 
 def sweep(context: Context) -> None:
     store = context.store
-    chores: list[Callable[[], None]] = [partial(tend, context, *key) for key in store.unfinished_operations()]
+    jobs: list[Callable[[], None]] = [partial(recover, context, *key) for key in store.unfinished_operations()]
     pools = {
         *store.unsettled_pools(),
         *((pool.cluster, pool.name) for pool in store.next_pools_in_turn(_RESTING_POOLS)),
     }
-    chores += [partial(_sync, context, *key) for key in sorted(pools)]
-    chores += [partial(_nudge, context, *key) for key in pools_with_a_backlog(store.table)]
+    jobs += [partial(_sync, context, *key) for key in sorted(pools)]
+    jobs += [partial(_nudge, context, *key) for key in pools_with_a_backlog(store.table)]
     errors = []
-    for chore in chores:
+    for job in jobs:
         try:
-            chore()
+            job()
         except Exception as error:  # one bad item must not starve the rest
-            log.warning("A sweep chore failed: %s", error)
+            log.warning("A job of the sweep failed: %s", error)
             if not isinstance(error, Transient) and not is_retryable(error):
                 errors.append(error)
     if errors:
-        raise ExceptionGroup("Some chores of the sweep failed", errors)
+        raise ExceptionGroup("Some jobs of the sweep failed", errors)
 
 
 def on_execution_end(context: Context, execution_arn: str) -> None:
@@ -46,10 +47,10 @@ def on_execution_end(context: Context, execution_arn: str) -> None:
     named = OPERATION_ID.match(execution_arn.rpartition(":")[2])
     for cluster, operation_id in context.store.unfinished_operations():
         if not named or named[0] == operation_id:
-            tend(context, cluster, operation_id, ended=execution_arn)
+            recover(context, cluster, operation_id, ended=execution_arn)
 
 
-def tend(context: Context, cluster: str, operation_id: str, ended: str | None = None) -> None:
+def recover(context: Context, cluster: str, operation_id: str, ended: str | None = None) -> None:
     operation = context.store.operation(cluster, operation_id)
     if not operation or operation.finished or ended not in (None, operation.execution_arn):
         return
@@ -65,18 +66,18 @@ def tend(context: Context, cluster: str, operation_id: str, ended: str | None = 
     context.workflows.start(operation.execution_arn, cluster, operation_id)
 
 
-def _take_over(run: Run, status: str) -> None:
+def _take_over(run: Run[Operation], status: str) -> None:
     """Names a new execution, which fences the old one, its children and any redrive of it."""
     operation = run.operation
     run.note("ExecutionEnded", f"Execution {operation.execution_arn} ended as {status}; a new one cleans up")
     if status != "ABORTED":
         run.fail(f"Its execution ended as {status}.", rollback=False)
-    elif operation.ending or operation.work.committed:
+    elif operation.abort or not operation.can_turn_back:
         operation.resume(run.now)
     else:
         operation.turn_back(Abort(status="CANCELLED", message="Its execution was stopped."), False, run.now)
     operation.executions += 1
-    operation.execution_arn = run.context.execution_arn(operation.type, f"{operation.id}-{operation.executions}")
+    operation.execution_arn = execution_of(run.context, operation)
     operation.task_token, operation.parked = None, False
     # A function of the old execution may still be running, and AWS calls cannot be fenced.
     operation.not_before = run.now + run.context.settings.abort_grace_seconds

@@ -11,14 +11,13 @@ from poolkeeper.domain.pool.spec import PoolSpec, Taint
 
 def boot_labels(spec: PoolSpec) -> dict[str, str]:
     # EKS and Karpenter label their nodes themselves, and a copy here would bring back labels that were removed.
-    labels = spec.labels if spec.kind == "self-managed" else {}
+    labels = {} if spec.traits.labelled_by_owner else spec.labels
     return dict(sorted({**labels, POOL_LABEL: spec.name}.items()))
 
 
 def boot_taints(spec: PoolSpec) -> list[Taint]:
-    # Karpenter takes this one off when it has put its labels on.
-    unregistered = [Taint(key="karpenter.sh/unregistered", effect="NoExecute")] if spec.kind == "karpenter" else []
-    return [*spec.taints, *unregistered]
+    key = spec.traits.boot_taint
+    return [*spec.taints, Taint(key=key, effect="NoExecute")] if key else spec.taints
 
 
 def kubelet_config(spec: PoolSpec) -> dict[str, Any]:

@@ -1,20 +1,20 @@
 """Installing EKS add-ons, and moving them to pinned versions or along with an upgrade. None is ever removed."""
 
 from fnmatch import fnmatchcase
-from typing import Any
 
 from poolkeeper.aws.upgrades import Upgrades
 from poolkeeper.domain.cluster.control_plane import CORE_ADDONS
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.cluster.upgrades import addon_version
 from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Violation
+from poolkeeper.domain.operation.cluster import AddonsState
+from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
-from poolkeeper.services.clusters.tasks.version import ADDONS_OWED
 from poolkeeper.services.clusters.tasks.waiting import has_waited, look_again, refusals_failing
 from poolkeeper.services.context import Context
-from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.execution.run import Outcome, TaskRun
 
 # No node is Ready without these. Any other cannot become ACTIVE before there are nodes.
 _BEFORE_NODES = ("vpc-cni", "kube-proxy")
@@ -33,8 +33,8 @@ def propose_addons(
     core: bool,
 ) -> Proposal | None:
     """What `asked` pins is remembered, for an upgrade that names no add-ons."""
-    stored: dict[str, str] = cluster.ledger.get("addons", {})
-    upgrading = bool(plane and version and (version != plane.version or ADDONS_OWED in cluster.ledger))
+    stored = cluster.applied.addons
+    upgrading = bool(plane and version and (version != plane.version or cluster.applied.addons_owed))
     if not (target := version or (plane.version if plane else None)) or (asked is None and not upgrading and not core):
         return None
     named, eks = stored if asked is None else asked, context.aws(cluster).upgrades(cluster.eks_name)
@@ -74,16 +74,16 @@ def propose_addons(
     return proposal
 
 
-def work_addons(run: Run, payload: dict[str, Any]) -> Outcome | None:
+def work_addons(run: TaskRun, payload: Document) -> Outcome | None:
     """One at a time, so that the network and DNS never change at once."""
     cluster = run.cluster
     eks = run.aws.upgrades(cluster.eks_name)
     for name, version in payload["moves"]:
         if not _move(run, eks, name, version):
             return look_again(run, f"EKS is bringing add-on {name} to {version}")
-    cluster.ledger["addons"] = payload["named"]
+    cluster.applied.addons = payload["named"]
     if payload["settles"]:
-        cluster.ledger.pop(ADDONS_OWED, None)
+        cluster.applied.addons_owed = None
     run.save(cluster)
     return None
 
@@ -93,11 +93,11 @@ def _may_pass(context: Context, role_arn: str) -> bool:
     return any(fnmatchcase(role_arn, pattern) for pattern in patterns)
 
 
-def _move(run: Run, eks: Upgrades, name: str, version: str) -> bool:
-    """Answers whether it is there. The memo has the id of the update that we started."""
-    memo, token, addon = run.operation.memo, run.operation.id, eks.addon(name)
-    if memo.get(name):
-        status, errors = eks.progress(memo[name], name)
+def _move(run: TaskRun, eks: Upgrades, name: str, version: str) -> bool:
+    """Returns whether the add-on is at that version."""
+    updates, token, addon = run.operation.state_as(AddonsState).update_ids, run.operation.id, eks.addon(name)
+    if updates.get(name):
+        status, errors = eks.progress(updates[name], name)
         if status in ("Failed", "Cancelled"):
             raise OperationFailed(f"Add-on {name} could not move to {version}: {errors or status}.")
         return status == "Successful"
@@ -115,7 +115,7 @@ def _move(run: Run, eks: Upgrades, name: str, version: str) -> bool:
     run.recheck()
     with refusals_failing(f"bring add-on {name} to {version}"):
         if addon:
-            memo[name] = eks.update_addon(name, version, addon.role_arn, token)
+            updates[name] = eks.update_addon(name, version, addon.role_arn, token)
         else:
             eks.create_addon(name, version, token)
     return False

@@ -7,13 +7,14 @@ from poolkeeper.domain.cluster.control_plane import ControlPlaneInput, check_con
 from poolkeeper.domain.cluster.records import Cluster, StackRef
 from poolkeeper.domain.cluster.upgrades import check_version
 from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Violation
+from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.services.clusters.tasks.waiting import some_of
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.converge import NEVER_LIVED, StackWork
-from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.execution.run import Outcome, TaskRun
 from poolkeeper.stacks import control_plane as stack_of
 
 _DEFAULT_ZONES = 3
@@ -53,7 +54,7 @@ def propose_control_plane(
             violations.append(Violation(field="version", message=complaint))
     if violations:
         raise Invalid(violations)
-    if stack and wanted == before and not stack.busy and stack_of.PART in cluster.parts:
+    if stack and wanted == before and not stack.busy and stack_of.PART in cluster.extra_stacks:
         return None
     was, will = before.flat() if before else {}, wanted.flat()
     changes = [
@@ -70,11 +71,11 @@ def propose_control_plane(
     return proposal
 
 
-def work_control_plane(run: Run, payload: dict[str, Any]) -> Outcome | None:
+def work_control_plane(run: TaskRun, payload: Document) -> Outcome | None:
     cluster, settings = run.cluster, run.context.settings
     work = StackWork(run, ref := StackRef(name=stack_of.stack_name(cluster)), stack_of.PART)
-    if work.stack and cluster.parts.get(stack_of.PART) != ref:
-        cluster.parts[stack_of.PART] = ref
+    if work.stack and cluster.extra_stacks.get(stack_of.PART) != ref:
+        cluster.extra_stacks[stack_of.PART] = ref
         run.save(cluster)
     is_dead = bool(work.stack and work.stack.status in (*NEVER_LIVED, "DELETE_FAILED"))
     version = (None if is_dead else stack_of.first_version(work.deployed)) or payload["version"]
@@ -87,12 +88,12 @@ def work_control_plane(run: Run, payload: dict[str, Any]) -> Outcome | None:
     step = goal if is_dead else stack_of.next_step(work.deployed, goal)
     if outcome := work.converge(step):
         return outcome
-    cluster.ledger["controlPlane"], cluster.kubernetes_version = payload["settings"], run.control_plane.version
+    cluster.applied.control_plane, cluster.kubernetes_version = asked, run.control_plane.version
     run.save(cluster)
     return None
 
 
-def work_remove_control_plane(run: Run, _: dict[str, Any]) -> Outcome | None:
+def work_remove_control_plane(run: TaskRun, _: dict[str, Any]) -> Outcome | None:
     cluster, aws = run.cluster, run.aws
     work = StackWork(run, ref := StackRef(name=stack_of.stack_name(cluster)), stack_of.PART)
     if work.stack and not work.stack.busy and (plane := run.aws.eks.describe(cluster.eks_name)):
@@ -107,7 +108,7 @@ def work_remove_control_plane(run: Run, _: dict[str, Any]) -> Outcome | None:
         return outcome
     if run.aws.eks.describe(cluster.eks_name):
         raise OperationFailed(f"Stack {ref.name} is gone, but EKS still has cluster {cluster.eks_name}.")
-    cluster.parts.pop(stack_of.PART, None)
+    cluster.extra_stacks.pop(stack_of.PART, None)
     run.save(cluster, also=(run.context.store.disown_stack(cluster, ref.name),))
     return None
 

@@ -6,6 +6,8 @@ from typing import Any
 from poolkeeper.aws.leftovers import Leftovers
 from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
 from poolkeeper.domain.errors import Finding, OperationFailed, Unreachable
+from poolkeeper.domain.operation.cluster import LoadBalancersState
+from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
@@ -17,7 +19,7 @@ from poolkeeper.services.clusters.tasks.ownership import LeavingPools, users_of_
 from poolkeeper.services.clusters.tasks.waiting import has_waited, look_again, refusals_failing, some_of
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.converge import StackWork
-from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.execution.run import Outcome, TaskRun
 
 # With the default poll interval, a look takes ten seconds.
 _LOOKS_FOR_CONTROLLERS = 6
@@ -25,24 +27,24 @@ _LOOKS_OF_PATIENCE = 30
 _DELETES_PER_STEP = 40
 
 
-def work_load_balancers(run: Run, payload: dict[str, Any]) -> Outcome | None:
+def work_load_balancers(run: TaskRun, payload: Document) -> Outcome | None:
     """Their Services and Ingresses go first, or a controller would make them again."""
-    cluster, memo = run.cluster, run.operation.memo
+    cluster, state = run.cluster, run.operation.state_as(LoadBalancersState)
     plane = run.aws.eks.describe(cluster.eks_name)
-    if "controllersAct" not in memo:
+    if state.controllers_act is None:
         try:
             sources = payload["sources"] if plane and cluster.identity else []
             deleted = [delete_source(run.context.kube(cluster).api, source) for source in sources]
-            memo["controllersAct"] = any(deleted)
+            state.controllers_act = any(deleted)
         except Unreachable as error:
             if not has_waited(run, "Kubernetes", _LOOKS_FOR_CONTROLLERS):
                 return look_again(run, f"Waiting for the Kubernetes API: {error}")
-            memo["controllersAct"] = False
+            state.controllers_act = False
     leftovers = _leftovers(run.context, cluster, plane)
     present = leftovers.balancing()
     if not (listed := [item for item in present if item.id in payload["ids"]]):
         return _refuse_newcomers(present)
-    if memo["controllersAct"] and not has_waited(run, "controllers", _LOOKS_FOR_CONTROLLERS):
+    if state.controllers_act and not has_waited(run, "controllers", _LOOKS_FOR_CONTROLLERS):
         return look_again(run, f"Waiting for the cluster's controllers to delete {some_of(listed)}")
     if has_waited(run, "deletes", _LOOKS_OF_PATIENCE):
         raise OperationFailed(f"Still in use, and so not deleted: {some_of(listed)}.")
@@ -53,16 +55,16 @@ def work_load_balancers(run: Run, payload: dict[str, Any]) -> Outcome | None:
     return look_again(run, f"Deleting {some_of(listed)}")
 
 
-def work_identity(run: Run, _: dict[str, Any]) -> Outcome | None:
+def work_identity(run: TaskRun, _: dict[str, Any]) -> Outcome | None:
     cluster, aws = run.cluster, run.aws
     work = StackWork(run, StackRef(name=cluster.stack.name), "identity")
-    if not run.operation.work.began:
+    if not run.operation.began:
         # A controller can make one for as long as it has a node. This is the last moment with a way into Kubernetes.
         _refuse_newcomers(_leftovers(run.context, cluster, run.aws.eks.describe(cluster.eks_name)).balancing())
     if work.stack and not work.stack.busy:
         if users := users_of_identity(run.context, cluster, work.stack, LeavingPools()):
             raise OperationFailed(f"The cluster's node roles are still used by {some_of(users)}. Remove those first.")
-        if cluster.identity and cluster.identity.files:
+        if cluster.identity:
             run.recheck()
             aws.files(cluster.identity.files).clear("", ())
     if outcome := work.remove():
@@ -72,7 +74,7 @@ def work_identity(run: Run, _: dict[str, Any]) -> Outcome | None:
     return None
 
 
-def work_volumes(run: Run, payload: dict[str, Any]) -> Outcome | None:
+def work_volumes(run: TaskRun, payload: Document) -> Outcome | None:
     leftovers = _leftovers(run.context, run.cluster, None)
     present = leftovers.volumes()
     if not (listed := {volume: state for volume, state in present.items() if volume in payload["ids"]}):
@@ -128,7 +130,7 @@ def propose_decommission(
         listed = _named(stacks.resources(stack.id))
         found.append(last := _removal("remove-control-plane", f"Delete EKS cluster {cluster.eks_name}", listed))
         last.blockers = foreign + _foreign_node_groups(context, cluster, leaving, survey)
-        if cluster.ledger.get("controlPlane", {}).get("logging"):
+        if cluster.applied.control_plane and cluster.applied.control_plane.logging:
             message = f"The log group /aws/eks/{cluster.eks_name}/cluster stays, as a record of the cluster."
             last.warnings.append(Finding(code="LogsKept", message=message))
     else:

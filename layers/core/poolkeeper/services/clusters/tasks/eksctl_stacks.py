@@ -1,17 +1,18 @@
 """Deleting eksctl's deprecated stacks, and those of its node groups. A stack that anything runs on is never deleted."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from poolkeeper.domain.cluster.records import Cluster, StackRef
 from poolkeeper.domain.errors import OperationFailed
+from poolkeeper.domain.operation.cluster import EksctlStacksState
+from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.views import StackResource
 from poolkeeper.services.clusters.tasks.ownership import LeavingPools
 from poolkeeper.services.clusters.tasks.waiting import some_of
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.converge import StackWork
-from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.execution.run import Outcome, TaskRun
 
 # After the node groups, and in this order.
 _DEPRECATED = ("ControlPlane", "ServiceRole", "VPC")
@@ -44,8 +45,8 @@ def survey_stacks(context: Context, cluster: Cluster, plane: ControlPlane | None
     return survey
 
 
-def work_eksctl_stacks(run: Run, payload: dict[str, Any]) -> Outcome | None:
-    context, cluster, gone = run.context, run.cluster, run.operation.memo.setdefault("gone", [])
+def work_eksctl_stacks(run: TaskRun, payload: Document) -> Outcome | None:
+    context, cluster, gone = run.context, run.cluster, run.operation.state_as(EksctlStacksState).gone
     for name in (name for name in payload["stacks"] if name not in gone):
         work = StackWork(run, StackRef(name=name), "eksctl")
         idle = work.stack and not work.stack.busy

@@ -14,6 +14,8 @@ from poolkeeper.domain.cluster.manifests import (
 )
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable, Violation
+from poolkeeper.domain.operation.cluster import ManifestsState
+from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change, shortened
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
@@ -28,7 +30,7 @@ from poolkeeper.services.clusters.tasks.document_access import (
 )
 from poolkeeper.services.clusters.tasks.manifest_trials import MANAGER, Trial, try_out
 from poolkeeper.services.context import Context
-from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.execution.run import AT_ONCE, Outcome, TaskRun
 
 T = TypeVar("T")
 
@@ -37,7 +39,7 @@ _BATCH = 20
 _DELETION_SECONDS = 600
 
 
-def work_manifests(run: Run, payload: dict[str, Any]) -> Outcome | None:
+def work_manifests(run: TaskRun, payload: Document) -> Outcome | None:
     if isinstance(api := open_access(run), Outcome):
         return api
     if "remove" in payload:
@@ -46,20 +48,20 @@ def work_manifests(run: Run, payload: dict[str, Any]) -> Outcome | None:
     foundations = [manifest for manifest in everything if manifest["kind"] in FOUNDATIONS]
     rest = [manifest for manifest in everything if manifest["kind"] not in FOUNDATIONS]
     # What rests on a new namespace or definition can only be tried once that is there.
-    stages = [(_try, everything), (_apply, foundations), (_try, rest if foundations else []), (_apply, rest)]
-    memo = run.operation.memo
-    while (stage := memo.get("stage", 0)) < len(stages):
-        step, manifests = stages[stage]
+    passes = [(_try, everything), (_apply, foundations), (_try, rest if foundations else []), (_apply, rest)]
+    state = run.operation.state_as(ManifestsState)
+    while state.passes_done < len(passes):
+        step, manifests = passes[state.passes_done]
         if manifests:
             step(run, api, manifests, foundations)
-        if memo.get("next", 0) >= len(manifests):
-            memo["stage"], memo["next"] = stage + 1, 0
+        if state.applied >= len(manifests):
+            state.passes_done, state.applied = state.passes_done + 1, 0
         if manifests:
-            return Outcome(next="working")
+            return AT_ONCE
     return None
 
 
-def _try(run: Run, api: KubeApi, manifests: list[Manifest], foundations: list[Manifest]) -> None:
+def _try(run: TaskRun, api: KubeApi, manifests: list[Manifest], foundations: list[Manifest]) -> None:
     trials = try_out(api, run.context.clock, manifests, _STEP_SECONDS)
     for trial in trials:
         if not (refusal := trial.refusal) or refusal.cause in ("passing", "other"):
@@ -70,13 +72,13 @@ def _try(run: Run, api: KubeApi, manifests: list[Manifest], foundations: list[Ma
         raise failure(run.context, trial.address, refusal)
     if waiting := [t for t in trials if t.untried and not any(rests_on(t.manifest, base) for base in foundations)]:
         raise Unreachable(f"{waiting[0].address} could not be tried: {waiting[0].untried}")
-    run.operation.memo["next"] = len(manifests)
+    run.operation.state_as(ManifestsState).applied = len(manifests)
 
 
-def _apply(run: Run, api: KubeApi, manifests: list[Manifest], _: list[Manifest]) -> None:
-    applier, memo = Applier(api, MANAGER), run.operation.memo
-    batch = [(Address.of(manifest), manifest) for manifest in manifests[memo.get("next", 0) :][:_BATCH]]
-    kept, ledger = kept_of(run.cluster), run.cluster.ledger.setdefault(LEDGER, {})
+def _apply(run: TaskRun, api: KubeApi, manifests: list[Manifest], _: list[Manifest]) -> None:
+    applier, state = Applier(api, MANAGER), run.operation.state_as(ManifestsState)
+    batch = [(Address.of(manifest), manifest) for manifest in manifests[state.applied :][:_BATCH]]
+    kept = run.cluster.applied.manifests
     address = batch[0][0]
     try:
         # Who made an object is stored before it is made, as afterwards nothing tells.
@@ -84,22 +86,21 @@ def _apply(run: Run, api: KubeApi, manifests: list[Manifest], _: list[Manifest])
             earlier = kept.get(address.key) or KeptManifest(address=address)
             made = earlier.made or not applier.get(address)
             kept[address.key] = KeptManifest(address=address, uid=earlier.uid, made=made)
-            ledger[address.key] = kept[address.key].wire()
         run.save(run.cluster)
         for address, manifest in _in_time(run, batch):
             uid = applier.apply(manifest)["metadata"]["uid"]
-            ledger[address.key] |= {"digest": digest_of(manifest), "uid": uid}
-            memo["next"] = memo.get("next", 0) + 1
+            kept[address.key].digest, kept[address.key].uid = digest_of(manifest), uid
+            state.applied += 1
     except Refused as refusal:
         run.save(run.cluster)
         raise failure(run.context, address, refusal) from None
-    run.operation.status_message = f"Applied {memo['next']} of {len(manifests)} manifests"
+    run.operation.status_message = f"Applied {state.applied} of {len(manifests)} manifests"
     run.save(run.cluster)
 
 
-def _remove(run: Run, applier: Applier, keys: list[str]) -> Outcome | None:
+def _remove(run: TaskRun, applier: Applier, keys: list[str]) -> Outcome | None:
     """A stage at a time, so that an operator outlives the objects that it must finalize."""
-    kept = kept_of(run.cluster)
+    kept = run.cluster.applied.manifests
     if not (left := [kept[key] for key in keys if key in kept]):
         return None
     staying = {(one.address.group, one.address.kind, one.address.name) for key, one in kept.items() if key not in keys}
@@ -119,20 +120,20 @@ def _remove(run: Run, applier: Applier, keys: list[str]) -> Outcome | None:
                     continue
         except Refused as refusal:
             raise failure(run.context, address, refusal) from None
-        del run.cluster.ledger[LEDGER][address.key]
+        del kept[address.key]
         gone = one.made and not renamed and (ours or not live)
         run.note("ManifestRemoved", f"{address} is {'gone' if gone else 'left as it is'}")
-    since = run.operation.memo.setdefault(f"deleting{left[0].address.stage}", run.now)
+    since = run.operation.waiting_since.setdefault(f"deletion stage {left[0].address.stage}", run.now)
     run.operation.status_message = f"Waiting for {lingering[0]} to go" if lingering else "Removing manifests"
     run.save(run.cluster)
     if lingering and run.now > since + _DELETION_SECONDS:
         raise OperationFailed(
             f"{lingering[0]} was deleted, but is still there. Look at its finalizers, and prune again."
         )
-    return Outcome(next="working", seconds=run.context.settings.node_poll_seconds if lingering else 0)
+    return run.poll(run.context.settings.node_poll_seconds if lingering else 0)
 
 
-def _in_time(run: Run, items: Sequence[T]) -> Iterator[T]:
+def _in_time(run: TaskRun, items: Sequence[T]) -> Iterator[T]:
     deadline = run.now + _STEP_SECONDS
     for item in items:
         yield item
@@ -140,14 +141,9 @@ def _in_time(run: Run, items: Sequence[T]) -> Iterator[T]:
             return
 
 
-LEDGER = "manifests"
 _SECONDS = 10
 _FIELDS_SHOWN = 10
 _VALUE_CHARACTERS = 200
-
-
-def kept_of(cluster: Cluster) -> dict[str, KeptManifest]:
-    return {key: KeptManifest.model_validate(kept) for key, kept in cluster.ledger.get(LEDGER, {}).items()}
 
 
 def propose_manifests(
@@ -156,7 +152,7 @@ def propose_manifests(
     if not asked:
         return None
     require_rights(context, "manifests")
-    kept, api = kept_of(cluster), document_api(context, cluster) if plane else None
+    kept, api = cluster.applied.manifests, document_api(context, cluster) if plane else None
     first = "the first apply makes the role that may try them"
     trials = (
         try_out(api, context.clock, asked, _SECONDS) if api else [Trial(manifest, untried=first) for manifest in asked]
@@ -222,7 +218,7 @@ def kept_manifests(cluster: Cluster, asked: list[Manifest]) -> list[Finding]:
 
 def _left_out(cluster: Cluster, asked: list[Manifest]) -> list[KeptManifest]:
     wanted = {Address.of(manifest).key for manifest in asked}
-    others = (kept for key, kept in sorted(kept_of(cluster).items()) if key not in wanted)
+    others = (kept for key, kept in sorted(cluster.applied.manifests.items()) if key not in wanted)
     return sorted(others, key=lambda kept: -kept.address.stage)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from poolkeeper.aws.cloudformation import Stack
 from poolkeeper.domain.cluster.records import Cluster, Pool
-from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG, node_group_name
+from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG
 from poolkeeper.services.context import Context
 
 _GROUP_TAG = "aws:autoscaling:groupName"
@@ -24,7 +24,7 @@ class LeavingPools:
     @property
     def node_groups(self) -> set[str]:
         refs = (ref for pool in self.pools for ref in pool.stacks)
-        return {node_group_name(ref.name) for ref in refs if ref.kind == "managed" and not ref.adopted}
+        return {ref.node_group_name for ref in refs if ref.traits.in_node_group and not ref.adopted}
 
     def others(self, instances: Mapping[str, Mapping[str, str]]) -> list[str]:
         """Of instances with their tags. Karpenter's are in no group."""

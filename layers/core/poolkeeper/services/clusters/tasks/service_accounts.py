@@ -11,12 +11,14 @@ from poolkeeper.domain.cluster.manifests import Address, differences
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.cluster.service_accounts import KeptAccount, ServiceAccount, object_of
 from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable, Violation
+from poolkeeper.domain.operation.cluster import ServiceAccountsState
+from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.kube.applier import Applier, Refused, has_pod_identity_agent
-from poolkeeper.services.clusters.service_accounts import LEDGER, OIDC_PART, accounts_of, part_of
-from poolkeeper.services.clusters.tasks import document_access, manifests
+from poolkeeper.services.clusters.service_accounts import OIDC_PART, accounts_of, part_of
+from poolkeeper.services.clusters.tasks import document_access
 from poolkeeper.services.clusters.tasks.document_access import (
     close_access,
     document_api,
@@ -24,17 +26,17 @@ from poolkeeper.services.clusters.tasks.document_access import (
     open_access,
     require_rights,
 )
-from poolkeeper.services.clusters.tasks.extra_stacks import deploy_part, remove_part
+from poolkeeper.services.clusters.tasks.extra_stacks import deploy_extra_stack, remove_extra_stack
 from poolkeeper.services.context import ClusterGone, Context
 from poolkeeper.services.execution.converge import UPDATABLE
-from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.execution.run import AT_ONCE, Outcome, TaskRun
 from poolkeeper.stacks import control_plane
 from poolkeeper.stacks.workloads import AUDIENCE, oidc_template, part_name, service_account_template
 
 _AT_ONCE = 4
 
 
-def work_service_accounts(run: Run, payload: dict[str, Any]) -> Outcome | None:
+def work_service_accounts(run: TaskRun, payload: Document) -> Outcome | None:
     if payload.get("last"):
         return _decommission(run, payload["remove"])
     if isinstance(api := open_access(run), Outcome):
@@ -48,11 +50,11 @@ def work_service_accounts(run: Run, payload: dict[str, Any]) -> Outcome | None:
     return _each(run, {account.key: partial(_set_up, run, applier, account) for account in accounts})
 
 
-def work_oidc_provider(run: Run, payload: dict[str, Any]) -> Outcome | None:
-    return remove_part(run, OIDC_PART)
+def work_oidc_provider(run: TaskRun, payload: Document) -> Outcome | None:
+    return remove_extra_stack(run, OIDC_PART)
 
 
-def _decommission(run: Run, keys: list[str]) -> Outcome | None:
+def _decommission(run: TaskRun, keys: list[str]) -> Outcome | None:
     try:
         api = document_api(run.context, run.cluster)
     except ClusterGone:
@@ -60,14 +62,15 @@ def _decommission(run: Run, keys: list[str]) -> Outcome | None:
     applier = Applier(api, MANAGER) if api else None
     if outcome := _each(run, {key: partial(_remove, run, applier, key) for key in keys}):
         return outcome
-    if run.cluster.ledger.pop(manifests.LEDGER, None):
+    if run.cluster.applied.manifests:
+        run.cluster.applied.manifests = {}
         run.save(run.cluster)
     return close_access(run)
 
 
-def _each(run: Run, steps: dict[str, Callable[[], Outcome | None]]) -> Outcome | None:
+def _each(run: TaskRun, steps: dict[str, Callable[[], Outcome | None]]) -> Outcome | None:
     """A few at a time. One's failure does not hold up the others."""
-    ended: dict[str, str] = run.operation.memo.setdefault("accounts", {})
+    ended = run.operation.state_as(ServiceAccountsState).ended
     waits = []
     for key in [key for key in steps if key not in ended][:_AT_ONCE]:
         try:
@@ -84,60 +87,63 @@ def _each(run: Run, steps: dict[str, Callable[[], Outcome | None]]) -> Outcome |
                 _keep(run, kept.model_copy(update={"status": "ERROR", "status_message": ended[key]}))
     if len(ended) < len(steps):
         # Only a stack that is busy sends an event.
-        return min(waits, key=lambda wait: wait.next != "working", default=Outcome(next="working"))
+        return min(waits, key=lambda wait: wait.next != "working", default=AT_ONCE)
     if failed := [f"{key}: {cause}" for key, cause in ended.items() if cause]:
         run.save()
         raise OperationFailed(f"{len(failed)} of {len(steps)} service accounts failed. {' '.join(failed[:3])}")
     return None
 
 
-def _provide_oidc(run: Run) -> Outcome | None:
+def _provide_oidc(run: TaskRun) -> Outcome | None:
     """A provider that is there already is used, and never changed."""
-    cluster, memo = run.cluster, run.operation.memo
-    if "provider" in memo:
+    cluster, state = run.cluster, run.operation.state_as(ServiceAccountsState)
+    if state.provider_arn:
         return None
     issuer = run.aws.eks.issuer_of(cluster.eks_name)
-    if issuer.audiences is None or OIDC_PART in cluster.parts:
+    if issuer.audiences is None or OIDC_PART in cluster.extra_stacks:
         name = part_name("oidc", cluster.name, run.context.settings.deployment, cluster.eks_name)
-        if isinstance(outcome := deploy_part(run, OIDC_PART, name, oidc_template(cluster.name, issuer.url)), Outcome):
+        if isinstance(
+            outcome := deploy_extra_stack(run, OIDC_PART, name, oidc_template(cluster.name, issuer.url)), Outcome
+        ):
             return outcome
     elif AUDIENCE not in issuer.audiences:
         raise OperationFailed(
             f"The cluster's OIDC provider does not take {AUDIENCE}. "
-            "Run: aws iam add-client-id-to-open-id-connect-provider "
+            "TaskRun: aws iam add-client-id-to-open-id-connect-provider "
             f"--open-id-connect-provider-arn {issuer.provider_arn} --client-id {AUDIENCE}"
         )
-    memo["provider"] = issuer.provider_arn
+    state.provider_arn = issuer.provider_arn
     return None
 
 
-def _set_up(run: Run, applier: Applier, account: ServiceAccount) -> Outcome | None:
+def _set_up(run: TaskRun, applier: Applier, account: ServiceAccount) -> Outcome | None:
     cluster, settings, key = run.cluster, run.context.settings, account.key
     address = Address.of(object_of(account, None))
     kept = accounts_of(cluster).get(key) or KeptAccount(spec=account)
-    if key not in (begun := run.operation.memo.setdefault("begun", [])):
+    state = run.operation.state_as(ServiceAccountsState)
+    if key not in state.begun:
         # Who made the object is stored before it is made, as afterwards nothing tells.
         made = kept.made_object or not applier.get(address)
-        begun.append(key)
+        state.begun.append(key)
         kept = _keep(run, KeptAccount(spec=account, role_arn=kept.role_arn, uid=kept.uid, made_object=made))
-    provider, role_arn = run.operation.memo.get("provider"), account.role_arn
+    provider, role_arn = state.provider_arn, account.role_arn
     rules = settings.workload_rules(cluster.account)
     if template := service_account_template(cluster.name, cluster.eks_name, account, provider, rules):
         name = part_name("workload", f"{cluster.name}/{key}", settings.deployment, cluster.eks_name)
-        if isinstance(found := deploy_part(run, part_of(key), name, template), Outcome):
+        if isinstance(found := deploy_extra_stack(run, part_of(key), name, template), Outcome):
             return found
         role_arn = found["RoleArn"]
     run.recheck()
     applier.make_namespace(account.namespace)
     uid = applier.apply(object_of(account, role_arn))["metadata"]["uid"]
-    if not template and (outcome := remove_part(run, part_of(key))):
+    if not template and (outcome := remove_extra_stack(run, part_of(key))):
         return outcome
     run.note("ServiceAccountReady", f"Service account {key} has role {role_arn}")
     _keep(run, kept.model_copy(update={"status": "READY", "role_arn": role_arn, "uid": uid}))
     return None
 
 
-def _remove(run: Run, applier: Applier | None, key: str) -> Outcome | None:
+def _remove(run: TaskRun, applier: Applier | None, key: str) -> Outcome | None:
     if not (kept := accounts_of(run.cluster).get(key)):
         return None
     bare = object_of(ServiceAccount(name=kept.spec.name, namespace=kept.spec.namespace), None)
@@ -147,16 +153,16 @@ def _remove(run: Run, applier: Applier | None, key: str) -> Outcome | None:
             applier.delete(Address.of(bare), live)
         else:
             applier.apply(bare)  # which takes away only what we had set
-    if outcome := remove_part(run, part_of(key)):
+    if outcome := remove_extra_stack(run, part_of(key)):
         return outcome
-    del run.cluster.ledger[LEDGER][key]
+    del run.cluster.applied.service_accounts[key]
     run.note("ServiceAccountRemoved", f"Service account {key} is removed")
     run.save(run.cluster)
     return None
 
 
-def _keep(run: Run, kept: KeptAccount) -> KeptAccount:
-    run.cluster.ledger.setdefault(LEDGER, {})[kept.spec.key] = kept.wire()
+def _keep(run: TaskRun, kept: KeptAccount) -> KeptAccount:
+    run.cluster.applied.service_accounts[kept.spec.key] = kept
     run.save(run.cluster)
     return kept
 
@@ -215,17 +221,19 @@ def propose_workload_decommission(
     context: Context, cluster: Cluster, plane: ControlPlane | None
 ) -> dict[str, Proposal]:
     found, keys = {}, list(accounts_of(cluster))
-    if keys or document_access.PART in cluster.parts:
+    if keys or document_access.PART in cluster.extra_stacks:
         what = " and ".join([*([_counted(keys)] if keys else []), "the role that applies documents"])
         proposal = Proposal(
             "service-accounts", f"Remove {what}", {"remove": keys, "last": True}, _removals(cluster, keys)
         )
-        if plane and control_plane.PART not in cluster.parts and (count := len(manifests.kept_of(cluster))):
+        if plane and control_plane.PART not in cluster.extra_stacks and (count := len(cluster.applied.manifests)):
             message = f"The objects of {count} manifests stay as long as the control plane does. Prune them first."
             proposal.warnings.append(Finding(code="ManifestsStay", message=message))
         found["service-accounts"] = proposal
-    if OIDC_PART in cluster.parts:
-        change = Change(field="oidcProvider", before=cluster.parts[OIDC_PART].name, after=None, effect="in-place")
+    if OIDC_PART in cluster.extra_stacks:
+        change = Change(
+            field="oidcProvider", before=cluster.extra_stacks[OIDC_PART].name, after=None, effect="in-place"
+        )
         found["oidc-provider"] = Proposal("oidc-provider", "Remove the OIDC provider", changes=[change])
     return found
 
@@ -268,7 +276,7 @@ def _drift(context: Context, cluster: Cluster, accounts: list[KeptAccount]) -> d
     def drift_of(kept: KeptAccount) -> list[Change]:
         nonlocal applier
         key, wanted = kept.spec.key, object_of(kept.spec, kept.role_arn)
-        if ref := cluster.parts.get(part_of(key)):
+        if ref := cluster.extra_stacks.get(part_of(key)):
             stack = stacks.describe(ref.name)
             if not stack or stack.status not in UPDATABLE:
                 return [_change(key, "stack", stack.status if stack else None, "deployed")]

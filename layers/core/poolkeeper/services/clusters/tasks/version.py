@@ -1,21 +1,19 @@
 """Moving the control plane to the next Kubernetes version."""
 
-from typing import Any
-
 from poolkeeper.aws.upgrades import Upgrades
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.cluster.upgrades import MAX_SKEW, check_version, too_old
 from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable
+from poolkeeper.domain.operation.cluster import VersionState
+from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.kube.lifecycle import kubelet_versions
 from poolkeeper.services.clusters.tasks.waiting import look_again, refusals_failing, some_of
 from poolkeeper.services.context import Context
-from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.execution.run import Outcome, TaskRun
 
-# In the ledger from before the control plane moves until the add-ons have followed it.
-ADDONS_OWED = "addonsOwed"
 _LISTING_SECONDS = 8
 
 
@@ -49,10 +47,15 @@ def propose_version(
     return proposal
 
 
-def work_version(run: Run, payload: dict[str, Any]) -> Outcome | None:
-    cluster, plane, version, memo = run.cluster, run.control_plane, payload["version"], run.operation.memo
+def work_version(run: TaskRun, payload: Document) -> Outcome | None:
+    cluster, plane, version, state = (
+        run.cluster,
+        run.control_plane,
+        payload["version"],
+        run.operation.state_as(VersionState),
+    )
     eks = run.aws.upgrades(cluster.eks_name)
-    if "updateId" in memo and (progress := eks.progress(memo["updateId"]))[0] in ("Failed", "Cancelled"):
+    if state.update_id and (progress := eks.progress(state.update_id))[0] in ("Failed", "Cancelled"):
         raise OperationFailed(f"EKS could not upgrade the control plane to {version}: {progress[1] or progress[0]}.")
     if plane.version == version and plane.status == "ACTIVE":
         cluster.kubernetes_version = version
@@ -60,15 +63,15 @@ def work_version(run: Run, payload: dict[str, Any]) -> Outcome | None:
         return None
     if plane.status not in ("ACTIVE", "UPDATING"):
         raise OperationFailed(f"EKS cluster {cluster.eks_name} is {plane.status}.")
-    if plane.status == "ACTIVE" and "updateId" not in memo:
+    if plane.status == "ACTIVE" and not state.update_id:
         # A plan's blockers are only predictions, and this step cannot be taken back.
         if blockers := _insights(eks, version, payload["force"]) + _skew(run.context, cluster, version):
             raise OperationFailed(" ".join(blocker.message for blocker in blockers))
-        cluster.ledger[ADDONS_OWED] = version
+        cluster.applied.addons_owed = version
         run.save(cluster)
         with refusals_failing(f"upgrade the control plane to {version}"):
-            memo["updateId"] = eks.start(version, payload["force"], run.operation.id)
-        run.note("UpgradeStarted", f"EKS is moving the control plane to {version}, as update {memo['updateId']}")
+            state.update_id = eks.start(version, payload["force"], run.operation.id)
+        run.note("UpgradeStarted", f"EKS is moving the control plane to {version}, as update {state.update_id}")
     return look_again(run, "EKS is updating the control plane")
 
 

@@ -5,20 +5,20 @@ from contextlib import contextmanager
 
 from poolkeeper.aws.errors import AwsError, is_retryable, message_of
 from poolkeeper.domain.errors import OperationFailed, Unreachable
-from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.execution.run import Outcome, TaskRun
 
 _NAMED = 5
 
 
-def look_again(run: Run, message: str) -> Outcome:
+def look_again(run: TaskRun, message: str) -> Outcome:
     run.operation.status_message = message
-    return Outcome(next="working", seconds=run.context.settings.node_poll_seconds * 2)
+    return run.poll(run.context.settings.node_poll_seconds * 2)
 
 
-def has_waited(run: Run, subject: str, looks: int) -> bool:
-    """Since the first call for this subject."""
-    since = run.operation.memo.setdefault(f"since {subject}", run.now)
-    return bool(run.now >= since + looks * run.context.settings.node_poll_seconds * 2)
+def has_waited(run: TaskRun, subject: str, looks: int) -> bool:
+    """The wait counts from the first call for this subject."""
+    since = run.operation.waiting_since.setdefault(subject, run.now)
+    return run.now >= since + looks * run.context.settings.node_poll_seconds * 2
 
 
 def some_of(names: Sequence[object]) -> str:

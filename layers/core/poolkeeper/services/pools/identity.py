@@ -1,41 +1,29 @@
 """A pool's own role and security group: made before its groups, and removed after their last node."""
 
-from dataclasses import replace
-
-from poolkeeper.domain.cluster.records import Cluster, StackRef
+from poolkeeper.domain.cluster.records import StackRef
 from poolkeeper.domain.names import identity_stack_name
-from poolkeeper.domain.pool.facts import ControlPlane
-from poolkeeper.domain.pool.requests import Kind
 from poolkeeper.domain.pool.spec import PoolSpec
-from poolkeeper.services.context import Context
 from poolkeeper.services.execution.converge import NEVER_LIVED, StackWork
-from poolkeeper.services.execution.run import Outcome, Run
-from poolkeeper.services.kinds.inventory import read_inventory
-from poolkeeper.stacks.foundation import ClusterFoundation
+from poolkeeper.services.execution.run import Outcome, PoolRun
+from poolkeeper.services.kinds.drivers import read_inventory
+from poolkeeper.services.kinds.foundation import foundation_of
 from poolkeeper.stacks.identity import identity_template
 
 
-def foundation_of(run: Run, spec: PoolSpec) -> ClusterFoundation:
-    ref = run.operation.work.identity_stack
-    stack = run.aws.stacks.describe(ref.id or ref.name) if ref else None
-    foundation = shared_foundation(run.context, run.cluster, run.control_plane, spec.kind)
-    return replace(foundation, own=stack.outputs) if stack else foundation
-
-
-def deploy_identity(run: Run, spec: PoolSpec) -> Outcome | None:
+def deploy_identity(run: PoolRun, spec: PoolSpec) -> Outcome | None:
     operation, work = run.operation, run.operation.work
     foundation = foundation_of(run, spec)
-    if spec.foreign or not identity_template(spec, foundation):
+    if spec.adopted or not identity_template(spec, foundation):
         return None
     if not work.identity_stack:
         work.identity_stack = StackRef(name=identity_stack_name(operation.cluster, spec.name, operation.id))
     stack = StackWork(run, work.identity_stack, "identity")
     template = identity_template(spec, foundation, stack.deployed)
     assert template
-    return stack.converge(template)
+    return stack.converge(template, repair=work.intent == "repair")
 
 
-def settle_identity(run: Run) -> Outcome | None:
+def settle_identity(run: PoolRun) -> Outcome | None:
     work = run.operation.work
     if not (ref := work.identity_stack):
         return None
@@ -53,18 +41,18 @@ def settle_identity(run: Run) -> Outcome | None:
     return None
 
 
-def _is_needed(run: Run) -> bool:
+def _is_needed(run: PoolRun) -> bool:
     work = run.operation.work
     if not (goal := work.goal) or not work.goal_stack:
         return False
     if goal.own_role or goal.own_security_group:
         return True
-    kube = None if work.goal_stack.is_stack else run.context.kube(run.cluster)
+    kube = None if work.traits.has_stack else run.context.kube(run.cluster)
     inventory = read_inventory(run.context, run.cluster, goal.name, work.stacks, kube)
     return any(not node.instance or node.outdated(work.goal_stack.name, goal.config_hash) for node in inventory.live)
 
 
-def _clear_interfaces(run: Run, stack_id: str) -> None:
+def _clear_interfaces(run: PoolRun, stack_id: str) -> None:
     aws = run.aws
     for resource in run.aws.stacks.resources(stack_id):
         if resource.type == "AWS::EC2::SecurityGroup" and (group := resource.physical_id or "").startswith("sg-"):
@@ -72,10 +60,3 @@ def _clear_interfaces(run: Run, stack_id: str) -> None:
                 run.note("InterfaceDeleted", f"Deleting {interface}, which a node left behind in {group}")
                 run.save()
                 aws.interfaces.delete(interface)
-
-
-def shared_foundation(context: Context, cluster: Cluster, plane: ControlPlane, kind: Kind) -> ClusterFoundation:
-    assert cluster.identity
-    role, profile = cluster.identity.shared_by(kind)
-    rules = context.settings.role_rules(cluster.account)
-    return ClusterFoundation(cluster.name, plane, profile, role, rules, cluster.identity.files)

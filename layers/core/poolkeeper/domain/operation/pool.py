@@ -1,0 +1,134 @@
+"""An operation on one pool."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from poolkeeper.domain.inventory.nodes import Node
+from poolkeeper.domain.model import Model
+from poolkeeper.domain.operation.operation import Operation, OperationView
+from poolkeeper.domain.pool.options import Pace
+from poolkeeper.domain.rollout.causes import Cause, binds
+from poolkeeper.domain.rollout.journal import Journal
+from poolkeeper.domain.rollout.work import Work
+
+
+class Growth(Model):
+    """A scale that adds nodes while another operation holds the pool."""
+
+    job: Literal["growth"] = "growth"
+    holder: str | None = None  # The paused operation that holds a fixed-size pool, which must learn the new size.
+    launched: list[str] = Field(default_factory=list)
+    told_holder: int = 0  # By how many nodes the holder's size has been moved so far.
+
+
+class Withdrawal(Model):
+    """A scale that lowers the desired capacity by what EC2 has not launched."""
+
+    job: Literal["withdrawal"] = "withdrawal"
+    suspends_launches: bool | None = None  # None until the group has been read.
+
+
+class Evacuation(Model):
+    """The drain of a node that AWS is about to end."""
+
+    job: Literal["evacuation"] = "evacuation"
+    instance: str
+    notice: Literal["interruption", "termination"]
+    heartbeat_at: float = 0
+
+
+# This work takes no lock and touches no stack, so it can run while another operation holds the pool.
+Unlocked = Annotated[Growth | Withdrawal | Evacuation, Field(discriminator="job")]
+
+
+class PoolOperation(Operation):
+    shape = "pool"
+
+    work: Work
+    journal: Journal = Field(default_factory=Journal)
+    unlocked: Unlocked | None = None
+    skip_nodes: list[str] = Field(default_factory=list)
+    force_pods: list[str] = Field(default_factory=list)
+
+    @property
+    def cause(self) -> Cause:
+        """Why it retires nodes. An operation that replaces none can still find a surplus, so the last is a shrink."""
+        work = self.work
+        if isinstance(self.unlocked, Evacuation):
+            return "evacuation"
+        if work.direction != "forward":
+            return "rollback"
+        if not work.goal:
+            return "delete"
+        return "roll" if work.is_rollout else "replacement" if work.retire and not work.resize else "shrink"
+
+    @property
+    def can_turn_back(self) -> bool:
+        return not self.work.committed
+
+    @property
+    def obeys_fleet_pause(self) -> bool:
+        return self.can_turn_back and binds("fleet_pause", self.cause)
+
+    @property
+    def pace(self) -> Pace:
+        return self.options.pace(self.work.reference_size)
+
+    def is_new(self, node: Node) -> bool:
+        return node.instance is None or node.instance.launched_at >= int(self.created_at.timestamp())
+
+    def skips(self, node: Node) -> bool:
+        return node.id in self.skip_nodes or node.name in self.skip_nodes
+
+    def view(self) -> OperationView:
+        view = super().view()
+        # The way back takes the same steps, whose messages alone would read as progress.
+        if self.abort and self.status == "RUNNING" and self.status_message != self._way_back:
+            view.status_message = f"{self._way_back}: {self.status_message}"
+        return view
+
+    def resume(self, now: float) -> None:
+        super().resume(now)
+        self.journal.wide_bounds = None
+        self.journal.restart_timers(now)
+
+    def end(self, message: str, at: datetime) -> None:
+        super().end(message, at)
+        # The journal of an operation that gave up is kept, because it tells what was left undone.
+        if not self.gave_up:
+            self.journal = Journal()
+
+    def move_size(self, change: int) -> None:
+        """A fixed-size pool has grown meanwhile, so this operation leads to another size in either direction."""
+        work, journal = self.work, self.journal
+        specs = (work.before, work.after, work.fallback)
+        work.before, work.after, work.fallback = (spec and spec.holding(spec.size + change) for spec in specs)
+        sizes = (work.stop_size, journal.size, journal.base)
+        work.stop_size, journal.size, journal.base = (None if size is None else size + change for size in sizes)
+
+    @property
+    def _way_back(self) -> str:
+        return "Rolling back" if self.work.direction == "rollback" else "Cleaning up"
+
+    def _change_direction(self, rollback: bool) -> None:
+        work, journal = self.work, self.journal
+        # Half a create, or a pool that is split over two groups, is no state to stop in.
+        whole_way = rollback or not work.before or work.moves_group or not self.began
+        work.direction = "rollback" if whole_way else "stop"
+        work.fallback = work.fallback if self.began else None
+        journal.delta = 0
+        journal.retagged = False
+        journal.moved_workloads.clear()
+        if work.direction == "stop" and work.before:
+            base = work.before.size if journal.base is None else journal.base
+            wanted = 0 if journal.size is None else journal.size - base
+            journal.delta = min(max(journal.net, min(wanted, 0)), max(wanted, 0))
+            work.stop_size = base + journal.delta
+
+    def _head_back(self, now: float) -> None:
+        for instance in self.journal.retirements:
+            self.journal.keep(instance)
+        super()._head_back(now)
+        self.status_message = self._way_back

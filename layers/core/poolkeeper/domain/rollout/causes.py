@@ -1,0 +1,26 @@
+"""Why a node is retired, and which gates and stages do not bind that cause.
+
+Whatever is not listed binds, so a new gate or stage protects every way off a node until someone decides otherwise.
+"""
+
+from collections.abc import Mapping
+from typing import Literal
+
+Cause = Literal["roll", "replacement", "shrink", "delete", "rollback", "evacuation"]
+
+# These judge a new configuration, which only a roll brings.
+_JUDGES_OF_A_ROLL = frozenset({"alarms", "moved_pods", "canary", "health_gates"})
+
+EXEMPT: Mapping[Cause, frozenset[str]] = {
+    "roll": frozenset(),
+    "replacement": _JUDGES_OF_A_ROLL,
+    "shrink": _JUDGES_OF_A_ROLL,
+    "delete": _JUDGES_OF_A_ROLL | {"new_nodes"},
+    "rollback": _JUDGES_OF_A_ROLL,
+    # AWS ends the node at its own deadline, whoever has paused the fleet and whatever connections are still open.
+    "evacuation": _JUDGES_OF_A_ROLL | {"new_nodes", "fleet_pause", "leave_load_balancers", "terminate"},
+}
+
+
+def binds(gate_or_stage: str, cause: Cause) -> bool:
+    return gate_or_stage not in EXEMPT[cause]

@@ -1,0 +1,159 @@
+"""What the kinds of pool share whose nodes are in an Auto Scaling group."""
+
+from abc import abstractmethod
+from collections.abc import Collection
+from dataclasses import replace
+
+from poolkeeper.domain.cluster.records import ObservedStatus
+from poolkeeper.domain.errors import OperationFailed, Transient
+from poolkeeper.domain.inventory.nodes import Group, Instance, PoolInventory
+from poolkeeper.domain.names import AUTOSCALER_TAG
+from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.rollout.journal import PendingLaunch
+from poolkeeper.domain.status import status_of, tells_of_failure
+from poolkeeper.services.execution.converge import StackWork
+from poolkeeper.services.execution.run import Outcome, PoolRun
+from poolkeeper.services.kinds.driver import Driver
+
+
+class GroupDriver(Driver):
+    @abstractmethod
+    def converge(self, run: PoolRun, spec: PoolSpec, bounds: tuple[int, int], purpose: str) -> Outcome | None:
+        """Takes one step of bringing the stack to the spec, with these bounds."""
+
+    def group(self) -> Group | None:
+        name = self.ref.group_name
+        return self.aws.groups.describe([name]).get(name) if name else None
+
+    def observe(self, pool: str, with_kubernetes: bool) -> tuple[Group | None, dict[str, Instance]]:
+        group = self.group()
+        return group, self.aws.instances.of_groups([group.name]) if group and group.members else {}
+
+    def status(self) -> ObservedStatus:
+        return self.with_health(self._status_of_stack())
+
+    def with_health(self, found: ObservedStatus) -> ObservedStatus:
+        """Adds what the group's owner says of it."""
+        return found
+
+    def widen(self, run: PoolRun, spec: PoolSpec) -> Outcome | None:
+        work, journal = run.operation.work, run.operation.journal
+        if not journal.wide_bounds:
+            live = self.group()
+            added = ", ".join(sorted(live.subnet_ids - set(spec.subnet_ids))) if live else None
+            if added and not work.returns_to_group:
+                raise OperationFailed(
+                    f"{added} was added to group {self.ref.group_name} by hand, and a stack update would end the nodes "
+                    "there undrained. Take it out of the group, or change subnetIds, which moves the pool to a new one."
+                )
+            journal.wide_bounds = work.wide_bounds(spec, run.operation.pace, live)
+        # A group that the pool returns to still has its template, and `unguard` restores its bounds.
+        return None if work.returns_to_group else self.converge(run, spec, journal.wide_bounds, "deploy")
+
+    def narrow(self, run: PoolRun, spec: PoolSpec) -> Outcome | None:
+        return None if run.operation.work.returns_to_group else self.converge(run, spec, spec.bounds, "settle")
+
+    def remove(self, run: PoolRun) -> Outcome | None:
+        removal = StackWork(run, self.ref, "remove")
+        if removal.stack and not removal.stack.busy and (group := self.group()) and group.live:
+            raise OperationFailed(f"Stack {self.ref.name} has {group.live} nodes that were not drained, so it stays.")
+        return removal.remove()
+
+    def close(self, run: PoolRun, group: Group) -> None:
+        groups, held = self.aws.groups, run.operation.journal.held_groups
+        self._stop_rebalancing(group)
+        if group.name not in held:
+            held.append(group.name)
+            run.begin_changes()
+        if "Launch" not in group.suspended:
+            groups.suspend(group.name, "Launch")
+        if AUTOSCALER_TAG in group.tags:
+            groups.untag(group.name, AUTOSCALER_TAG)
+        if group.min_size:
+            groups.set_bounds(group.name, 0, group.max_size)
+
+    def allow_launches(self, run: PoolRun, group: Group) -> bool:
+        """Returns whether the group is ours to put right: we have closed it, or this is a repair."""
+        ours = group.name in run.operation.journal.held_groups or run.operation.work.intent == "repair"
+        if ours and "Launch" in group.suspended:
+            self.aws.groups.resume(group.name, "Launch")
+        return ours
+
+    def guard(self, run: PoolRun, inventory: PoolInventory, goal: PoolSpec) -> None:
+        operation, wide = run.operation, run.operation.journal.wide_bounds
+        if not (group := inventory.groups.get(self.ref.name)):
+            raise OperationFailed(f"The Auto Scaling group of stack {self.ref.name} does not exist.")
+        self._stop_rebalancing(group)
+        if wide and (wide != goal.bounds or group.max_size < goal.bounds[1]):
+            self.protect(run, group)
+            # The group gets only as much room as is needed now: an autoscaler would fill the rest, for us to drain.
+            surge = operation.pace.surge if any(map(operation.work.must_go, inventory.live)) else 0
+            low, high = min(wide[0], group.min_size), max(goal.bounds[1] + surge, group.live)
+            if (low, high) != (group.min_size, group.max_size):
+                self.aws.groups.set_bounds(group.name, low, high)
+                inventory.groups[self.ref.name] = replace(
+                    group, min_size=low, max_size=high, desired=min(group.desired, high)
+                )
+
+    def protect(self, run: PoolRun, group: Group) -> None:
+        if run.operation.journal.protected_before is None:
+            run.operation.journal.protected_before = [member.id for member in group.members if member.protected]
+            run.save()
+        exposed = [m.id for m in group.members if m.lifecycle == "InService" and not m.protected]
+        self.aws.groups.protect(group.name, exposed, True)
+
+    def unguard(self, run: PoolRun, group: Group | None, goal: PoolSpec) -> bool:
+        groups, gave_up, before = self.aws.groups, run.operation.gave_up, run.operation.journal.protected_before
+        if not group:
+            return True
+        if not gave_up and max(group.live, group.desired) > goal.bounds[1]:
+            return False
+        low, high = (group.min_size, max(group.max_size, group.live)) if gave_up else goal.bounds
+        if (group.min_size, group.max_size) != (low, high):
+            groups.set_bounds(group.name, low, high)
+        if before is not None:
+            if group.live > group.desired:
+                # A stale write lowered it, and only our protection has kept these nodes alive.
+                groups.set_desired(group.name, group.live)
+            ours = [m.id for m in group.members if m.protected and not m.ending and m.id not in before]
+            if not groups.protect(group.name, ours, False):
+                raise Transient("the group changed while its protection was being lifted")
+        return True
+
+    def complete_launch(self, run: PoolRun, launch: PendingLaunch) -> tuple[list[str], str | None]:
+        """Under the same token, a launch that did happen answers with the same instances."""
+        return self.aws.groups.launch(launch.group, launch.zone, launch.count, launch.token)
+
+    def terminate(self, run: PoolRun, group: Group, instances: Collection[str]) -> None:
+        def due(found: Group) -> list[str]:
+            return [member.id for member in found.members if member.id in instances and not member.ending]
+
+        if not due(group):
+            return
+        groups = self.aws.groups
+        run.recheck()
+        group = groups.describe([group.name])[group.name]
+        # If the group has more than it desires, someone has lowered the desired capacity for these already.
+        uncounted = group.live - group.desired
+        for instance in due(group):
+            refusal = groups.terminate(instance, decrement=uncounted <= 0)
+            # Without the lock we may not lower the group's minimum, and a drained node must not stay for that.
+            if refusal and run.operation.unlocked:
+                refusal = groups.terminate(instance, decrement=False)
+            if refusal:
+                raise Transient(f"Auto Scaling did not terminate {instance}: {refusal}")
+            uncounted -= 1
+
+    def _stop_rebalancing(self, group: Group) -> None:
+        if "AZRebalance" not in group.suspended:
+            self.aws.groups.suspend(group.name, "AZRebalance")
+
+    def _status_of_stack(self) -> ObservedStatus:
+        stacks = self.aws.stacks
+        # CloudFormation forgets a deleted stack after 90 days.
+        if not (stack := stacks.describe(self.ref.id or self.ref.name)) or stack.status == "DELETE_COMPLETE":
+            return ObservedStatus("DELETED", "Its stack was deleted outside Poolkeeper.", "DELETE_COMPLETE")
+        status = status_of(stack.status)
+        if tells_of_failure(stack.status):
+            return ObservedStatus(status, f"Its stack is {stack.status}: {stacks.first_failure(stack)}", stack.status)
+        return ObservedStatus(status, "" if status == "READY" else f"Its stack is {stack.status}.", stack.status)

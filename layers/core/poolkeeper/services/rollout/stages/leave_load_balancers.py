@@ -1,0 +1,81 @@
+"""Taking the node out of its load balancers before its pods go."""
+
+from collections.abc import Callable
+from functools import cache
+
+from poolkeeper.aws.load_balancers import TargetHealth
+from poolkeeper.domain.rollout.journal import Target
+from poolkeeper.services.rollout.marks import mark_nodes
+from poolkeeper.services.rollout.step import Leaving, Step
+
+NAME = "leave_load_balancers"
+SHOWN_AS = "deregistering"
+
+# This is the longest deregistration delay that AWS allows. Past it, something keeps registering the node again.
+_LONGEST_DELAY = 3600
+
+_Targets = Callable[[str], list[TargetHealth]]
+
+
+def advance(step: Step, nodes: list[Leaving]) -> list[Leaving]:
+    targets = cache(step.run.aws.load_balancers.targets)
+    for one in nodes:
+        if one.retirement.targets is None:
+            _look_up(step, one, targets)
+    # Where a node is registered is stored before it is taken out anywhere.
+    step.run.save()
+    mark_nodes(step)
+    return [one for one in nodes if one.retirement.targets is not None and _deregister(step, one, targets)]
+
+
+def undo(step: Step, nodes: list[Leaving]) -> None:
+    # The label goes first, or a controller would take the node out again.
+    mark_nodes(step)
+    for node, retirement in nodes:
+        for target in retirement.targets or []:
+            step.run.aws.load_balancers.register(target.group_arn, node.id, target.port)
+
+
+def _look_up(step: Step, one: Leaving, targets: _Targets) -> None:
+    node, retirement = one
+    patient = step.run.now < retirement.since + step.operation.options.drain.timeout
+    found, last = [], False
+    for group in _target_groups(step, targets):
+        own = [t for t in targets(group) if t.instance == node.id and _takes_traffic(t)]
+        others = [t for t in targets(group) if t.instance not in step.journal.retirements]
+        if own and patient and any(t.state == "initial" and t.instance in step.inventory.nodes for t in others):
+            return  # The node that takes over has not passed its health checks yet.
+        if any(t.state == "healthy" for t in own) and not any(t.state == "healthy" for t in others):
+            last = True  # A group's last healthy target serves until its pods have moved.
+        else:
+            found += [Target(group_arn=group, port=t.port) for t in own]
+    retirement.targets, retirement.excluded, retirement.since = found, not last, step.run.now
+
+
+def _deregister(step: Step, one: Leaving, targets: _Targets) -> bool:
+    (node, retirement), balancers, pending = one, step.run.aws.load_balancers, False
+    for target in retirement.targets or []:
+        pending |= balancers.drains_unlisted(target.group_arn, node.id)
+        for found in targets(target.group_arn):
+            if (found.instance, found.port) == (node.id, target.port) and found.state != "unused":
+                pending = True
+                if _takes_traffic(found):
+                    balancers.deregister(target.group_arn, node.id, target.port)
+    if pending and step.run.now <= retirement.since + _LONGEST_DELAY:
+        return False
+    if retirement.targets:
+        step.run.note("Deregistered", f"{retirement.name} has left its load balancers", node=node.id)
+    return True
+
+
+def _target_groups(step: Step, targets: _Targets) -> list[str]:
+    run, journal = step.run, step.journal
+    if journal.target_groups is None:
+        plane = run.aws.eks.describe(run.cluster.eks_name)
+        in_vpc = run.aws.load_balancers.instance_target_groups(plane.vpc_id) if plane else []
+        journal.target_groups = [g for g in in_vpc if any(t.instance in step.inventory.nodes for t in targets(g))]
+    return journal.target_groups
+
+
+def _takes_traffic(target: TargetHealth) -> bool:
+    return target.state != "unused" and not target.state.endswith("draining")

@@ -1,0 +1,26 @@
+"""Ending the node's instance. Its retirement stays in the journal until the instance has gone."""
+
+from poolkeeper.services.rollout.step import Leaving, Step
+
+NAME = "terminate"
+SHOWN_AS = "terminating"
+
+
+def advance(step: Step, nodes: list[Leaving]) -> list[Leaving]:
+    for node, retirement in nodes:
+        step.journal.record_termination(node.id)
+        step.run.note("Drained", f"{retirement.name} is drained; terminating it", node=node.id)
+    step.run.save()
+    carry_out(step)
+    return nodes
+
+
+def undo(step: Step, nodes: list[Leaving]) -> None:
+    """A node whose termination has been decided is never kept."""
+
+
+def carry_out(step: Step) -> None:
+    """Makes the calls that the journal has decided on. Every step does, since the last may have died before them."""
+    for driver, group in step.groups():
+        if ending := {member.id for member in group.members if step.journal.is_ending(member.id)}:
+            driver.terminate(step.run, group, ending)

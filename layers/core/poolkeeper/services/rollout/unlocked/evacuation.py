@@ -1,0 +1,77 @@
+"""Draining a node that AWS is about to end, whatever operation holds its pool."""
+
+from dataclasses import replace
+
+from poolkeeper.domain.errors import Unreachable
+from poolkeeper.domain.inventory.nodes import Node, PoolInventory
+from poolkeeper.domain.operation.operation import Progress
+from poolkeeper.domain.operation.pool import Evacuation
+from poolkeeper.domain.rollout.answers import Pass
+from poolkeeper.services.execution.run import DONE, Outcome, PoolRun
+from poolkeeper.services.kinds.drivers import read_groups
+from poolkeeper.services.rollout import pipeline
+from poolkeeper.services.rollout.step import Step
+
+_HEARTBEAT_SECONDS = 60
+
+
+def evacuate(run: PoolRun, state: Evacuation) -> Outcome:
+    """Notices come in bursts, so it reads one node and not the whole pool."""
+    operation, held = run.operation, state.notice == "termination"
+    groups = read_groups(run.context, run.cluster, operation.work.stacks)
+    nodes = (Node(stack, member) for stack, group in groups.items() for member in group.members)
+    node = next((node for node in nodes if node.id == state.instance), None)
+    if not node or node.member.released or not run.aws.instances.is_running(node.id):
+        retirement = operation.journal.retirements.get(state.instance)
+        if retirement and not retirement.seen_empty and not operation.abort:
+            cause = retirement.blockers[0] if retirement.blockers else "its pods were still stopping"
+            run.fail(f"AWS ended {retirement.name} before it was drained: {cause}.")
+    elif not operation.abort:
+        if held and run.now > state.heartbeat_at + _HEARTBEAT_SECONDS:
+            run.aws.groups.keep_holding(groups[node.group].name, node.id)
+            state.heartbeat_at = run.now
+        if not _drain_or_give_up(run, node, state):
+            return run.poll()
+    # The hook also holds an instance that is dead already.
+    if held and node:
+        run.aws.groups.let_end(groups[node.group].name, node.id)
+    return DONE
+
+
+def _drain_or_give_up(run: PoolRun, node: Node, state: Evacuation) -> bool:
+    """Returns True when there is no more to wait for."""
+    operation = run.operation
+    try:
+        return _drain(run, node, state)
+    except Unreachable as error:
+        # A pause would outlast the instance, with nothing for anyone to resume.
+        operation.status_message = f"Waiting for the Kubernetes API: {error}"
+        if late := run.now > operation.created_at.timestamp() + operation.options.drain.timeout:
+            run.fail(f"{node.id} is left to end undrained: the Kubernetes API cannot be used: {error}.")
+        return late
+
+
+def _drain(run: PoolRun, node: Node, state: Evacuation) -> bool:
+    operation, journal, kube = run.operation, run.operation.journal, run.context.kube(run.cluster)
+    if node.id in journal.retirements:
+        registered = kube.node(journal.retirements[node.id].name)
+    else:
+        registered = next((found for found in kube.nodes() if found.instance_id == node.id), None)
+    if not registered:
+        return True
+    name, step = registered.name, Step(run, PoolInventory({}, {node.id: replace(node, kube=registered)}), kube)
+    if not isinstance(answer := pipeline.ask_gates(step), Pass):
+        # A pause would outlast the instance, so any answer only holds it.
+        operation.status_message = answer.why
+        return False
+    if node.id not in journal.retirements:
+        journal.record_choice(node.id, name, node.member.zone, None, run.now)
+        run.note("Retiring", f"Draining {name} ahead of its {state.notice}", node=node.id)
+    if drained := bool(pipeline.advance(step)):
+        run.note("Drained", f"{name} is drained", node=node.id)
+    blockers = journal.retirements[node.id].blockers
+    operation.status_message = f"Waiting: {blockers[0]}" if blockers else f"Draining {name}"
+    operation.progress = Progress(done=int(drained), total=1)
+    if overdue := bool(pipeline.timed_out(step)):
+        run.fail(f"{name} is left to end undrained, after {operation.options.drain.timeout} s: {blockers[0]}.")
+    return drained or overdue
