@@ -56,7 +56,7 @@ def derive(
     lost = {
         "the scripts and settings in its user data; use preBootstrapCommands, files and kubelet": boot.says_more,
         "its mix of spot and on-demand; all would be on-demand": 0 < launching.on_demand_percent < 100,
-        f"its Classic NodeLoad Balancers, {', '.join(launching.classic_balancers)}": launching.classic_balancers,
+        f"its Classic Load Balancers, {', '.join(launching.classic_balancers)}": launching.classic_balancers,
         "IMDSv1, which it allows": not launching.tokens_required,
     }
     result.left_out += [what for what, applies in lost.items() if applies]

@@ -80,6 +80,6 @@ def _install_role(run: Run[Registration], role_arn: str) -> None:
         run.save()
         raise OperationFailed(
             "The poolkeeper ClusterRole is missing or incomplete, and this deployment may not borrow cluster admin. "
-            "Run[Registration]: kubectl apply -f templates/cluster-role.yaml, then register again."
+            "Run: kubectl apply -f templates/cluster-role.yaml, then register again."
         ) from error
     rbac.install(api)
