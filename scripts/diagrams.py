@@ -1,4 +1,4 @@
-"""Draws the state machines from their own files, at the end of docs/architecture.md."""
+"""Draws the state machines from their own files, at the end of docs/state-machines.md."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typing import Any
 State = dict[str, Any]
 
 ROOT = Path(__file__).parents[1]
-PAGE = ROOT / "docs/architecture.md"
+PAGE = ROOT / "docs/state-machines.md"
 
 _MARK = "<!-- The rest is written by `python -m scripts.diagrams`. -->\n"
 _CHILDREN = {"${StackMachine}": "run_stack", "${NodesMachine}": "move_nodes"}
@@ -25,7 +25,7 @@ def _section(file: Path) -> str:
     machine = json.loads(file.read_text())
     purpose = machine["Comment"].partition(" Input: ")[0]
     chart = "\n  ".join(["flowchart TD", *_chart(machine["States"])])
-    return f"\n### {file.name.removesuffix('.asl.json')}\n\n{purpose}\n\n```mermaid\n{chart}\n```\n"
+    return f"\n## {file.name.removesuffix('.asl.json')}\n\n{purpose}\n\n```mermaid\n{chart}\n```\n"
 
 
 def _chart(states: dict[str, State]) -> Iterator[str]:

@@ -50,7 +50,7 @@ def test_the_state_machines_are_drawn_as_they_are():
     assert diagrams.PAGE.read_text() == diagrams.page(), "run: python -m scripts.diagrams"
 
 
-def test_the_architecture_says_what_each_machine_carries():
+def test_the_docs_say_what_each_machine_carries():
     assert {row.machine.replace("-", "_") for row in TYPES.values()} <= {anchor for _, anchor in links(diagrams.PAGE)}
 
 

@@ -109,7 +109,7 @@ def _provide_oidc(run: TaskRun) -> Outcome | None:
     elif AUDIENCE not in issuer.audiences:
         raise OperationFailed(
             f"The cluster's OIDC provider does not take {AUDIENCE}. "
-            "TaskRun: aws iam add-client-id-to-open-id-connect-provider "
+            "Run: aws iam add-client-id-to-open-id-connect-provider "
             f"--open-id-connect-provider-arn {issuer.provider_arn} --client-id {AUDIENCE}"
         )
     state.provider_arn = issuer.provider_arn
