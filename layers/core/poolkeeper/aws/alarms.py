@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 
-from poolkeeper.aws.clients import Clients, chunks
+from poolkeeper.aws.clients import Adapter, chunks, client_of
 from poolkeeper.aws.errors import tolerating
 
 
-class CloudWatchAlarms:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
+class CloudWatchAlarms(Adapter):
+    _api = client_of("cloudwatch")
 
     def states(self, names: Sequence[str]) -> dict[str, str]:
-        """OK, ALARM or INSUFFICIENT_DATA for those that exist."""
+        """Returns OK, ALARM or INSUFFICIENT_DATA for each of these alarms that exists."""
         states = self._states(sorted(set(names)), ["MetricAlarm", "CompositeAlarm"])
-        # Apart, because a region that does not have this kind yet would refuse the whole call.
+        # Log alarms get a call of their own, because a region that lacks them would refuse the whole call.
         with tolerating("ValidationError", "InvalidParameterValue"):
             states |= self._states(sorted(set(names) - states.keys()), ["LogAlarm"])
         return states
@@ -21,11 +20,7 @@ class CloudWatchAlarms:
     def _states(self, names: list[str], kinds: list[str]) -> dict[str, str]:
         states: dict[str, str] = {}
         for some in chunks(names, 100):
-            pages = (
-                self._clients.get("cloudwatch")
-                .get_paginator("describe_alarms")
-                .paginate(AlarmNames=some, AlarmTypes=kinds)
-            )
+            pages = self._api.get_paginator("describe_alarms").paginate(AlarmNames=some, AlarmTypes=kinds)
             alarms = (alarm for page in pages for kind in kinds for alarm in page.get(f"{kind}s", []))
             states |= {alarm["AlarmName"]: alarm["StateValue"] for alarm in alarms}
         return states

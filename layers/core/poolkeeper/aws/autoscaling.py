@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
 
-from poolkeeper.aws.clients import Clients, chunks
+from poolkeeper.aws.clients import Adapter, chunks, client_of, tags_in
 from poolkeeper.aws.errors import code_of, is_retryable, message_of, tolerating
 from poolkeeper.domain.inventory.nodes import Group, GroupMember
 from poolkeeper.domain.views import PoolEvent
@@ -19,38 +19,16 @@ _HOOK = "poolkeeper-drain"
 _HOOK_SECONDS = 300
 
 
-class Groups:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-
-    @property
-    def _api(self) -> "AutoScalingClient":
-        client: AutoScalingClient = self._clients.get("autoscaling")
-        return client
+class Groups(Adapter):
+    _api: "AutoScalingClient" = client_of("autoscaling")
 
     def describe(self, names: Sequence[str]) -> dict[str, Group]:
-        """Never called without names, which would list the whole account."""
-        groups = {}
+        """Without names it makes no call, because AWS would list every group of the account."""
+        groups: list[Group] = []
         for some in chunks(names, 50):
             for page in self._api.get_paginator("describe_auto_scaling_groups").paginate(AutoScalingGroupNames=some):
-                for group in page["AutoScalingGroups"]:
-                    groups[group["AutoScalingGroupName"]] = Group(
-                        name=group["AutoScalingGroupName"],
-                        min_size=group["MinSize"],
-                        max_size=group["MaxSize"],
-                        desired=group["DesiredCapacity"],
-                        members=tuple(
-                            GroupMember(
-                                i["InstanceId"], i["AvailabilityZone"], i["LifecycleState"], i["ProtectedFromScaleIn"]
-                            )
-                            for i in group.get("Instances", [])
-                        ),
-                        suspended=frozenset(process["ProcessName"] for process in group.get("SuspendedProcesses", [])),
-                        tags={tag["Key"]: tag.get("Value", "") for tag in group.get("Tags", [])},
-                        subnet_ids=frozenset(re.findall("[^, ]+", group.get("VPCZoneIdentifier", ""))),
-                        replaces_spot=group.get("CapacityRebalance", False),
-                    )
-        return groups
+                groups += map(_group, page["AutoScalingGroups"])
+        return {group.name: group for group in groups}
 
     def launch(self, group: str, zone: str, count: int, token: str) -> tuple[list[str], str | None]:
         """Returns the new instances, and why there are fewer than asked."""
@@ -135,7 +113,7 @@ class Groups:
             )
 
     def let_end(self, group: str, instance: str) -> None:
-        # The hook may be gone, as well as its hold.
+        # The hook may have been deleted, or its lifecycle action may have timed out.
         with tolerating("ValidationError"):
             self._api.complete_lifecycle_action(
                 AutoScalingGroupName=group,
@@ -160,6 +138,23 @@ class Groups:
                 for activity in pages.search("Activities[]")
             ]
         return []
+
+
+def _group(group: Any) -> Group:
+    return Group(
+        name=group["AutoScalingGroupName"],
+        min_size=group["MinSize"],
+        max_size=group["MaxSize"],
+        desired=group["DesiredCapacity"],
+        members=tuple(
+            GroupMember(i["InstanceId"], i["AvailabilityZone"], i["LifecycleState"], i["ProtectedFromScaleIn"])
+            for i in group.get("Instances", [])
+        ),
+        suspended=frozenset(process["ProcessName"] for process in group.get("SuspendedProcesses", [])),
+        tags=tags_in(group),
+        subnet_ids=frozenset(re.findall("[^, ]+", group.get("VPCZoneIdentifier", ""))),
+        replaces_spot=group.get("CapacityRebalance", False),
+    )
 
 
 def _tag(group: str, key: str) -> Any:

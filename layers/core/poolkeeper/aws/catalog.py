@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter, Clients, client_of
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.pool.facts import Image, InstanceType, Reservation, Subnet, TargetGroup
 from poolkeeper.domain.pool.requests import Accelerator, Architecture
@@ -15,15 +15,12 @@ T = TypeVar("T")
 _ARCHITECTURES: tuple[Architecture, ...] = ("x86_64", "arm64")
 
 
-class AwsCatalog:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-        self._known: dict[tuple[str, str], Any] = {}
+class AwsCatalog(Adapter):
+    _ec2: "EC2Client" = client_of("ec2")
 
-    @property
-    def _ec2(self) -> "EC2Client":
-        client: EC2Client = self._clients.get("ec2")
-        return client
+    def __init__(self, clients: Clients) -> None:
+        super().__init__(clients)
+        self._known: dict[tuple[str, str], Any] = {}
 
     def instance_types(self, names: Sequence[str]) -> dict[str, InstanceType]:
         return self._cached("type", names, self._instance_types)
@@ -133,15 +130,13 @@ class AwsCatalog:
         for table in pages.search("RouteTables[]"):
             is_public = any(route.get("GatewayId", "").startswith("igw-") for route in table.get("Routes", []))
             for association in table.get("Associations", []):
-                public[table["VpcId"]]["main" if association.get("Main") else association.get("SubnetId", "")] = (
-                    is_public
-                )
+                subnet = "main" if association.get("Main") else association.get("SubnetId", "")
+                public[table["VpcId"]][subnet] = is_public
         return public
 
     def _security_groups(self, ids: list[str]) -> dict[str, str]:
-        pages = self._ec2.get_paginator("describe_security_groups").paginate(
-            Filters=[{"Name": "group-id", "Values": ids}]
-        )
+        by_id: Any = [{"Name": "group-id", "Values": ids}]
+        pages = self._ec2.get_paginator("describe_security_groups").paginate(Filters=by_id)
         return {group["GroupId"]: group.get("VpcId", "no VPC") for group in pages.search("SecurityGroups[]")}
 
 

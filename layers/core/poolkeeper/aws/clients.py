@@ -45,6 +45,18 @@ class Clients:
             return _client(self._session, self.region, service, keys, once)
 
 
+class Adapter:
+    """The base of the classes that call AWS in one account and region."""
+
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
+
+
+def client_of(service: str) -> Any:
+    """Declares an adapter's client. Each use asks for it again, so that it has the role's current keys."""
+    return property(lambda adapter: adapter._clients.get(service))
+
+
 @lru_cache(maxsize=64)
 def _client(session: Any, region: str, service: str, keys: Keys | None, once: bool) -> Any:
     config = _ONCE if once else _CONFIG
@@ -56,3 +68,7 @@ def _client(session: Any, region: str, service: str, keys: Keys | None, once: bo
 
 def chunks(items: Sequence[T], size: int) -> Iterator[list[T]]:
     return (list(items[start : start + size]) for start in range(0, len(items), size))
+
+
+def tags_in(resource: Any) -> dict[str, str]:
+    return {tag["Key"]: tag.get("Value", "") for tag in resource.get("Tags", [])}

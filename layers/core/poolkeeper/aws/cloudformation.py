@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter, Clients, client_of
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.views import StackResource
 from poolkeeper.stacks.template import Template, body_of
@@ -54,15 +54,12 @@ class ChangeSet:
         return self.status == "FAILED" and ("didn't contain changes" in self.reason or "No updates" in self.reason)
 
 
-class Stacks:
-    def __init__(self, clients: Clients, service_role_arn: str) -> None:
-        self._clients = clients
-        self._role = service_role_arn
+class Stacks(Adapter):
+    _api: "CloudFormationClient" = client_of("cloudformation")
 
-    @property
-    def _api(self) -> "CloudFormationClient":
-        client: CloudFormationClient = self._clients.get("cloudformation")
-        return client
+    def __init__(self, clients: Clients, service_role_arn: str) -> None:
+        super().__init__(clients)
+        self._role = service_role_arn
 
     def describe(self, name_or_id: str) -> Stack | None:
         with tolerating("ValidationError", saying="does not exist"):
@@ -108,7 +105,7 @@ class Stacks:
                 )
 
     def last_operation(self, stack_id: str) -> list[StackEvent]:
-        """Its events, oldest first."""
+        """Returns the events of the stack's last operation, oldest first."""
         events = []
         for event in self.events(stack_id):
             events.append(event)

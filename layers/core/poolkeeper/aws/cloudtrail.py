@@ -2,17 +2,14 @@
 
 from itertools import islice
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter
 from poolkeeper.domain.views import PoolEvent
 
 # Reads can fill a page. CloudTrail allows two lookups a second, so the search cannot go far back.
 _PAGES = 4
 
 
-class CloudTrail:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-
+class CloudTrail(Adapter):
     def changes_to(self, stack_id: str) -> list[PoolEvent]:
         by_stack = [{"AttributeKey": "ResourceName", "AttributeValue": stack_id}]
         pages = self._clients.get("cloudtrail").get_paginator("lookup_events").paginate(LookupAttributes=by_stack)

@@ -4,7 +4,7 @@ import base64
 import re
 from typing import Any
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter, client_of, tags_in
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.adoption.groups import Disk, EksctlStack, EksNodeGroup, LaunchSettings
 
@@ -17,9 +17,9 @@ _GROUP_TAGS = (
 _EFFECTS = {"NO_SCHEDULE": "NoSchedule", "PREFER_NO_SCHEDULE": "PreferNoSchedule", "NO_EXECUTE": "NoExecute"}
 
 
-class Discovery:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
+class Discovery(Adapter):
+    _autoscaling = client_of("autoscaling")
+    _ec2 = client_of("ec2")
 
     def eksctl_stacks(self, eks_name: str) -> list[EksctlStack]:
         found = []
@@ -27,7 +27,7 @@ class Discovery:
         untagged = {f"eksctl-{eks_name}-nodegroup-0": "legacy-nodegroup-0"}
         untagged |= {f"{prefix}-{eks_name}-DefaultNodeGroup": "legacy-default" for prefix in ("EKS", "eksctl")}
         for stack in self._clients.get("cloudformation").get_paginator("describe_stacks").paginate().search("Stacks[]"):
-            name, tags = stack["StackName"], _tags(stack)
+            name, tags = stack["StackName"], tags_in(stack)
             owners = {tags[key] for key in _CLUSTER_TAGS if key in tags}
             if stack["StackStatus"] != "DELETE_COMPLETE" and (eks_name in owners or (not owners and name in untagged)):
                 group = next((tags[key] for key in _GROUP_TAGS if key in tags), untagged.get(name))
@@ -40,41 +40,23 @@ class Discovery:
         for name in eks.get_paginator("list_nodegroups").paginate(clusterName=eks_name).search("nodegroups[]"):
             with tolerating("ResourceNotFoundException"):
                 group = eks.describe_nodegroup(clusterName=eks_name, nodegroupName=name)["nodegroup"]
-                behind = group.get("resources", {}).get("autoScalingGroups", [])
-                found.append(
-                    EksNodeGroup(
-                        name=name,
-                        status=group["status"],
-                        group=behind[0]["name"] if behind else None,
-                        role_arn=group["nodeRole"],
-                        labels=group.get("labels", {}),
-                        taints=tuple(
-                            f"{t['key']}={t.get('value', '')}:{_EFFECTS[t['effect']]}" for t in group.get("taints", [])
-                        ),
-                        tags=group.get("tags", {}),
-                    )
-                )
+                found.append(_node_group(name, group))
         return found
 
     def group_names(self, eks_name: str) -> list[str]:
-        pages = self._clients.get("autoscaling").get_paginator("describe_auto_scaling_groups")
+        pages = self._autoscaling.get_paginator("describe_auto_scaling_groups")
         tagged = [{"Name": "tag-key", "Values": [f"kubernetes.io/cluster/{eks_name}"]}]
         return list(pages.paginate(Filters=tagged).search("AutoScalingGroups[].AutoScalingGroupName"))
 
     def cluster_tagged(self, security_groups: list[str], eks_name: str) -> set[str]:
-        reply = self._clients.get("ec2").describe_security_groups(
-            Filters=[{"Name": "group-id", "Values": security_groups}]
-        )
-        return {
-            group["GroupId"] for group in reply["SecurityGroups"] if f"kubernetes.io/cluster/{eks_name}" in _tags(group)
-        }
+        reply = self._ec2.describe_security_groups(Filters=[{"Name": "group-id", "Values": security_groups}])
+        tag = f"kubernetes.io/cluster/{eks_name}"
+        return {group["GroupId"] for group in reply["SecurityGroups"] if tag in tags_in(group)}
 
     def launch_settings(self, name: str) -> LaunchSettings | None:
         """None if the group, or what it launches from, is gone."""
-        groups = self._clients.get("autoscaling").describe_auto_scaling_groups(AutoScalingGroupNames=[name])[
-            "AutoScalingGroups"
-        ]
-        if not groups or (data := _launch_data(self._clients, group := groups[0])) is None:
+        groups = self._autoscaling.describe_auto_scaling_groups(AutoScalingGroupNames=[name])["AutoScalingGroups"]
+        if not groups or (data := self._launch_data(group := groups[0])) is None:
             return None
         mixed = group.get("MixedInstancesPolicy", {})
         overrides = [
@@ -102,24 +84,37 @@ class Discovery:
             efa=any(interface.get("InterfaceType", "").startswith("efa") for interface in interfaces),
             target_groups=tuple(group.get("TargetGroupARNs", [])),
             classic_balancers=tuple(group.get("LoadBalancerNames", [])),
-            tags=next((_tags(s) for s in data.get("TagSpecifications", []) if s["ResourceType"] == "instance"), {}),
+            tags=next((tags_in(s) for s in data.get("TagSpecifications", []) if s["ResourceType"] == "instance"), {}),
             user_data=base64.b64decode(data.get("UserData", "")),
         )
 
-
-def _launch_data(clients: Clients, group: Any) -> Any:
-    if name := group.get("LaunchConfigurationName"):
-        reply = clients.get("autoscaling").describe_launch_configurations(LaunchConfigurationNames=[name])
-        return next(map(_as_template, reply["LaunchConfigurations"]), None)
-    template = (
-        group.get("LaunchTemplate") or group["MixedInstancesPolicy"]["LaunchTemplate"]["LaunchTemplateSpecification"]
-    )
-    with tolerating("InvalidLaunchTemplateId.NotFound", "InvalidLaunchTemplateId.VersionNotFound"):
-        reply = clients.get("ec2").describe_launch_template_versions(
-            LaunchTemplateId=template["LaunchTemplateId"], Versions=[template.get("Version", "$Default")]
+    def _launch_data(self, group: Any) -> Any:
+        if name := group.get("LaunchConfigurationName"):
+            reply = self._autoscaling.describe_launch_configurations(LaunchConfigurationNames=[name])
+            return next(map(_as_template, reply["LaunchConfigurations"]), None)
+        template = (
+            group.get("LaunchTemplate")
+            or group["MixedInstancesPolicy"]["LaunchTemplate"]["LaunchTemplateSpecification"]
         )
-        return reply["LaunchTemplateVersions"][0]["LaunchTemplateData"]
-    return None
+        with tolerating("InvalidLaunchTemplateId.NotFound", "InvalidLaunchTemplateId.VersionNotFound"):
+            reply = self._ec2.describe_launch_template_versions(
+                LaunchTemplateId=template["LaunchTemplateId"], Versions=[template.get("Version", "$Default")]
+            )
+            return reply["LaunchTemplateVersions"][0]["LaunchTemplateData"]
+        return None
+
+
+def _node_group(name: str, group: Any) -> EksNodeGroup:
+    behind = group.get("resources", {}).get("autoScalingGroups", [])
+    return EksNodeGroup(
+        name=name,
+        status=group["status"],
+        group=behind[0]["name"] if behind else None,
+        role_arn=group["nodeRole"],
+        labels=group.get("labels", {}),
+        taints=tuple(f"{t['key']}={t.get('value', '')}:{_EFFECTS[t['effect']]}" for t in group.get("taints", [])),
+        tags=group.get("tags", {}),
+    )
 
 
 def _as_template(configuration: Any) -> Any:
@@ -135,7 +130,3 @@ def _as_template(configuration: Any) -> Any:
 def _disk(ebs: Any) -> Disk:
     speeds = ebs.get("Iops"), ebs.get("Throughput")
     return Disk(ebs.get("VolumeSize"), ebs.get("VolumeType"), *speeds, ebs.get("Encrypted", False), ebs.get("KmsKeyId"))
-
-
-def _tags(resource: Any) -> dict[str, str]:
-    return {tag["Key"]: tag.get("Value", "") for tag in resource.get("Tags", [])}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter, client_of
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.pool.facts import ControlPlane
 
@@ -24,14 +24,8 @@ class AccessEntry:
     policy_arns: list[str]
 
 
-class Eks:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-
-    @property
-    def _api(self) -> "EKSClient":
-        client: EKSClient = self._clients.get("eks")
-        return client
+class Eks(Adapter):
+    _api: "EKSClient" = client_of("eks")
 
     def describe(self, name: str) -> ControlPlane | None:
         with tolerating("ResourceNotFoundException"):

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter
 
 
 @dataclass(frozen=True)
@@ -14,10 +14,7 @@ class EventBusPolicy:
     admits_organization: bool
 
 
-class Forwarding:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-
+class Forwarding(Adapter):
     def bus_policy(self, bus_name: str) -> EventBusPolicy:
         bus = self._clients.get("events").describe_event_bus(Name=bus_name)
         statements = json.loads(bus.get("Policy") or "{}").get("Statement", [])
@@ -29,7 +26,7 @@ class Forwarding:
         )
 
     def rules_sending_to(self, bus_arn: str) -> dict[str, bool]:
-        """The name of each, and whether it is enabled."""
+        """Returns each rule's name, and whether it is enabled."""
         api = self._clients.get("events")
         names = api.get_paginator("list_rule_names_by_target").paginate(TargetArn=bus_arn).search("RuleNames[]")
         return {name: api.describe_rule(Name=name)["State"].startswith("ENABLED") for name in names}

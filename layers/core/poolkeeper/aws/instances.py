@@ -1,9 +1,9 @@
 """EC2 instances."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from poolkeeper.aws.clients import Clients, chunks
+from poolkeeper.aws.clients import Adapter, chunks, client_of, tags_in
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.inventory.nodes import Instance
 from poolkeeper.domain.names import CLUSTER_TAG, CONFIG_TAG, POOL_TAG
@@ -12,14 +12,8 @@ if TYPE_CHECKING:
     from types_boto3_ec2 import EC2Client
 
 
-class Instances:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-
-    @property
-    def _api(self) -> "EC2Client":
-        client: EC2Client = self._clients.get("ec2")
-        return client
+class Instances(Adapter):
+    _api: "EC2Client" = client_of("ec2")
 
     def of_groups(self, groups: Sequence[str]) -> dict[str, Instance]:
         return self._running({"aws:autoscaling:groupName": groups})
@@ -28,20 +22,16 @@ class Instances:
         return self._running({CLUSTER_TAG: [cluster], POOL_TAG: [pool]})
 
     def _running(self, tags: Mapping[str, Sequence[str]]) -> dict[str, Instance]:
-        """Those that have not begun to shut down."""
+        """Returns the instances with these tags that have not begun to shut down."""
         filters = {f"tag:{key}": values for key, values in tags.items()}
         filters["instance-state-name"] = ["pending", "running", "stopping", "stopped"]
-        pages = self._api.get_paginator("describe_instances").paginate(
-            Filters=[{"Name": name, "Values": list(values)} for name, values in filters.items()],
-            PaginationConfig={"PageSize": 1000},
-        )
         return {
             instance["InstanceId"]: Instance(
                 id=instance["InstanceId"],
                 image=instance["ImageId"],
                 instance_type=instance["InstanceType"],
                 launched_at=instance["LaunchTime"].timestamp(),
-                config_hash=next((t["Value"] for t in instance.get("Tags", []) if t["Key"] == CONFIG_TAG), None),
+                config_hash=tags_in(instance).get(CONFIG_TAG),
                 # Other attached volumes belong to pods.
                 volume_ids=tuple(
                     device["Ebs"]["VolumeId"]
@@ -49,28 +39,32 @@ class Instances:
                     if "Ebs" in device and device["DeviceName"] == instance.get("RootDeviceName")
                 ),
             )
-            for instance in pages.search("Reservations[].Instances[]")
+            for instance in self._matching(filters)
         }
 
     def tags_of(self, instance: str) -> dict[str, str]:
-        """Empty if EC2 does not know it."""
-        reply = self._api.describe_instances(Filters=[{"Name": "instance-id", "Values": [instance]}])
-        found = (each for reservation in reply["Reservations"] for each in reservation["Instances"])
-        return {tag["Key"]: tag["Value"] for each in found for tag in each.get("Tags", [])}
+        """The result is empty if EC2 does not know the instance."""
+        return tags_in(self._describe(instance))
 
     def is_running(self, instance: str) -> bool:
-        reply = self._api.describe_instances(Filters=[{"Name": "instance-id", "Values": [instance]}])
-        found = (each for reservation in reply["Reservations"] for each in reservation["Instances"])
-        return any(each["State"]["Name"] in ("pending", "running") for each in found)
+        found = self._describe(instance)
+        return bool(found) and found["State"]["Name"] in ("pending", "running")
 
-    def running_vcpus(self, spot: bool) -> dict[str, int]:
-        """By instance type, across the account and region."""
+    def _describe(self, instance: str) -> Any:
+        reply = self._api.describe_instances(Filters=[{"Name": "instance-id", "Values": [instance]}])
+        return next((each for reservation in reply["Reservations"] for each in reservation["Instances"]), {})
+
+    def _matching(self, filters: Mapping[str, Sequence[str]]) -> Iterator[Any]:
         pages = self._api.get_paginator("describe_instances").paginate(
-            Filters=[{"Name": "instance-state-name", "Values": ["pending", "running"]}],
+            Filters=[{"Name": name, "Values": list(values)} for name, values in filters.items()],
             PaginationConfig={"PageSize": 1000},
         )
+        return pages.search("Reservations[].Instances[]")
+
+    def running_vcpus(self, spot: bool) -> dict[str, int]:
+        """Returns the vCPUs in use by instance type, across the account and region."""
         vcpus: dict[str, int] = {}
-        for instance in pages.search("Reservations[].Instances[]"):
+        for instance in self._matching({"instance-state-name": ["pending", "running"]}):
             # A capacity block has a lifecycle of its own, and counts towards neither quota.
             if (lifecycle := instance.get("InstanceLifecycle")) != "capacity-block" and (lifecycle == "spot") == spot:
                 cpu, kind = instance.get("CpuOptions", {}), instance["InstanceType"]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter, client_of
 from poolkeeper.aws.errors import tolerating
 
 if TYPE_CHECKING:
@@ -11,14 +11,14 @@ if TYPE_CHECKING:
 _MADE_FOR_INSTANCE = "node.k8s.amazonaws.com/instance_id"
 
 
-class Interfaces:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
+class Interfaces(Adapter):
+    """Network interfaces that the VPC CNI left behind, which keep a security group from being deleted."""
+
+    _api: "EC2Client" = client_of("ec2")
 
     def leaked(self, security_group: str) -> list[str]:
-        """Detached, made by the CNI for a node, and in this group. Nothing else is provably a pool's."""
-        api: EC2Client = self._clients.get("ec2")
-        pages = api.get_paginator("describe_network_interfaces").paginate(
+        """Returns the group's detached interfaces that the CNI made for a node. No others are provably a pool's."""
+        pages = self._api.get_paginator("describe_network_interfaces").paginate(
             Filters=[{"Name": "group-id", "Values": [security_group]}, {"Name": "status", "Values": ["available"]}],
             PaginationConfig={"PageSize": 1000},
         )
@@ -30,6 +30,5 @@ class Interfaces:
         ]
 
     def delete(self, interface: str) -> None:
-        api: EC2Client = self._clients.get("ec2")
         with tolerating("InvalidNetworkInterfaceID.NotFound"):
-            api.delete_network_interface(NetworkInterfaceId=interface)
+            self._api.delete_network_interface(NetworkInterfaceId=interface)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from poolkeeper.aws.clients import Clients, chunks
+from poolkeeper.aws.clients import Adapter, Clients, chunks, tags_in
 from poolkeeper.aws.errors import tolerating
 
 _CONTROLLER_TAG = "elbv2.k8s.aws/cluster"
@@ -28,9 +28,9 @@ class LoadBalancerPart:
         return f"{self.kind} {self.id}"
 
 
-class Leftovers:
+class Leftovers(Adapter):
     def __init__(self, clients: Clients, cluster: str, vpc_id: str | None) -> None:
-        self._clients = clients
+        super().__init__(clients)
         self._cluster = cluster
         self._vpc_id = vpc_id
         self._owner_tag = f"kubernetes.io/cluster/{cluster}"
@@ -57,7 +57,7 @@ class Leftovers:
                 self._clients.get("ec2").delete_security_group(GroupId=item.id)
 
     def volumes(self) -> dict[str, str]:
-        """Their states. A node's own volumes go with it, and are left out."""
+        """Returns each volume's state by its id. A node's own volumes go with the node, and are left out."""
         return {
             volume["VolumeId"]: volume["State"]
             for tag in ({f"tag:{self._owner_tag}": "owned"}, {"tag:KubernetesCluster": self._cluster})
@@ -77,9 +77,9 @@ class Leftovers:
         return []
 
     def instances_with(self, profile_arns: Sequence[str]) -> dict[str, dict[str, str]]:
-        """Their tags, by their ids."""
+        """Returns the tags of each live instance that has one of these profiles, by instance id."""
         return {
-            instance["InstanceId"]: {tag["Key"]: tag.get("Value", "") for tag in instance.get("Tags", [])}
+            instance["InstanceId"]: tags_in(instance)
             for arn in profile_arns
             for reservation in self._ec2("describe_instances", "Reservations", {"iam-instance-profile.arn": arn})
             for instance in reservation["Instances"]
@@ -102,7 +102,7 @@ class Leftovers:
             if described is None and len(some) > 1:  # one has just gone, and the others must not pass for gone
                 batches += [[each] for each in some]
             for each in described or []:
-                tags = {tag["Key"]: tag.get("Value", "") for tag in each.get("Tags", [])}
+                tags = tags_in(each)
                 if tags.get(self._owner_tag) == "owned" or tags.get(_CONTROLLER_TAG) == self._cluster:
                     sources = (f"{its}/{tags[tag]}" for tag, its in _SOURCES.items() if "/" in tags.get(tag, ""))
                     yield LoadBalancerPart(kind, each[name], next(sources, None))

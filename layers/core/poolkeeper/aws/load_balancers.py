@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter, client_of
 from poolkeeper.aws.errors import tolerating
 
 if TYPE_CHECKING:
@@ -20,18 +20,9 @@ class TargetHealth:
     state: str
 
 
-class LoadBalancers:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-
-    @property
-    def _api(self) -> "ElasticLoadBalancingv2Client":
-        client: ElasticLoadBalancingv2Client = self._clients.get("elbv2")
-        return client
-
-    @property
-    def _classic(self) -> Any:
-        return self._clients.get("elb")
+class LoadBalancers(Adapter):
+    _api: "ElasticLoadBalancingv2Client" = client_of("elbv2")
+    _classic = client_of("elb")
 
     def instance_target_groups(self, vpc_id: str) -> list[str]:
         paging: Any = {"PageSize": 400}

@@ -1,13 +1,10 @@
 """Presigned ways into and out of a folder of logs in S3, so that neither nodes nor callers need rights there."""
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter
 from poolkeeper.domain.logs.collection import ARCHIVE_BYTES, LINK_SECONDS, Collection
 
 
-class LogLinks:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-
+class LogLinks(Adapter):
     def upload_form(self, collection: Collection) -> tuple[str, dict[str, str]]:
         post = self._clients.get("s3").generate_presigned_post(
             collection.bucket,

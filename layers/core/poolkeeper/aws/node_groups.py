@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter, Clients, client_of
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.cluster.records import HealthIssue, NodeGroupStatus
 
@@ -23,15 +23,12 @@ class NodeGroup:
         return self.health.status in ("CREATING", "UPDATING")
 
 
-class NodeGroups:
-    def __init__(self, clients: Clients, cluster: str) -> None:
-        self._clients = clients
-        self._cluster = cluster
+class NodeGroups(Adapter):
+    _api: "EKSClient" = client_of("eks")
 
-    @property
-    def _api(self) -> "EKSClient":
-        client: EKSClient = self._clients.get("eks")
-        return client
+    def __init__(self, clients: Clients, cluster: str) -> None:
+        super().__init__(clients)
+        self._cluster = cluster
 
     def describe(self, name: str) -> NodeGroup | None:
         with tolerating("ResourceNotFoundException"):
@@ -50,7 +47,7 @@ class NodeGroups:
         return None
 
     def set_sizes(self, name: str, low: int, desired: int, high: int) -> None:
-        # In use: another update is running, and the next look will say so.
+        # EKS refuses while another update is running, which the next read will show.
         with tolerating("ResourceInUseException"):
             self._api.update_nodegroup_config(
                 clusterName=self._cluster,

@@ -7,7 +7,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter
 from poolkeeper.aws.errors import is_denial, is_retryable, tolerating
 
 # The action, and a cheap call of it. That the thing is not found is as good an answer as any.
@@ -26,10 +26,7 @@ class Denial:
     certain: bool
 
 
-class Permissions:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-
+class Permissions(Adapter):
     def denied_reads(self) -> list[str]:
         denied = []
         for action, method, parameters in _READS:

@@ -2,7 +2,7 @@
 
 import re
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter
 from poolkeeper.aws.instances import Instances
 
 # Family -> the quota codes for on-demand and spot. Any other family of the standard letters shares one pair.
@@ -21,10 +21,7 @@ _QUOTAS = {
 }
 
 
-class Quotas:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-
+class Quotas(Adapter):
     def free_vcpus(self, instance_type: str, spot: bool) -> tuple[str, int] | None:
         """The quota's name and what is left of it; None for a family whose quota we do not know."""
         if not (codes := _codes(instance_type)):

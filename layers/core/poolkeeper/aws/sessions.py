@@ -18,7 +18,7 @@ _RENEW_AFTER_SECONDS = 600
 
 
 class RoleRefused(ClientError, Unreachable):
-    """It may pass: a role that was made seconds ago is refused too, and a broken one can be mended."""
+    """STS refused the role. That can be temporary: a new role is refused too, and a broken one can be fixed."""
 
     def __init__(self, role_arn: str, cause: ClientError) -> None:
         super().__init__(cause.response, "AssumeRole")

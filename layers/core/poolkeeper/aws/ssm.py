@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from botocore.exceptions import ClientError
 
-from poolkeeper.aws.clients import Clients, chunks
+from poolkeeper.aws.clients import Adapter, chunks
 from poolkeeper.aws.errors import code_of
 from poolkeeper.domain.logs.collection import DELIVERY_SECONDS, RUN_SECONDS, Platform, State
 
@@ -12,10 +12,7 @@ _PER_CALL = 50
 _UNFINISHED = ("Pending", "InProgress", "Delayed", "Cancelling")
 
 
-class RunCommand:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-
+class RunCommand(Adapter):
     def online(self, instances: Sequence[str]) -> dict[str, Platform]:
         paginator = self._clients.get("ssm").get_paginator("describe_instance_information")
         found: dict[str, Platform] = {}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter, Clients, client_of
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.cluster.upgrades import Addon, AddonOffer
 from poolkeeper.domain.ids import digest
@@ -11,17 +11,15 @@ from poolkeeper.domain.ids import digest
 _ZONES_WITHOUT_EKS = ("use1-az3", "usw1-az2", "cac1-az3")
 
 
-class Upgrades:
+class Upgrades(Adapter):
+    _api = client_of("eks")
+
     def __init__(self, clients: Clients, cluster: str) -> None:
-        self._clients = clients
+        super().__init__(clients)
         self._cluster = cluster
 
-    @property
-    def _api(self) -> Any:
-        return self._clients.get("eks")
-
     def versions(self) -> dict[str, bool]:
-        """The supported ones, and whether each is the default."""
+        """Returns the supported Kubernetes versions, and whether each is the default."""
         return {
             each["clusterVersion"]: each.get("defaultVersion", False)
             for each in self._all("describe_cluster_versions", "clusterVersions")
@@ -48,7 +46,7 @@ class Upgrades:
         return str(self._api.update_cluster_version(**asked)["update"]["id"])
 
     def progress(self, update_id: str, addon: str | None = None) -> tuple[str, str]:
-        """Its status, and its errors."""
+        """Returns the update's status and its errors."""
         of_addon = {"addonName": addon} if addon else {}
         update = self._api.describe_update(name=self._cluster, updateId=update_id, **of_addon)["update"]
         errors = (f"{each.get('errorCode')}: {each.get('errorMessage')}" for each in update.get("errors", []))

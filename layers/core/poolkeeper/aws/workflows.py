@@ -3,7 +3,7 @@
 import json
 from typing import TYPE_CHECKING
 
-from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.clients import Adapter, client_of
 from poolkeeper.aws.errors import tolerating
 
 if TYPE_CHECKING:
@@ -14,14 +14,8 @@ def execution_arn(machine_arn: str, name: str) -> str:
     return f"{machine_arn.replace(':stateMachine:', ':execution:')}:{name}"
 
 
-class Workflows:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-
-    @property
-    def _api(self) -> "SFNClient":
-        client: SFNClient = self._clients.get("stepfunctions")
-        return client
+class Workflows(Adapter):
+    _api: "SFNClient" = client_of("stepfunctions")
 
     def start(self, arn: str, cluster: str, operation_id: str) -> None:
         """Starts the execution that will have this ARN, unless it was started before."""
