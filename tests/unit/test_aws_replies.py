@@ -10,7 +10,7 @@ import pytest
 from botocore.stub import ANY, Stubber
 
 from poolkeeper.aws.alarms import CloudWatchAlarms
-from poolkeeper.aws.cloudtrail import CloudTrail
+from poolkeeper.aws.cloudformation import CloudTrail
 from poolkeeper.aws.instances import Instances
 
 SOURCE = Path("layers/core/poolkeeper/aws")

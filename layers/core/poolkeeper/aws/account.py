@@ -2,24 +2,19 @@
 
 from poolkeeper.aws.alarms import CloudWatchAlarms
 from poolkeeper.aws.autoscaling import Groups
+from poolkeeper.aws.bus import Forwarding
 from poolkeeper.aws.catalog import AwsCatalog
 from poolkeeper.aws.clients import Clients
-from poolkeeper.aws.cloudformation import Stacks
-from poolkeeper.aws.cloudtrail import CloudTrail
+from poolkeeper.aws.cloudformation import CloudTrail, Stacks
 from poolkeeper.aws.discovery import Discovery
-from poolkeeper.aws.eks import Eks
+from poolkeeper.aws.eks import Eks, NodeGroups
 from poolkeeper.aws.files import Files
-from poolkeeper.aws.forwarding import Forwarding
-from poolkeeper.aws.instances import Instances
-from poolkeeper.aws.interfaces import Interfaces
-from poolkeeper.aws.leftovers import Leftovers
+from poolkeeper.aws.instances import Instances, Quotas
+from poolkeeper.aws.leftovers import Interfaces, Leftovers
 from poolkeeper.aws.load_balancers import LoadBalancers
-from poolkeeper.aws.log_links import LogLinks
-from poolkeeper.aws.node_groups import NodeGroups
+from poolkeeper.aws.node_logs import LogLinks, RunCommand
 from poolkeeper.aws.permissions import Permissions
-from poolkeeper.aws.quotas import Quotas
 from poolkeeper.aws.relay import Relay
-from poolkeeper.aws.ssm import RunCommand
 from poolkeeper.aws.upgrades import Upgrades
 from poolkeeper.domain.pool.facts import Catalog, ControlPlane
 from poolkeeper.domain.pool.files import FileStore

@@ -1,20 +1,23 @@
-"""Stacks, their events and their change sets."""
+"""Stacks, their events and their change sets, and CloudTrail's record of who changed them."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from poolkeeper.aws.clients import Adapter, Clients, client_of
 from poolkeeper.aws.errors import tolerating
-from poolkeeper.domain.views import StackResource
+from poolkeeper.domain.views import PoolEvent, StackResource
 from poolkeeper.stacks.template import Template, body_of
 
 if TYPE_CHECKING:
     from types_boto3_cloudformation import CloudFormationClient
 
 _OPENS_AN_OPERATION = ("CREATE_IN_PROGRESS", "UPDATE_IN_PROGRESS", "DELETE_IN_PROGRESS", "IMPORT_IN_PROGRESS")
+# Reads can fill a page. CloudTrail allows two lookups a second, so the search cannot go far back.
+_PAGES = 4
 
 
 @dataclass(frozen=True)
@@ -181,3 +184,21 @@ class Stacks(Adapter):
             self._api.update_termination_protection(StackName=stack.id, EnableTerminationProtection=False)
         with tolerating("TokenAlreadyExistsException"):
             self._api.delete_stack(StackName=stack.id, ClientRequestToken=token, RoleARN=self._role)
+
+
+class CloudTrail(Adapter):
+    def changes_to(self, stack_id: str) -> list[PoolEvent]:
+        by_stack = [{"AttributeKey": "ResourceName", "AttributeValue": stack_id}]
+        pages = self._clients.get("cloudtrail").get_paginator("lookup_events").paginate(LookupAttributes=by_stack)
+        return [
+            PoolEvent(
+                at=event["EventTime"],
+                source="cloudtrail",
+                resource=stack_id,
+                status=event["EventName"],
+                message=f"by {event.get('Username', 'an unnamed caller')}",
+            )
+            for page in islice(pages, _PAGES)
+            for event in page.get("Events", [])
+            if event.get("ReadOnly") != "true"
+        ]

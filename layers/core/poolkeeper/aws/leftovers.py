@@ -1,11 +1,14 @@
-"""What a cluster's controllers have made in AWS, found by their tags: load balancers and volumes."""
+"""What a cluster's controllers leave in AWS, found by their tags: load balancers, volumes and network interfaces."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from poolkeeper.aws.clients import Adapter, Clients, chunks, tags_in
+from poolkeeper.aws.clients import Adapter, Clients, chunks, client_of, tags_in
 from poolkeeper.aws.errors import tolerating
+
+if TYPE_CHECKING:
+    from types_boto3_ec2 import EC2Client
 
 _CONTROLLER_TAG = "elbv2.k8s.aws/cluster"
 _SOURCES = {
@@ -14,6 +17,7 @@ _SOURCES = {
     "ingress.k8s.aws/stack": "Ingress",
 }
 _TAGS_PER_CALL = 20
+_MADE_FOR_INSTANCE = "node.k8s.amazonaws.com/instance_id"
 
 
 @dataclass(frozen=True)
@@ -133,3 +137,26 @@ class Leftovers(Adapter):
         asked = [{"Name": name, "Values": [value]} for name, value in filters.items()]
         pages = self._clients.get("ec2").get_paginator(action).paginate(Filters=asked)
         return [each for page in pages for each in page[key]]
+
+
+class Interfaces(Adapter):
+    """Network interfaces that the VPC CNI left behind, which keep a security group from being deleted."""
+
+    _api: "EC2Client" = client_of("ec2")
+
+    def leaked(self, security_group: str) -> list[str]:
+        """Returns the group's detached interfaces that the CNI made for a node. No others are provably a pool's."""
+        pages = self._api.get_paginator("describe_network_interfaces").paginate(
+            Filters=[{"Name": "group-id", "Values": [security_group]}, {"Name": "status", "Values": ["available"]}],
+            PaginationConfig={"PageSize": 1000},
+        )
+        return [
+            found["NetworkInterfaceId"]
+            for found in pages.search("NetworkInterfaces[]")
+            if not found.get("RequesterManaged")
+            and any(tag["Key"] == _MADE_FOR_INSTANCE for tag in found.get("TagSet", []))
+        ]
+
+    def delete(self, interface: str) -> None:
+        with tolerating("InvalidNetworkInterfaceID.NotFound"):
+            self._api.delete_network_interface(NetworkInterfaceId=interface)

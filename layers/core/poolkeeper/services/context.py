@@ -11,8 +11,7 @@ from poolkeeper.aws.bus import Bus
 from poolkeeper.aws.clients import Clients
 from poolkeeper.aws.notifications import NotificationTopic
 from poolkeeper.aws.scheduler import Scheduler
-from poolkeeper.aws.sessions import Sessions
-from poolkeeper.aws.tokens import EksTokens
+from poolkeeper.aws.sessions import EksTokens, Sessions
 from poolkeeper.aws.workflows import Workflows
 from poolkeeper.domain.clock import Clock
 from poolkeeper.domain.cluster.records import Cluster, Pool

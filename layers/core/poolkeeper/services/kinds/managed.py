@@ -5,7 +5,7 @@ EKS's own ways of replacing, shrinking and deleting ignore budgets, so it is nev
 
 from dataclasses import replace
 
-from poolkeeper.aws.node_groups import NodeGroup
+from poolkeeper.aws.eks import NodeGroup
 from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import ObservedStatus, Pool
 from poolkeeper.domain.inventory.nodes import Group

@@ -1,4 +1,4 @@
-"""Systems Manager's Run Command."""
+"""Fetching nodes' logs: Run Command makes each node pack them, and S3 holds the archives."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,15 @@ from botocore.exceptions import ClientError
 
 from poolkeeper.aws.clients import Adapter, chunks
 from poolkeeper.aws.errors import code_of
-from poolkeeper.domain.logs.collection import DELIVERY_SECONDS, RUN_SECONDS, Platform, State
+from poolkeeper.domain.logs.collection import (
+    ARCHIVE_BYTES,
+    DELIVERY_SECONDS,
+    LINK_SECONDS,
+    RUN_SECONDS,
+    Collection,
+    Platform,
+    State,
+)
 
 _PER_CALL = 50
 _UNFINISHED = ("Pending", "InProgress", "Delayed", "Cancelling")
@@ -60,3 +68,20 @@ class RunCommand(Adapter):
                 said = " ".join(said.rpartition("-ERROR-------")[2].split())[-300:]
                 found[each["InstanceId"]] = "FAILED", said or each.get("StatusDetails", each["Status"])
         return found
+
+
+class LogLinks(Adapter):
+    """Presigned requests for a folder of logs in S3, so that neither nodes nor callers need rights there."""
+
+    def upload_form(self, collection: Collection) -> tuple[str, dict[str, str]]:
+        post = self._clients.get("s3").generate_presigned_post(
+            collection.bucket,
+            collection.folder + "${filename}",
+            Conditions=[["content-length-range", 1, ARCHIVE_BYTES]],
+            ExpiresIn=LINK_SECONDS,
+        )
+        return post["url"], post["fields"]
+
+    def download_url(self, collection: Collection, instance_id: str) -> str:
+        wanted = {"Bucket": collection.bucket, "Key": f"{collection.folder}{instance_id}.tar.gz"}
+        return str(self._clients.get("s3").generate_presigned_url("get_object", wanted, LINK_SECONDS))
