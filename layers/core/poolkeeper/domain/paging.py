@@ -36,3 +36,12 @@ class Paging:
 
 def token_for(after: str | None) -> str | None:
     return base64.urlsafe_b64encode(after.encode()).decode().rstrip("=") if after else None
+
+
+def all_pages(read_page: Callable[[str | None], tuple[list[T], str | None]]) -> list[T]:
+    """Reads a list to its end. `read_page` takes the key to go on after, and returns a page and the next key."""
+    found, after = read_page(None)
+    while after:
+        page, after = read_page(after)
+        found = found + page
+    return found

@@ -11,8 +11,9 @@ from poolkeeper.domain.operation.cluster import ClusterTask, Registration
 from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.operation.parent import Batch, TaskParent
 from poolkeeper.domain.operation.pool import PoolOperation
+from poolkeeper.domain.paging import all_pages
 from poolkeeper.store.migration import migrate_record
-from poolkeeper.store.table import Item, Key
+from poolkeeper.store.table import Item, Key, Table, Write
 
 M = TypeVar("M", bound=Model)
 
@@ -84,3 +85,16 @@ def read(model: type[M], item: Item) -> M:
     if isinstance(found, Operation):
         found.stored_status = found.status
     return found
+
+
+def put_over(record: Record, key: Key, item: Item) -> Write:
+    """The write fails if the stored item is no longer the one that the record was read from."""
+    if not record.version:
+        return Write("Put", key, item, condition="attribute_not_exists(pk)")
+    return Write("Put", key, item, condition="revision = :r", values={":r": record.version})
+
+
+def active_keys(table: Table, partition: str) -> list[tuple[str, str]]:
+    """Returns the two parts of each sort key in a partition of the index of work in flight."""
+    found = all_pages(lambda after: table.query(partition, index="active", after=after, limit=1000))
+    return [(first, second) for first, _, second in (item["activeSk"].partition(" ") for item in found)]

@@ -12,7 +12,7 @@ _IDLE_SECONDS = 400 * 86400
 
 
 class ScalingMemory(Record):
-    """It is apart from the pool, whose operation would be outraced by each write."""
+    """It is stored apart from the pool's record, so that its writes never conflict with an operation's."""
 
     born: float = 0  # the pool's creation; a later pool of the same name starts afresh
     due: str | None = None  # the schedule that has fired, and is still to be carried out
@@ -41,9 +41,7 @@ def remember(table: Table, pool: Pool, memory: ScalingMemory) -> None:
     item = items.item_of(memory) | {"revision": memory.version + 1} | table.expiry(_IDLE_SECONDS)
     if memory.due or memory.advised:
         item |= {"activePk": _DUE, "activeSk": f"{pool.cluster} {pool.name}"}
-    condition = "revision = :r" if memory.version else "attribute_not_exists(pk)"
-    values = {":r": memory.version} if memory.version else {}
-    table.write([Write("Put", _key(pool.cluster, pool.name), item, condition=condition, values=values)])
+    table.write([items.put_over(memory, _key(pool.cluster, pool.name), item)])
     memory.version += 1
 
 
@@ -52,12 +50,7 @@ def forget(table: Table, cluster: str, pool: str) -> None:
 
 
 def pools_with_a_backlog(table: Table) -> list[tuple[str, str]]:
-    keys, after = [], None
-    while True:
-        found, after = table.query(_DUE, index="active", after=after, limit=1000)
-        keys += [item["activeSk"].partition(" ") for item in found]
-        if not after:
-            return [(cluster, pool) for cluster, _, pool in keys]
+    return items.active_keys(table, _DUE)
 
 
 def record_decision(table: Table, pool: Pool, decision: Decision, retention_days: int) -> None:

@@ -83,11 +83,11 @@ class Store:
 
     def unfinished_operations(self) -> list[tuple[str, str]]:
         """Cluster and id, newest first."""
-        return [(cluster, operation_id) for operation_id, cluster in self._active("OPERATIONS")][::-1]
+        return [(cluster, operation_id) for operation_id, cluster in items.active_keys(self.table, "OPERATIONS")][::-1]
 
     def unsettled_pools(self) -> list[tuple[str, str]]:
         """Cluster and name of the pools whose stack is changing without an operation of ours."""
-        return self._active("POOLS")
+        return items.active_keys(self.table, "POOLS")
 
     def next_pools_in_turn(self, count: int) -> list[Pool]:
         """Goes round all pools, a few at a time."""
@@ -145,21 +145,11 @@ class Store:
         item = items.record_item(record, self._retention)
         if isinstance(record, Operation) and record.status != record.stored_status:
             item["announce"] = "yes"  # the stream's filter passes only these, and not every step of a rollout
-        if not record.version:
-            return Write("Put", items.key_of(record), item, condition="attribute_not_exists(pk)")
-        return Write("Put", items.key_of(record), item, condition="revision = :r", values={":r": record.version})
+        return items.put_over(record, items.key_of(record), item)
 
     def _get(self, model: type[M], key: Key) -> M | None:
         item = self.table.get(key)
         return items.read(model, item) if item else None
-
-    def _active(self, partition: str) -> list[tuple[str, str]]:
-        keys, after = [], None
-        while True:
-            found, after = self.table.query(partition, index="active", after=after, limit=1000)
-            keys += [item["activeSk"].partition(" ") for item in found]
-            if not after:
-                return [(first, second) for first, _, second in keys]
 
 
 def _replay_key(cluster: str, key: str) -> Key:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.errors import Finding, Invalid, Violation
+from poolkeeper.domain.paging import all_pages
 from poolkeeper.domain.plan.tasks import TaskTree
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.kube.snapshot import Snapshot, once
@@ -47,12 +48,8 @@ class DocumentPlanner:
             )
 
     def pools(self) -> dict[str, Pool]:
-        store, found, after = self.planner.context.store, [], None
-        while True:
-            page, after = store.pools(self.planner.cluster.name, after, 100)
-            found += page
-            if not after:
-                return {pool.name: pool for pool in found}
+        store, cluster = self.planner.context.store, self.planner.cluster.name
+        return {pool.name: pool for pool in all_pages(lambda after: store.pools(cluster, after, 100))}
 
     def read_live(self, pools: Sequence[Pool]) -> dict[str, LivePool]:
         # The first alone, as it makes the clients that the rest share.

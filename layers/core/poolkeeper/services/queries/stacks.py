@@ -6,7 +6,7 @@ from poolkeeper.aws.cloudformation import Stack
 from poolkeeper.domain import views
 from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
 from poolkeeper.domain.errors import NotFound
-from poolkeeper.domain.paging import Paging
+from poolkeeper.domain.paging import Paging, all_pages
 from poolkeeper.domain.status import tells_of_failure
 from poolkeeper.services.context import Context
 
@@ -24,17 +24,8 @@ def get_stack(context: Context, cluster_name: str, name: str) -> views.StackView
 def list_stacks(context: Context, cluster_name: str, paging: Paging) -> views.StackList:
     cluster = context.require_cluster(cluster_name)
     refs: list[tuple[str | None, StackRef]] = [(None, cluster.stack)]
-    after = None
-    while True:
-        pools, after = context.store.pools(cluster_name, after, 100)
-        refs += [
-            (pool.name, ref)
-            for pool in pools
-            for ref in (*pool.stacks, pool.identity_stack)
-            if ref and ref.is_our_stack
-        ]
-        if not after:
-            break
+    for pool in all_pages(lambda after: context.store.pools(cluster_name, after, 100)):
+        refs += [(pool.name, ref) for ref in (*pool.stacks, pool.identity_stack) if ref and ref.is_our_stack]
     page, token = paging.cut(sorted(refs, key=lambda entry: entry[1].name), lambda entry: entry[1].name)
     found = ((pool, context.aws(cluster).stacks.describe(ref.id or ref.name)) for pool, ref in page)
     return views.StackList(stacks=[_view(stack, pool) for pool, stack in found if stack], next_token=token)
