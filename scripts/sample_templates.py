@@ -11,10 +11,10 @@ from poolkeeper.domain.pool.files import FileStore
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.cluster import cluster_template
 from poolkeeper.stacks.foundation import ClusterFoundation
+from poolkeeper.stacks.iam import RoleRules
 from poolkeeper.stacks.identity import identity_template
 from poolkeeper.stacks.managed import managed_template, with_first_size
 from poolkeeper.stacks.pool import pool_template
-from poolkeeper.stacks.roles import RoleRules
 from poolkeeper.stacks.template import Template, body_of
 from poolkeeper.stacks.workloads import document_access_template, oidc_template, service_account_template
 

@@ -18,10 +18,10 @@ from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks import control_plane, karpenter
 from poolkeeper.stacks.cluster import cluster_template
 from poolkeeper.stacks.foundation import ClusterFoundation
+from poolkeeper.stacks.iam import RoleRules
 from poolkeeper.stacks.identity import identity_template
 from poolkeeper.stacks.managed import managed_template, with_first_size
 from poolkeeper.stacks.pool import pool_template
-from poolkeeper.stacks.roles import RoleRules
 from poolkeeper.stacks.template import body_of
 from poolkeeper.stacks.user_data import user_data
 from poolkeeper.stacks.workloads import document_access_template, oidc_template, part_name, service_account_template

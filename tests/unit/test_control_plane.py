@@ -9,7 +9,7 @@ from poolkeeper.domain.cluster.control_plane import ControlPlaneInput, check_con
 from poolkeeper.domain.cluster.records import Cluster, StackRef
 from poolkeeper.domain.cluster.upgrades import AddonOffer, addon_version, too_old
 from poolkeeper.stacks.control_plane import applied_settings, control_plane_template, next_step
-from poolkeeper.stacks.roles import RoleRules
+from poolkeeper.stacks.iam import RoleRules
 
 CLUSTER = Cluster.model_construct(name="shop", eks_name="shop", stack=StackRef(name="poolkeeper-cluster-shop-1"))
 SUBNETS = {"subnetIds": ["subnet-0000000a", "subnet-0000000b"]}

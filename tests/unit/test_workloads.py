@@ -5,7 +5,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from poolkeeper.domain.cluster.manifests import Manifests, differences, in_order
 from poolkeeper.domain.cluster.service_accounts import ServiceAccount, ServiceAccounts
-from poolkeeper.stacks.roles import RoleRules
+from poolkeeper.stacks.iam import RoleRules
 from poolkeeper.stacks.workloads import part_name, service_account_template
 
 ROLE = "arn:aws:iam::111122223333:role/shop"

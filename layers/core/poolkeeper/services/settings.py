@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator
 
-from poolkeeper.stacks.roles import RoleRules
+from poolkeeper.stacks.iam import RoleRules
 
 _Listed = Annotated[tuple[str, ...], BeforeValidator(lambda text: [*filter(None, map(str.strip, text.split(",")))])]
 

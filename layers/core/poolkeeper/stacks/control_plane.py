@@ -1,15 +1,14 @@
-"""The stack of an EKS cluster that a document creates."""
+"""The stack of an EKS cluster that a document creates, with its VPC if the document asks for one."""
 
 import copy
+from ipaddress import IPv4Network
 from typing import Any
 
-from poolkeeper.domain.cluster.control_plane import ANYWHERE, ControlPlaneInput
+from poolkeeper.domain.cluster.control_plane import ANYWHERE, ControlPlaneInput, VpcInput
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.names import CLUSTER_TAG
-from poolkeeper.stacks.network import network
-from poolkeeper.stacks.node_role import allow, arn_of, policy
-from poolkeeper.stacks.roles import RoleRules
-from poolkeeper.stacks.template import Template, tag_list
+from poolkeeper.stacks.iam import RoleRules, allow, arn_of, policy
+from poolkeeper.stacks.template import Resource, Template, resource, tag_list, template_of
 
 PART = "control-plane"
 # EKS takes one kind of change at a time.
@@ -54,14 +53,9 @@ def control_plane_template(
         properties["KubernetesNetworkConfig"] = {"ServiceIpv4Cidr": asked.service_cidr}
     if asked.secrets_key_arn:
         properties["EncryptionConfig"] = [{"Provider": {"KeyArn": asked.secrets_key_arn}, "Resources": ["secrets"]}]
-    resources["Cluster"] = {"Type": "AWS::EKS::Cluster", "Properties": properties}
-    return {
-        "AWSTemplateFormatVersion": "2010-09-09",
-        "Description": f"The EKS control plane of cluster {cluster.name}.",
-        "Metadata": {"ControlPlane": asked.wire()},
-        "Resources": resources,
-        "Outputs": {"ClusterArn": {"Value": arn_of("Cluster")}},
-    }
+    resources["Cluster"] = resource("EKS::Cluster", **properties)
+    template = template_of(f"The EKS control plane of cluster {cluster.name}.", resources, ClusterArn=arn_of("Cluster"))
+    return template | {"Metadata": {"ControlPlane": asked.wire()}}
 
 
 def applied_settings(deployed: Template) -> ControlPlaneInput | None:
@@ -95,3 +89,53 @@ def _at(template: Template, path: tuple[str, ...]) -> Any:
     for name in path:
         value = value[name]
     return value
+
+
+def network(name: str, vpc: VpcInput) -> tuple[dict[str, Resource], list[dict[str, str]]]:
+    """Returns a new VPC's resources, and references to its subnets.
+
+    Each zone gets a large private subnet behind NAT, and a small public one.
+    """
+    zones = vpc.availability_zones or []
+    in_vpc: dict[str, Any] = {"VpcId": _ref("Vpc")}
+    eighths = list(IPv4Network(vpc.cidr).subnets(3))
+    small = list(eighths[4].subnets(2) if len(zones) <= 4 else eighths[7].subnets(3))
+    resources: dict[str, Resource] = {}
+
+    def add(logical_id: str, kind: str, after: str | None = None, **properties: Any) -> None:
+        resources[logical_id] = resource(f"EC2::{kind}", **properties)
+        if after:
+            resources[logical_id]["DependsOn"] = [after]
+
+    def tags(suffix: str, **more: str) -> list[dict[str, Any]]:
+        return tag_list({"Name": f"{name}{suffix}", **more})
+
+    add("Vpc", "VPC", CidrBlock=vpc.cidr, EnableDnsSupport=True, EnableDnsHostnames=True, Tags=tags(""))
+    add("Gateway", "InternetGateway", Tags=tags(""))
+    add("Attachment", "VPCGatewayAttachment", InternetGatewayId=_ref("Gateway"), **in_vpc)
+    add("PublicRoutes", "RouteTable", **in_vpc)
+    outward: dict[str, Any] = {"DestinationCidrBlock": ANYWHERE}
+    add("PublicRoute", "Route", "Attachment", RouteTableId=_ref("PublicRoutes"), GatewayId=_ref("Gateway"), **outward)
+    for n, zone in enumerate(zones):
+        for kind, block, role, table in (
+            ("Private", eighths[n], "internal-elb", f"PrivateRoutes{n}"),
+            ("Public", small[n], "elb", "PublicRoutes"),
+        ):
+            marks = tags(f"-{kind.lower()}-{zone}", **{f"kubernetes.io/role/{role}": "1"})
+            place: dict[str, Any] = {"CidrBlock": str(block), "AvailabilityZone": zone, **in_vpc}
+            add(f"{kind}{n}", "Subnet", MapPublicIpOnLaunch=kind == "Public", Tags=marks, **place)
+            add(f"{kind}Link{n}", "SubnetRouteTableAssociation", SubnetId=_ref(f"{kind}{n}"), RouteTableId=_ref(table))
+        nat = n if vpc.nat_gateways == "per-zone" else 0
+        if nat == n:
+            add(f"Address{n}", "EIP", "Attachment", Domain="vpc")
+            allocation = {"Fn::GetAtt": [f"Address{n}", "AllocationId"]}
+            add(f"Nat{n}", "NatGateway", AllocationId=allocation, SubnetId=_ref(f"Public{n}"))
+        # A table for each zone from the start, so that more gateways later change only routes.
+        add(f"PrivateRoutes{n}", "RouteTable", **in_vpc)
+        way = {"RouteTableId": _ref(f"PrivateRoutes{n}"), "NatGatewayId": _ref(f"Nat{nat}"), **outward}
+        add(f"PrivateRoute{n}", "Route", **way)
+    return resources, [_ref(f"{kind}{n}") for kind in ("Private", "Public") for n in range(len(zones))]
+
+
+def _ref(logical_id: str) -> dict[str, str]:
+    return {"Ref": logical_id}

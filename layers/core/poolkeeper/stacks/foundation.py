@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.pool.files import FileStore
 from poolkeeper.domain.pool.spec import PoolSpec
-from poolkeeper.stacks.roles import RoleRules
+from poolkeeper.stacks.iam import RoleRules
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from poolkeeper.domain.pool.files import folder
 from poolkeeper.domain.pool.ingress import IngressRule, parse_rules
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.foundation import ClusterFoundation
-from poolkeeper.stacks.node_role import Resource, access_entry, allow, arn_of, instance_profile, node_role
-from poolkeeper.stacks.template import Template, tag_list
+from poolkeeper.stacks.iam import access_entry, allow, arn_of, instance_profile, node_role
+from poolkeeper.stacks.template import Resource, Template, resource, tag_list, template_of
 
 _GROUP_ID = {"Fn::GetAtt": ["SecurityGroup", "GroupId"]}
 
@@ -22,13 +22,10 @@ def identity_template(
     tags = {CLUSTER_TAG: foundation.cluster, POOL_TAG: spec.name}
     if spec.own_role or "NodeRoleArn" in foundation.own:
         plane = foundation.control_plane
-        resources |= {
-            "NodeRole": node_role(
-                plane, foundation.rules, tags, _file_access(spec, foundation), spec.node_policy_arns or []
-            ),
-            "InstanceProfile": instance_profile("NodeRole", foundation.rules),
-            "NodeEntry": access_entry(plane, "NodeRole", Type=f"EC2_{spec.kubernetes_os.upper()}"),
-        }
+        file_access, policies = _file_access(spec, foundation), spec.node_policy_arns or []
+        resources["NodeRole"] = node_role(plane, foundation.rules, tags, file_access, policies)
+        resources["InstanceProfile"] = instance_profile("NodeRole", foundation.rules)
+        resources["NodeEntry"] = access_entry(plane, "NodeRole", Type=f"EC2_{spec.kubernetes_os.upper()}")
         outputs |= {"NodeRoleArn": arn_of("NodeRole"), "InstanceProfileArn": arn_of("InstanceProfile")}
     if spec.own_security_group or "SecurityGroupId" in foundation.own:
         resources |= _security_group(spec, foundation, tags)
@@ -39,16 +36,8 @@ def identity_template(
         for name, kept in (deployed or {}).get("Resources", {}).items()
         if unused.get(name, name not in resources)
     }
-    if not resources:
-        return None
-    return {
-        "AWSTemplateFormatVersion": "2010-09-09",
-        "Description": (
-            f"Identity of node pool {spec.name} of cluster {foundation.cluster}. The pool's nodes depend on it."
-        ),
-        "Resources": resources,
-        "Outputs": {name: {"Value": value} for name, value in outputs.items()},
-    }
+    description = f"Identity of node pool {spec.name} of cluster {foundation.cluster}. The pool's nodes depend on it."
+    return template_of(description, resources, **outputs) if resources else None
 
 
 def _file_access(spec: PoolSpec, foundation: ClusterFoundation) -> list[dict[str, Any]]:
@@ -71,13 +60,11 @@ def _security_group(spec: PoolSpec, foundation: ClusterFoundation, tags: dict[st
         # No kubernetes.io/cluster tag: load balancer controllers want exactly one such group on a node.
         "Tags": tag_list({"Name": f"{foundation.cluster}-{spec.name}", **spec.tags, **tags}),
     }
-    resources: dict[str, Resource] = {"SecurityGroup": {"Type": "AWS::EC2::SecurityGroup", "Properties": group}}
+    resources = {"SecurityGroup": resource("EC2::SecurityGroup", **group)}
     if spec.efa:
         for direction, peer in (("Ingress", "SourceSecurityGroupId"), ("Egress", "DestinationSecurityGroupId")):
-            resources[f"Efa{direction}"] = {
-                "Type": f"AWS::EC2::SecurityGroup{direction}",
-                "Properties": {"GroupId": _GROUP_ID, "IpProtocol": "-1", peer: _GROUP_ID},
-            }
+            rule = {"GroupId": _GROUP_ID, "IpProtocol": "-1", peer: _GROUP_ID}
+            resources[f"Efa{direction}"] = resource(f"EC2::SecurityGroup{direction}", **rule)
     return resources
 
 

@@ -7,8 +7,15 @@ from poolkeeper.domain.names import CLUSTER_TAG
 from poolkeeper.domain.pool.spec import BOTTLEROCKET_DATA_DEVICE, PoolSpec
 from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.tags import instance_tags, shared_tags
-from poolkeeper.stacks.template import tag_list
+from poolkeeper.stacks.template import Resource, Template, tag_list, template_of
 from poolkeeper.stacks.user_data import user_data
+
+
+def group_template(spec: PoolSpec, cluster: str, launch: Resource, group: Resource, **outputs: Any) -> Template:
+    """The stack of a self-managed or a managed pool: a launch template, and the group that launches from it."""
+    description = f"Node pool {spec.name} of cluster {cluster}. Change it through Poolkeeper."
+    resources = {"LaunchTemplate": launch, "Group": group}
+    return template_of(description, resources, **outputs, LaunchTemplateId={"Ref": "LaunchTemplate"})
 
 
 def launch_template(name: str, spec: PoolSpec, foundation: ClusterFoundation) -> dict[str, Any]:

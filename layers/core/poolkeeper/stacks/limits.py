@@ -60,11 +60,8 @@ def _user_data(spec: PoolSpec, foundation: ClusterFoundation) -> tuple[str, str]
 
 def _template_bytes(spec: PoolSpec, foundation: ClusterFoundation) -> int:
     """A managed group's template is about as large as a self-managed one's."""
-    return len(
-        body_of(
-            pool_template("x" * 128, spec, (limits.NODES_PER_POOL, 2 * limits.NODES_PER_POOL), foundation, "x" * 64)
-        )
-    )
+    widest = limits.NODES_PER_POOL, 2 * limits.NODES_PER_POOL
+    return len(body_of(pool_template("x" * 128, spec, widest, foundation, "x" * 64)))
 
 
 def _largest(spec: PoolSpec, *names: str) -> str:

@@ -11,9 +11,9 @@ from poolkeeper.domain import limits
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_LABEL, POOL_TAG, node_group_name
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.foundation import ClusterFoundation
-from poolkeeper.stacks.launch import launch_template
+from poolkeeper.stacks.launch import group_template, launch_template
 from poolkeeper.stacks.tags import instance_tags
-from poolkeeper.stacks.template import Template, tag_list
+from poolkeeper.stacks.template import Template, resource, tag_list
 
 _EFFECTS = {"NoSchedule": "NO_SCHEDULE", "PreferNoSchedule": "PREFER_NO_SCHEDULE", "NoExecute": "NO_EXECUTE"}
 
@@ -41,15 +41,8 @@ def managed_template(
         ],
         "Tags": {**spec.tags, CLUSTER_TAG: foundation.cluster, POOL_TAG: spec.name},
     }
-    return {
-        "AWSTemplateFormatVersion": "2010-09-09",
-        "Description": f"Node pool {spec.name} of cluster {foundation.cluster}. Change it through Poolkeeper.",
-        "Resources": {"LaunchTemplate": launch, "Group": {"Type": "AWS::EKS::Nodegroup", "Properties": group}},
-        "Outputs": {
-            "NodegroupName": {"Value": {"Fn::GetAtt": ["Group", "NodegroupName"]}},
-            "LaunchTemplateId": {"Value": {"Ref": "LaunchTemplate"}},
-        },
-    }
+    node_group, its_name = resource("EKS::Nodegroup", **group), {"Fn::GetAtt": ["Group", "NodegroupName"]}
+    return group_template(spec, foundation.cluster, launch, node_group, NodegroupName=its_name)
 
 
 def with_first_size(template: Template) -> Template:
@@ -66,4 +59,4 @@ def _launch_template(name: str, spec: PoolSpec, foundation: ClusterFoundation) -
     for tags in properties["LaunchTemplateData"]["TagSpecifications"]:
         if tags["ResourceType"] == "instance":
             tags["Tags"] = tag_list(instance_tags(untagged, foundation.cluster, foundation.control_plane.name))
-    return {"Type": "AWS::EC2::LaunchTemplate", "Properties": properties}
+    return resource("EC2::LaunchTemplate", **properties)

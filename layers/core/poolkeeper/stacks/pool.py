@@ -8,44 +8,28 @@ from typing import Any
 
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.foundation import ClusterFoundation
-from poolkeeper.stacks.launch import launch_template
+from poolkeeper.stacks.launch import group_template, launch_template
 from poolkeeper.stacks.tags import group_tags
-from poolkeeper.stacks.template import Template, tag_list
+from poolkeeper.stacks.template import Template, resource, tag_list
 
 
 def pool_template(
     name: str, spec: PoolSpec, bounds: tuple[int, int], foundation: ClusterFoundation, version_note: str | None = None
 ) -> Template:
     described = {"VersionDescription": version_note} if version_note else {}
-    return {
-        "AWSTemplateFormatVersion": "2010-09-09",
-        "Description": f"Node pool {spec.name} of cluster {foundation.cluster}. Change it through Poolkeeper.",
-        "Resources": {
-            "LaunchTemplate": {
-                "Type": "AWS::EC2::LaunchTemplate",
-                "Properties": {**launch_template(name, spec, foundation), **described},
-            },
-            "Group": {
-                "Type": "AWS::AutoScaling::AutoScalingGroup",
-                "Properties": {
-                    # A fixed name also stops CloudFormation from ever replacing the group.
-                    "AutoScalingGroupName": name,
-                    "MinSize": str(bounds[0]),
-                    "MaxSize": str(bounds[1]),
-                    "VPCZoneIdentifier": spec.subnet_ids,
-                    "Tags": tag_list(
-                        group_tags(spec, foundation.cluster, foundation.control_plane.name), PropagateAtLaunch=False
-                    ),
-                    **_what_to_launch(spec),
-                    **({"TargetGroupARNs": spec.target_group_arns} if spec.target_group_arns else {}),
-                },
-            },
-        },
-        "Outputs": {
-            "AutoScalingGroupName": {"Value": {"Ref": "Group"}},
-            "LaunchTemplateId": {"Value": {"Ref": "LaunchTemplate"}},
-        },
-    }
+    launch = resource("EC2::LaunchTemplate", **launch_template(name, spec, foundation), **described)
+    group = resource(
+        "AutoScaling::AutoScalingGroup",
+        # A fixed name also stops CloudFormation from ever replacing the group.
+        AutoScalingGroupName=name,
+        MinSize=str(bounds[0]),
+        MaxSize=str(bounds[1]),
+        VPCZoneIdentifier=spec.subnet_ids,
+        Tags=tag_list(group_tags(spec, foundation.cluster, foundation.control_plane.name), PropagateAtLaunch=False),
+        **_what_to_launch(spec),
+        **({"TargetGroupARNs": spec.target_group_arns} if spec.target_group_arns else {}),
+    )
+    return group_template(spec, foundation.cluster, launch, group, AutoScalingGroupName={"Ref": "Group"})
 
 
 def _what_to_launch(spec: PoolSpec) -> dict[str, Any]:

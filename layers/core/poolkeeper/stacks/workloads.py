@@ -8,9 +8,8 @@ from poolkeeper.domain.cluster.service_accounts import ServiceAccount
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.names import CLUSTER_TAG
 from poolkeeper.domain.pool.facts import ControlPlane
-from poolkeeper.stacks.node_role import Resource, access_entry, allow, arn_of, policy, trusting
-from poolkeeper.stacks.roles import RoleRules
-from poolkeeper.stacks.template import Template, tag_list
+from poolkeeper.stacks.iam import RoleRules, access_entry, allow, arn_of, policy, trusting
+from poolkeeper.stacks.template import Resource, Template, resource, tag_list, template_of
 
 DOCUMENT_GROUP = "poolkeeper-documents"
 AUDIENCE = "sts.amazonaws.com"
@@ -28,15 +27,16 @@ def document_access_template(cluster: str, plane: ControlPlane, function_roles: 
         "Role": rules.role(trusting(function_roles), {CLUSTER_TAG: cluster}),
         "Entry": access_entry(plane, "Role", Type="STANDARD", KubernetesGroups=[DOCUMENT_GROUP]),
     }
-    return _template(f"Poolkeeper's access for the documents of cluster {cluster}", resources, RoleArn=arn_of("Role"))
+    return template_of(f"Poolkeeper's access for the documents of cluster {cluster}", resources, RoleArn=arn_of("Role"))
 
 
 def oidc_template(cluster: str, issuer_url: str) -> Template:
     # No thumbprint: IAM verifies EKS's issuers by its own trusted authorities.
-    properties = {"Url": issuer_url, "ClientIdList": [AUDIENCE], "Tags": tag_list({CLUSTER_TAG: cluster})}
-    provider = {"Type": "AWS::IAM::OIDCProvider", "Properties": properties}
+    provider = resource(
+        "IAM::OIDCProvider", Url=issuer_url, ClientIdList=[AUDIENCE], Tags=tag_list({CLUSTER_TAG: cluster})
+    )
     description = f"Lets the service accounts of cluster {cluster} assume roles"
-    return _template(description, {"Provider": provider}, ProviderArn={"Ref": "Provider"})
+    return template_of(description, {"Provider": provider}, ProviderArn={"Ref": "Provider"})
 
 
 def service_account_template(
@@ -56,18 +56,16 @@ def service_account_template(
             policy(trust), {**(account.tags or {}), **rules.tags, CLUSTER_TAG: cluster}, **rights
         )
     if account.type == "pod-identity":
-        resources["Association"] = {
-            "Type": "AWS::EKS::PodIdentityAssociation",
-            "Properties": {
-                "ClusterName": eks_name,
-                "Namespace": account.namespace,
-                "ServiceAccount": account.name,
-                "RoleArn": role,
-                "Tags": tag_list({CLUSTER_TAG: cluster}),
-            },
-        }
+        resources["Association"] = resource(
+            "EKS::PodIdentityAssociation",
+            ClusterName=eks_name,
+            Namespace=account.namespace,
+            ServiceAccount=account.name,
+            RoleArn=role,
+            Tags=tag_list({CLUSTER_TAG: cluster}),
+        )
     description = f"Service account {account.key} of cluster {cluster}. Change it through Poolkeeper."
-    return _template(description, resources, RoleArn=role) if resources else None
+    return template_of(description, resources, RoleArn=role) if resources else None
 
 
 def _by_token(account: ServiceAccount, provider_arn: str) -> dict[str, Any]:
@@ -92,12 +90,3 @@ def _by_association(eks_name: str, account: ServiceAccount) -> dict[str, Any]:
         Action=["sts:AssumeRole", "sts:TagSession"],
         Condition={"StringEquals": {f"aws:RequestTag/{key}": value for key, value in session.items()}},
     )
-
-
-def _template(description: str, resources: dict[str, Resource], **outputs: Any) -> Template:
-    return {
-        "AWSTemplateFormatVersion": "2010-09-09",
-        "Description": description,
-        "Resources": resources,
-        "Outputs": {name: {"Value": value} for name, value in outputs.items()},
-    }

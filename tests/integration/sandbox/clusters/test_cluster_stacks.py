@@ -1,5 +1,5 @@
 from poolkeeper.domain.cluster.control_plane import VpcInput
-from poolkeeper.stacks.network import network
+from poolkeeper.stacks.control_plane import network
 from tests.integration.sandbox.clusters.rig import unique, until
 from tests.integration.sandbox.compute.rig import ZONES, refused
 

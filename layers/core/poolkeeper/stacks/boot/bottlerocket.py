@@ -10,18 +10,11 @@ from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.boot.kubelet import boot_labels, boot_taints, cluster_dns, kubelet_config
 from poolkeeper.stacks.foundation import ClusterFoundation
 
+_ON_INSTANCE_STORE = ("/var/lib/containerd", "/var/lib/kubelet", "/var/log/pods")
 _RAID = {
     "commands": [
         ["apiclient", "ephemeral-storage", "init"],
-        [
-            "apiclient",
-            "ephemeral-storage",
-            "bind",
-            "--dirs",
-            "/var/lib/containerd",
-            "/var/lib/kubelet",
-            "/var/log/pods",
-        ],
+        ["apiclient", "ephemeral-storage", "bind", "--dirs", *_ON_INSTANCE_STORE],
     ],
     "essential": True,
     "mode": "always",

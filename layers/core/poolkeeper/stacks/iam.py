@@ -1,12 +1,11 @@
-"""A role for nodes, with its instance profile and access entry."""
+"""The IAM parts of our stacks: roles and policies, and a node role's instance profile and access entry."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from poolkeeper.domain.pool.facts import ControlPlane
-from poolkeeper.stacks.roles import RoleRules
-
-Resource = dict[str, Any]
+from poolkeeper.stacks.template import Resource, resource, tag_list
 
 _POLICIES = ("AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly", "AmazonEKS_CNI_Policy")
 # Run Command and nothing more: AmazonSSMManagedInstanceCore would also let every node read every parameter.
@@ -21,6 +20,20 @@ _RUN_COMMAND = [
     "ec2messages:GetMessages",
     "ec2messages:SendReply",
 ]
+
+
+@dataclass(frozen=True)
+class RoleRules:
+    """What a deployment demands of every role that its stacks make."""
+
+    path: str = "/poolkeeper-clusters/"
+    boundary_arn: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+    def role(self, trust: dict[str, Any], tags: dict[str, str], **properties: Any) -> dict[str, Any]:
+        bounded = {"PermissionsBoundary": self.boundary_arn} if self.boundary_arn else {}
+        own = {"Path": self.path, "AssumeRolePolicyDocument": trust, "Tags": tag_list({**self.tags, **tags})}
+        return resource("IAM::Role", **own, **bounded, **properties)
 
 
 def allow(**statement: Any) -> dict[str, Any]:
@@ -38,8 +51,8 @@ def trusting(roles: str) -> dict[str, Any]:
     return policy(allow(Principal={"AWS": root}, Action="sts:AssumeRole", Condition=matching))
 
 
-def arn_of(resource: str) -> dict[str, list[str]]:
-    return {"Fn::GetAtt": [resource, "Arn"]}
+def arn_of(logical_id: str) -> dict[str, list[str]]:
+    return {"Fn::GetAtt": [logical_id, "Arn"]}
 
 
 def node_role(
@@ -63,11 +76,8 @@ def node_role(
 
 
 def instance_profile(role: str, rules: RoleRules) -> Resource:
-    return {"Type": "AWS::IAM::InstanceProfile", "Properties": {"Path": rules.path, "Roles": [{"Ref": role}]}}
+    return resource("IAM::InstanceProfile", Path=rules.path, Roles=[{"Ref": role}])
 
 
 def access_entry(cluster: ControlPlane, role: str, **properties: Any) -> Resource:
-    return {
-        "Type": "AWS::EKS::AccessEntry",
-        "Properties": {"ClusterName": cluster.name, "PrincipalArn": arn_of(role), **properties},
-    }
+    return resource("EKS::AccessEntry", ClusterName=cluster.name, PrincipalArn=arn_of(role), **properties)
