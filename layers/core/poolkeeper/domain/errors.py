@@ -1,6 +1,6 @@
 """Why a request is refused, and why a step of an operation stops."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from poolkeeper.domain import limits
 from poolkeeper.domain.model import Model
@@ -9,6 +9,14 @@ from poolkeeper.domain.model import Model
 class Violation(Model):
     field: str
     message: str
+
+
+# What a rule objects to: the path of a field, and what is wrong with it.
+Complaints = Iterator[tuple[str, str]]
+
+
+def violations_of(complaints: Iterable[tuple[str, str]]) -> list[Violation]:
+    return [Violation(field=field[:400], message=message) for field, message in complaints]
 
 
 class Finding(Model):
@@ -86,7 +94,7 @@ class Unavailable(Refusal):
 
 
 class Transient(Exception):
-    """May pass by itself, so the step is retried."""
+    """The error may clear by itself, so the step is retried."""
 
 
 class WriteConflict(Transient):

@@ -1,11 +1,10 @@
 """What AWS would refuse only after a stack operation had begun."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import replace
 
 from poolkeeper.domain import limits
-from poolkeeper.domain.errors import Violation
+from poolkeeper.domain.errors import Complaints, Violation, violations_of
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.pool import pool_template
@@ -18,12 +17,10 @@ _OWN = {"NodeRoleArn": "x" * 640, "InstanceProfileArn": "x" * 700, "SecurityGrou
 
 
 def check_limits(spec: PoolSpec, foundation: ClusterFoundation) -> list[Violation]:
-    return [
-        Violation(field=field, message=message) for field, message in _complaints(spec, replace(foundation, own=_OWN))
-    ]
+    return violations_of(_complaints(spec, replace(foundation, own=_OWN)))
 
 
-def _complaints(spec: PoolSpec, foundation: ClusterFoundation) -> Iterator[tuple[str, str]]:
+def _complaints(spec: PoolSpec, foundation: ClusterFoundation) -> Complaints:
     grouped, eks_name = spec.traits.has_stack, foundation.control_plane.name
     on_group = group_tags(spec, foundation.cluster, eks_name) if grouped else {}
     count = max(len(on_group), len(instance_tags(spec, foundation.cluster, eks_name))) + spec.traits.tags_added_by_owner

@@ -49,10 +49,8 @@ def check_pool(name: str, pool: PoolRequest) -> list[Violation]:
         sizes(pool, None, result)
     if pool.kind:
         most = (bounds.max_size if bounds and bounds.enabled else pool.size) or 0
-        for field, message in check_kind(pool.kind, system_of(pool.image_family or "al2023"), name, pool, most):
-            result.complain(field, message)
+        result.complain_of(check_kind(pool.kind, system_of(pool.image_family or "al2023"), name, pool, most))
     if pool.image_family:
         system, node = system_of(pool.image_family), merged(pool, None, [])
-        for field, message in check_system(system, node, bool(pool.use_instance_store), [], ipv6=False):
-            result.complain(field, message)
+        result.complain_of(check_system(system, node, bool(pool.use_instance_store), [], ipv6=False))
     return result.violations

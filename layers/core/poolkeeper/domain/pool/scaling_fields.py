@@ -1,12 +1,13 @@
 """The fields by which a pool scales itself: its schedules and the built-in autoscaler."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from poolkeeper.domain import limits
+from poolkeeper.domain.errors import Complaints
 from poolkeeper.domain.field_types import like
 from poolkeeper.domain.model import Input
 from poolkeeper.domain.pool.cron import scheduler_expression
@@ -86,10 +87,8 @@ class BuiltIn(Input):
         return self
 
 
-def check_schedules(
-    schedules: Sequence[Schedule], kind: Kind, bounds: tuple[int, int] | None
-) -> Iterator[tuple[str, str]]:
-    """`bounds` are an autoscaled pool's."""
+def check_schedules(schedules: Sequence[Schedule], kind: Kind, bounds: tuple[int, int] | None) -> Complaints:
+    """`bounds` is None unless the pool is autoscaled."""
     if schedules and traits_of(kind).provisions_for_pods:
         yield "schedules", "a Karpenter pool has no size to set; schedule its workloads, and its nodes follow"
         return

@@ -1,10 +1,10 @@
 """What EBS accepts for a volume of each type."""
 
-from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from poolkeeper.domain.errors import Complaints
 from poolkeeper.domain.field_types import Unset, like
 from poolkeeper.domain.model import Input
 
@@ -26,7 +26,7 @@ def device_letters(device_name: str) -> str:
     return device_name.removeprefix("/dev/").removeprefix("sd").removeprefix("xvd").rstrip("0123456789")
 
 
-def check_volume(kind: str, size: int, iops: int | None, throughput: int | None) -> Iterator[tuple[str, str]]:
+def check_volume(kind: str, size: int, iops: int | None, throughput: int | None) -> Complaints:
     """Yields the faulty one of size, iops and throughput, and the complaint."""
     least, most = _GIB.get(kind, (1, 16384))
     if size > most:

@@ -1,15 +1,14 @@
 """What each operating system cannot do."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from poolkeeper.domain.errors import Complaints
 from poolkeeper.domain.pool.facts import InstanceType
 from poolkeeper.domain.pool.families import System
 from poolkeeper.domain.pool.kubelet import SPELLINGS
 from poolkeeper.domain.pool.node_fields import NodeSettings
-
-Complaints = Iterator[tuple[str, str]]
 
 _LINUX_ONLY = ("cpuCFSQuota", "podPidsLimit", "allowedUnsafeSysctls", "cpuManagerPolicy", "topologyManagerPolicy")
 _BOTTLEROCKET_OURS = {
@@ -38,10 +37,8 @@ def check_system(
     if system == "bottlerocket":
         yield from _bottlerocket(node)
     if system in ("ubuntu", "windows") and instance_store:
-        yield (
-            "useInstanceStore",
-            f"the bootstrap script of {system} builds no RAID; use preBootstrapCommands, or al2023",
-        )
+        remedy = "use preBootstrapCommands, or al2023"
+        yield "useInstanceStore", f"the bootstrap script of {system} builds no RAID; {remedy}"
     if system == "windows":
         if ipv6:
             yield "imageFamily", "EKS runs no Windows nodes in an IPv6 cluster"

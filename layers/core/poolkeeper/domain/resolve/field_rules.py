@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from poolkeeper.domain import syntax
-from poolkeeper.domain.errors import Violation
+from poolkeeper.domain.errors import Violation, violations_of
 from poolkeeper.domain.pool.requests import PoolFields
 
 
@@ -29,4 +29,4 @@ def check_fields(fields: PoolFields) -> list[Violation]:
     encryption = fields.volume_encryption
     if encryption and encryption.enabled is False and encryption.encryption_key_arn:
         found.append(("volumeEncryption", "names a key, but is not enabled"))
-    return [Violation(field=field[:400], message=message) for field, message in found if message]
+    return violations_of((field, message) for field, message in found if message)

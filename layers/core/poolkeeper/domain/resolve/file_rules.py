@@ -12,29 +12,25 @@ from poolkeeper.domain.errors import Invalid, Violation
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.pool.families import System
 from poolkeeper.domain.pool.files import File, FileInput, FileSource, Unreadable, Upload
-from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext
+from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext, Resolving
 
 _LINUX_PATH = re.compile(r"(/(?!\.\.?(/|$))[A-Za-z0-9 _.@+=:,~-]+)+")
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:(\\(?!\.\.?(\\|$))[A-Za-z0-9 _.@+=,~()-]+)+")
 _INLINE = ("content", "contentBase64")
 
 
-def resolve_files(
-    pool: str,
-    asked: Sequence[FileInput],
-    kept: Sequence[File],
-    system: System,
-    context: ResolveContext,
-    result: Resolution,
-) -> list[File]:
+def resolve_files(pool: Resolving, system: System) -> list[File]:
+    kept = (pool.current and pool.current.files) or []
+    if pool.fields.files is None:
+        return kept
     files: dict[str, File] = {}
     room = limits.READ_BACK_BYTES
-    for index, entry in enumerate(asked):
+    for index, entry in enumerate(pool.fields.files):
         try:
             _check_place(entry, system, list(files))
-            file = _kept(entry, kept) or _new(pool, entry, context, result)
+            file = _kept(entry, kept) or _new(pool.name, entry, pool.context, pool.result)
         except (ValueError, Unreadable) as error:
-            result.complain(f"files[{index}]", str(error))
+            pool.result.complain(f"files[{index}]", str(error))
             continue
         mode = None if system == "windows" else entry.permissions or ("0600" if file.encrypted else "0644")
         size = len(json.dumps(file.content or ""))

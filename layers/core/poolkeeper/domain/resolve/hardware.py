@@ -6,13 +6,21 @@ from collections.abc import Sequence
 from poolkeeper.domain.pool.facts import Catalog, Image, InstanceType
 from poolkeeper.domain.pool.families import AL2_ENDED, ImageFamily, System, image_parameter, system_of
 from poolkeeper.domain.pool.karpenter_fields import Requirement
-from poolkeeper.domain.pool.requests import Accelerator, Architecture, ImageRule, PoolFields
+from poolkeeper.domain.pool.requests import Accelerator, Architecture, ClusterDefaults, PoolFields
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.karpenter_rules import required_accelerator, required_architecture
-from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext
+from poolkeeper.domain.resolve.resolution import Resolution, Resolving
 from poolkeeper.domain.versions import minor, satisfies
 
 Hardware = tuple[Architecture, Accelerator]
+
+_MAX_SKEW = 3
+_AL2 = re.compile(r"amazon-eks-(gpu-|arm64-)?node-1\.")
+_NAMES: dict[System, str] = {
+    "al2023": "amazon-eks-node-al2023-",
+    "bottlerocket": "bottlerocket-",
+    "ubuntu": "ubuntu-eks",
+}
 
 
 def instance_types(
@@ -38,13 +46,8 @@ def instance_types(
     return types
 
 
-def hardware_of(
-    types: Sequence[InstanceType],
-    requirements: Sequence[Requirement],
-    fields: PoolFields,
-    current: PoolSpec | None,
-    catalog: Catalog,
-) -> Hardware:
+def hardware_of(pool: Resolving, types: Sequence[InstanceType], requirements: Sequence[Requirement]) -> Hardware:
+    fields, current, catalog = pool.fields, pool.current, pool.context.catalog
     if types and types[0].architecture:
         return types[0].architecture, types[0].accelerator
     architecture = required_architecture(requirements)
@@ -53,14 +56,8 @@ def hardware_of(
     return architecture or (current.architecture if current else "x86_64"), required_accelerator(requirements)
 
 
-def image_for(
-    hardware: Hardware,
-    family: ImageFamily,
-    fields: PoolFields,
-    current: PoolSpec | None,
-    context: ResolveContext,
-    result: Resolution,
-) -> Image | None:
+def image_for(pool: Resolving, hardware: Hardware, family: ImageFamily) -> Image | None:
+    fields, current, context, result = pool.fields, pool.current, pool.context, pool.result
     version, (architecture, accelerator) = context.control_plane.version, hardware
     image_id = None if fields.image == "latest" else fields.image
     suits = current and (current.image_family, current.architecture, current.accelerator) == (family, *hardware)
@@ -69,15 +66,9 @@ def image_for(
     if family == "al2" and not (context.adopted and image_id):
         result.complain("imageFamily", AL2_ENDED)
         return None
-    image_id = image_id or select_image(
-        context.defaults.images or [],
-        context.catalog,
-        family=family,
-        region=context.region,
-        version=version,
-        architecture=architecture,
-        accelerator=accelerator,
-    )
+    # The cluster's own rules come first, then AWS's recommendation. Neither falls back to other hardware.
+    image_id = image_id or image_by_rule(context.defaults, family, hardware, context.region, version)
+    image_id = image_id or context.catalog.recommended_image(image_parameter(family, version, *hardware))
     if not image_id:
         wanted = f"{family} {architecture} {accelerator}"
         result.complain("image", f"AWS publishes no {wanted} image for Kubernetes {version}; name one")
@@ -89,35 +80,15 @@ def image_for(
     return image
 
 
-_MAX_SKEW = 3
-_AL2 = re.compile(r"amazon-eks-(gpu-|arm64-)?node-1\.")
-_NAMES: dict[System, str] = {
-    "al2023": "amazon-eks-node-al2023-",
-    "bottlerocket": "bottlerocket-",
-    "ubuntu": "ubuntu-eks",
-}
-
-
-def select_image(
-    rules: Sequence[ImageRule],
-    catalog: Catalog,
-    *,
-    family: ImageFamily,
-    region: str,
-    version: str,
-    architecture: str,
-    accelerator: str,
+def image_by_rule(
+    defaults: ClusterDefaults, family: ImageFamily, hardware: Hardware, region: str, version: str
 ) -> str | None:
-    """The cluster's own rules first, then AWS's recommendation. Neither falls back to other hardware."""
-    for rule in rules:
-        fits = (rule.image_family or "al2023", rule.architecture, rule.accelerator) == (
-            family,
-            architecture,
-            accelerator,
-        )
+    """Returns the image of the first rule in the cluster's defaults.images that fits."""
+    for rule in defaults.images or []:
+        fits = (rule.image_family or "al2023", rule.architecture, rule.accelerator) == (family, *hardware)
         if fits and rule.region in (None, region) and satisfies(version, rule.kubernetes_version):
             return rule.image
-    return catalog.recommended_image(image_parameter(family, version, architecture, accelerator))
+    return None
 
 
 def check_image(image: Image, family: ImageFamily, architecture: str, cluster_version: str) -> str | None:

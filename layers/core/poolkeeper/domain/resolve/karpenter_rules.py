@@ -1,8 +1,9 @@
 """How a Karpenter pool's requirements and its other fields bear on each other."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+from poolkeeper.domain.errors import Complaints
 from poolkeeper.domain.pool.facts import InstanceType
 from poolkeeper.domain.pool.karpenter_fields import ARCH, AWS, CAPACITY_TYPE, OS, Requirement, admitted
 from poolkeeper.domain.pool.requests import Accelerator, Architecture, CapacityType
@@ -39,14 +40,12 @@ def required_market(requirements: Sequence[Requirement]) -> CapacityType | None:
     return None if markets is None else "spot" if markets else "on-demand"
 
 
-def check_requirements(spec: PoolSpec, types: Sequence[InstanceType]) -> Iterator[tuple[str, str]]:
+def check_requirements(spec: PoolSpec, types: Sequence[InstanceType]) -> Complaints:
     asked = _asked(spec)
     architectures = admitted(asked, ARCH, *_ARCHITECTURES)
     if architectures not in (None, [spec.kubernetes_architecture]):
-        yield (
-            _FIELD,
-            f"a pool has one image, so {ARCH} must be only {spec.kubernetes_architecture}; make a pool for each",
-        )
+        remedy = "make a pool for each"
+        yield _FIELD, f"a pool has one image, so {ARCH} must be only {spec.kubernetes_architecture}; {remedy}"
     if admitted(asked, OS, spec.kubernetes_os) == []:
         yield _FIELD, f"{OS} rules out {spec.kubernetes_os}, which imageFamily {spec.image_family} is"
     if admitted(asked, CAPACITY_TYPE, "spot", "on-demand", "reserved") == []:

@@ -1,16 +1,14 @@
 """What EKS refuses in a managed node group, and what Karpenter's NodePool and EC2NodeClass cannot carry."""
 
 import re
-from collections.abc import Iterator
 
 from poolkeeper.domain import limits
+from poolkeeper.domain.errors import Complaints
 from poolkeeper.domain.pool.families import System
 from poolkeeper.domain.pool.karpenter_fields import is_karpenters
 from poolkeeper.domain.pool.kinds import Kind, traits_of
 from poolkeeper.domain.pool.kubelet import KNOWN_TO_KARPENTER
 from poolkeeper.domain.pool.requests import PoolFields
-
-Complaints = Iterator[tuple[str, str]]
 
 _DNS_NAME = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
 _EKS_TAG = re.compile(r"[\w .:/=+@-]*")

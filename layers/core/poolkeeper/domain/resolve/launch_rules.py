@@ -1,14 +1,13 @@
 """Checks of the things in the account that a pool's nodes are launched with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from poolkeeper.domain import limits
+from poolkeeper.domain.errors import Complaints
 from poolkeeper.domain.pool.facts import Image, InstanceType, Subnet
 from poolkeeper.domain.pool.node_fields import NodeSettings
 from poolkeeper.domain.pool.volumes import check_volume, device_letters
 from poolkeeper.domain.resolve.resolution import ResolveContext
-
-Complaints = Iterator[tuple[str, str]]
 
 _MISSING = "does not exist in this account and region"
 

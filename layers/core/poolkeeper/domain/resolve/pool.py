@@ -1,11 +1,11 @@
 """From the fields of a request to a whole spec: defaults, lookups, and every violation at once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from poolkeeper.domain.errors import Violation
+from poolkeeper.domain.errors import Complaints, Violation
 from poolkeeper.domain.pool.facts import Image, InstanceType, Subnet
 from poolkeeper.domain.pool.families import ImageFamily, System, system_of
 from poolkeeper.domain.pool.karpenter_fields import KarpenterFields, Requirement
@@ -23,14 +23,12 @@ from poolkeeper.domain.resolve.karpenter_rules import check_requirements, requir
 from poolkeeper.domain.resolve.kind_rules import check_kind
 from poolkeeper.domain.resolve.launch_rules import check_launch, check_reservation, check_volumes
 from poolkeeper.domain.resolve.max_pods import pod_limit
-from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext
-from poolkeeper.domain.resolve.role_rules import check_policies, profile_of_role
+from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext, Resolving
+from poolkeeper.domain.resolve.role_rules import resolve_identity
 from poolkeeper.domain.resolve.sizing import first, karpenters_sizes, sizes
 from poolkeeper.domain.resolve.subnets import place
 
 DEFAULT_VOLUME_GIB = 50
-
-
 _NOT_JUDGED = ("files", "node_role_arn", "node_policy_arns")
 
 
@@ -61,51 +59,48 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
     context = replace(context, adopted=True) if current and current.adopted else context
     fields = without_echoes(fields, current) if current else fields
     result = Resolution(violations=check_fields(fields))
+    pool = Resolving(name, fields, current, context, result)
     kind, family = _kind_and_family(fields, current, result)
     system, catalog = system_of(family), context.catalog
     by_karpenter = traits_of(kind).provisions_for_pods
-    karpenter = (
-        (fields.karpenter or KarpenterFields()).over(current.karpenter if current else None) if by_karpenter else None
-    )
+    kept = current.karpenter if current else None
+    karpenter = (fields.karpenter or KarpenterFields()).over(kept) if by_karpenter else None
     requirements = (karpenter and karpenter.requirements) or []
     size, autoscaling = karpenters_sizes(current) if by_karpenter else sizes(fields, current, result)
-    capacity_type, spot_price = _market(fields, current, requirements, result)
-    _complain(result, check_kind(kind, system, name, fields, autoscaling.max_size))
+    capacity_type, spot_price = _market(pool, requirements)
+    result.complain_of(check_kind(kind, system, name, fields, autoscaling.max_size))
 
     types = instance_types(fields, current, by_karpenter, catalog, result)
-    subnets = place(fields, current, types, context.control_plane, catalog, result.complain)
+    subnets = place(pool, types)
     zones = sorted({subnet.zone for subnet in subnets})
     _check_security_groups(fields.security_groups or [], context, result)
-    hardware = hardware_of(types, requirements, fields, current, catalog)
-    image = image_for(hardware, family, fields, current, context, result) if types or by_karpenter else None
+    hardware = hardware_of(pool, types, requirements)
+    image = image_for(pool, hardware, family) if types or by_karpenter else None
 
-    kept_files = (current and current.files) or []
-    files = (
-        kept_files if fields.files is None else resolve_files(name, fields.files, kept_files, system, context, result)
-    )
-    node = merged(fields, current, files)
+    node = merged(fields, current, resolve_files(pool, system))
     bounds = (autoscaling.min_size, autoscaling.max_size) if autoscaling.enabled else None
-    _complain(result, check_schedules(node.schedules or [], kind, bounds))
-    volumes = _volumes(fields, current, node, system, image, result)
+    result.complain_of(check_schedules(node.schedules or [], kind, bounds))
+    volumes = _volumes(pool, node, system, image)
     instance_store = first(fields.use_instance_store, default=current.use_instance_store if current else False)
-    _complain(result, _check_types(types, instance_store, capacity_type))
-    _complain(result, check_system(system, node, instance_store, types, context.control_plane.ipv6))
-    _complain(result, check_launch(node, types, subnets, capacity_type == "spot" and not by_karpenter, context))
+    result.complain_of(_check_types(types, instance_store, capacity_type))
+    result.complain_of(check_system(system, node, instance_store, types, context.control_plane.ipv6))
+    result.complain_of(check_launch(node, types, subnets, capacity_type == "spot" and not by_karpenter, context))
     if traits_of(kind).in_node_group:
-        _complain(result, _check_managed_subnets(subnets))
+        result.complain_of(_check_managed_subnets(subnets))
     type_names = [found.name for found in types]
     if (reservation := node.capacity_reservation or "").startswith("cr-") and not (
-        # One that has run out must not stand in the way of other changes.
+        # A reservation that has expired must not stand in the way of other changes.
         current
         and (current.capacity_reservation, current.instance_types, current.availability_zones)
         == (reservation, type_names, zones)
     ):
-        _complain(result, check_reservation(reservation, type_names, zones, by_karpenter, context))
-    identity = _identity(node, kind, system, current, context, result)
+        result.complain_of(check_reservation(reservation, type_names, zones, by_karpenter, context))
+    identity = resolve_identity(pool, node, kind, system)
     if result.violations or not image:
         return result
 
     taints = [Taint(key=t.key, value=t.value or "", effect=t.effect) for t in fields.taints or []]
+    groups = first(fields.security_groups, current and current.security_groups, default=[])
     spec = PoolSpec.model_validate(
         {
             **dict(node),
@@ -127,9 +122,7 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
             "subnet_ids": [subnet.id for subnet in subnets],
             "availability_zones": zones,
             "private_networking": all(subnet.private for subnet in subnets),
-            "security_groups": sorted(
-                set(first(fields.security_groups, current and current.security_groups, default=[]))
-            ),
+            "security_groups": sorted(set(groups)),
             "use_instance_store": instance_store,
             "karpenter": karpenter,
             "default_options": fields.default_options or (current and current.default_options),
@@ -139,17 +132,12 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
             "efa_interfaces": min(found.efa_interfaces for found in types) if node.efa else None,
         }
     )
-    spec.pod_limit = _pod_limit(spec, fields, current, types, context, result)
+    spec.pod_limit = pod_limit(pool, spec, types)
     _warn_of_prerequisites(spec, current, result)
     if by_karpenter:
-        _complain(result, check_requirements(spec, types))
+        result.complain_of(check_requirements(spec, types))
     result.spec = None if result.violations else spec
     return result
-
-
-def _complain(result: Resolution, complaints: Iterable[tuple[str, str]]) -> None:
-    for field, message in complaints:
-        result.complain(field, message)
 
 
 def _kind_and_family(fields: PoolFields, current: PoolSpec | None, result: Resolution) -> tuple[Kind, ImageFamily]:
@@ -163,9 +151,8 @@ def _kind_and_family(fields: PoolFields, current: PoolSpec | None, result: Resol
     return current.kind, family
 
 
-def _market(
-    fields: PoolFields, current: PoolSpec | None, requirements: Sequence[Requirement], result: Resolution
-) -> tuple[CapacityType, str | None]:
+def _market(pool: Resolving, requirements: Sequence[Requirement]) -> tuple[CapacityType, str | None]:
+    fields, current, result = pool.fields, pool.current, pool.result
     if required := required_market(requirements):
         if fields.capacity_type not in (None, required, current and current.capacity_type):
             result.complain("capacityType", "differs from karpenter.requirements; give one or the other")
@@ -178,21 +165,15 @@ def _market(
     return fields.capacity_type or "on-demand", None
 
 
-def _volumes(
-    fields: PoolFields,
-    current: PoolSpec | None,
-    node: NodeSettings,
-    system: System,
-    image: Image | None,
-    result: Resolution,
-) -> dict[str, Any]:
+def _volumes(pool: Resolving, node: NodeSettings, system: System, image: Image | None) -> dict[str, Any]:
+    fields, current, result = pool.fields, pool.current, pool.result
     data_device = BOTTLEROCKET_DATA_DEVICE if system == "bottlerocket" else None
     least = (image.other_volumes.get(data_device, 0) if data_device else image.size_gib) if image else 0
     size = fields.volume_size or (current.volume_size if current else max(DEFAULT_VOLUME_GIB, least))
     if size < least:
         result.complain("volumeSize", f"{size} GiB is smaller than the image's {least} GiB")
     volume_type = fields.volume_type or (current.volume_type if current else "gp3")
-    _complain(result, check_volumes(node, volume_type, size, image, data_device))
+    result.complain_of(check_volumes(node, volume_type, size, image, data_device))
     return {
         "volume_size": size,
         "volume_type": volume_type,
@@ -208,43 +189,6 @@ def _encryption(fields: PoolFields, current: PoolSpec | None) -> Encryption:
     return current.volume_encryption if current else Encryption()
 
 
-def _identity(
-    node: NodeSettings,
-    kind: Kind,
-    system: System,
-    current: PoolSpec | None,
-    context: ResolveContext,
-    result: Resolution,
-) -> dict[str, Any]:
-    check_policies(node, current, context, result)
-    windows, role = system == "windows", node.node_role_arn
-    if traits_of(kind).in_node_group and role and role != (current and current.node_role_arn):
-        risk = "EKS may unmap a role when the last managed group that has it goes, which locks out all its other nodes"
-        result.warn("RoleMayBeUnmapped", f"{risk}. Give {role} only to managed groups.")
-    needs_role = windows or node.node_policy_arns or any(file.encrypted for file in node.files or [])
-    return {
-        "instance_profile_arn": role
-        and profile_of_role(role, windows, not traits_of(kind).in_node_group, current, context, result),
-        "own_role": bool(not role and (needs_role or (current and current.own_role))) or None,
-        "own_security_group": bool(node.ingress or node.efa or (current and current.own_security_group)) or None,
-    }
-
-
-def _pod_limit(
-    spec: PoolSpec,
-    fields: PoolFields,
-    current: PoolSpec | None,
-    types: Sequence[InstanceType],
-    context: ResolveContext,
-    result: Resolution,
-) -> int | None:
-    """Pinned like an image: a change of the CNI's mode rolls nothing until the types change or maxPods is named."""
-    if current and fields.max_pods is None and sorted(current.instance_types) == sorted(spec.instance_types):
-        return current.pod_limit
-    # Windows nodes get their pods' addresses from the control plane, not from the VPC CNI.
-    return pod_limit(spec.max_pods, types, None if spec.system == "windows" else context.pod_network(), result)
-
-
 def _warn_of_prerequisites(spec: PoolSpec, current: PoolSpec | None, result: Resolution) -> None:
     if current and (current.system, current.accelerator) == (spec.system, spec.accelerator):
         return
@@ -257,7 +201,7 @@ def _warn_of_prerequisites(spec: PoolSpec, current: PoolSpec | None, result: Res
         result.warn("WindowsSupport", f"Windows pods start only in a cluster with {needs}.")
 
 
-def _check_types(types: Sequence[InstanceType], instance_store: bool, market: str) -> Iterable[tuple[str, str]]:
+def _check_types(types: Sequence[InstanceType], instance_store: bool, market: str) -> Complaints:
     for kind in types:
         if instance_store and not kind.has_instance_store:
             yield "useInstanceStore", f"{kind.name} has no instance store"
@@ -265,13 +209,11 @@ def _check_types(types: Sequence[InstanceType], instance_store: bool, market: st
             yield "capacityType", f"{kind.name} is not sold as spot"
 
 
-def _check_managed_subnets(subnets: Sequence[Subnet]) -> Iterable[tuple[str, str]]:
+def _check_managed_subnets(subnets: Sequence[Subnet]) -> Complaints:
     for subnet in subnets:
         if not subnet.private and not subnet.assigns_public_addresses:
-            yield (
-                "subnetIds",
-                f"EKS refuses {subnet.id}, which is public but does not assign public addresses at launch",
-            )
+            cause = "is public but does not assign public addresses at launch"
+            yield "subnetIds", f"EKS refuses {subnet.id}, which {cause}"
 
 
 def _check_security_groups(ids: list[str], context: ResolveContext, result: Resolution) -> None:

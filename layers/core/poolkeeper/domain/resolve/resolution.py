@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from poolkeeper.domain.errors import Finding, Violation
+from poolkeeper.domain.errors import Complaints, Finding, Violation, violations_of
 from poolkeeper.domain.pool.facts import Catalog, ControlPlane, PodNetwork
 from poolkeeper.domain.pool.files import FileSource, Upload
-from poolkeeper.domain.pool.requests import ClusterDefaults
+from poolkeeper.domain.pool.requests import ClusterDefaults, PoolFields
 from poolkeeper.domain.pool.spec import PoolSpec
 
 
@@ -35,5 +35,19 @@ class Resolution:
     def complain(self, name: str, message: str) -> None:
         self.violations.append(Violation(field=name[:400], message=message))
 
+    def complain_of(self, complaints: Complaints) -> None:
+        self.violations += violations_of(complaints)
+
     def warn(self, code: str, message: str) -> None:
         self.warnings.append(Finding(code=code, message=message))
+
+
+@dataclass(frozen=True)
+class Resolving:
+    """One request for a pool, while it is being resolved."""
+
+    name: str
+    fields: PoolFields
+    current: PoolSpec | None  # None for a create.
+    context: ResolveContext
+    result: Resolution

@@ -3,18 +3,37 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
+from poolkeeper.domain.pool.families import System
+from poolkeeper.domain.pool.kinds import Kind, traits_of
 from poolkeeper.domain.pool.node_fields import NodeSettings
-from poolkeeper.domain.pool.spec import PoolSpec
-from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext
+from poolkeeper.domain.resolve.resolution import Resolving
 
 # EKS and Karpenter delete the profiles that they made along with a node group or a node class.
 _BORROWED_PROFILE = re.compile(r".*(/eks-[0-9a-f-]{36}|/karpenter/.*|_[0-9]{15,20})")
 
 
-def check_policies(node: NodeSettings, current: PoolSpec | None, context: ResolveContext, result: Resolution) -> None:
+def resolve_identity(pool: Resolving, node: NodeSettings, kind: Kind, system: System) -> dict[str, Any]:
+    """Returns the spec's fields that say which role, instance profile and security group the nodes get."""
+    _check_policies(pool, node)
+    current, role = pool.current, node.node_role_arn
+    windows, managed = system == "windows", traits_of(kind).in_node_group
+    if managed and role and role != (current and current.node_role_arn):
+        risk = "EKS may unmap a role when the last managed group that has it goes, which locks out all its other nodes"
+        pool.result.warn("RoleMayBeUnmapped", f"{risk}. Give {role} only to managed groups.")
+    needs_role = windows or node.node_policy_arns or any(file.encrypted for file in node.files or [])
+    return {
+        "instance_profile_arn": role and _profile_of_role(pool, role, windows, needs_profile=not managed),
+        "own_role": bool(not role and (needs_role or (current and current.own_role))) or None,
+        "own_security_group": bool(node.ingress or node.efa or (current and current.own_security_group)) or None,
+    }
+
+
+def _check_policies(pool: Resolving, node: NodeSettings) -> None:
+    current, result = pool.current, pool.result
     for arn in sorted(set(node.node_policy_arns or []) - set((current and current.node_policy_arns) or [])):
-        if not _allowed(arn, context.allowed_policies):
+        if not _allowed(arn, pool.context.allowed_policies):
             result.complain("nodePolicyArns", _not_allowed(arn, "AllowedNodePolicies"))
     if not node.node_role_arn:
         return
@@ -26,10 +45,9 @@ def check_policies(node: NodeSettings, current: PoolSpec | None, context: Resolv
         result.warn("RoleMustReadFiles", f"{node.node_role_arn} needs s3:GetObject on plain/* in the cluster's bucket.")
 
 
-def profile_of_role(
-    arn: str, windows: bool, needs_profile: bool, current: PoolSpec | None, context: ResolveContext, result: Resolution
-) -> str | None:
+def _profile_of_role(pool: Resolving, arn: str, windows: bool, needs_profile: bool) -> str | None:
     """The role's profile and access entry stay its owner's, so that no pool's deletion can lock out other nodes."""
+    current, context, result = pool.current, pool.context, pool.result
     if current and current.node_role_arn == arn:
         return current.instance_profile_arn
     plane, name = context.control_plane, arn.rpartition("/")[2]

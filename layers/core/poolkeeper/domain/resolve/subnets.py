@@ -1,28 +1,14 @@
 """Which subnets a pool's nodes go into."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from poolkeeper.domain.pool.facts import Catalog, ControlPlane, InstanceType, Subnet
-from poolkeeper.domain.pool.requests import PoolFields
+from poolkeeper.domain.pool.facts import InstanceType, Subnet
 from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.resolve.resolution import Resolving
 
-Complain = Callable[[str, str], None]
 
-
-def place(
-    fields: PoolFields,
-    current: PoolSpec | None,
-    types: Sequence[InstanceType],
-    cluster: ControlPlane,
-    catalog: Catalog,
-    complain: Complain,
-) -> list[Subnet]:
-    ways = {
-        "subnetId": fields.subnet_id,
-        "subnetIds": fields.subnet_ids,
-        "availabilityZones": fields.availability_zones,
-    }
-    named = [name for name, value in ways.items() if value]
+def place(pool: Resolving, types: Sequence[InstanceType]) -> list[Subnet]:
+    fields, current, complain = pool.fields, pool.current, pool.result.complain
     ids = fields.subnet_ids or ([fields.subnet_id] if fields.subnet_id else [])
     zones = fields.availability_zones or []
     if fields.subnet_id and fields.subnet_id not in ids:
@@ -30,16 +16,16 @@ def place(
     private = fields.private_networking
 
     if ids:
-        subnets = _named_subnets(named[0], ids, private, cluster, catalog, complain)
+        subnets = _named_subnets(pool, "subnetId" if fields.subnet_id else "subnetIds", ids, private)
         if zones and subnets and set(zones) != {subnet.zone for subnet in subnets}:
             complain("availabilityZones", "differs from the zones of the subnets; give one or the other")
     elif current and _stays(current, zones, private):
-        subnets = _named_subnets("subnetIds", current.subnet_ids, None, cluster, catalog, complain)
+        subnets = _named_subnets(pool, "subnetIds", current.subnet_ids, None)
     else:
         if current:
             zones = zones or current.availability_zones
             private = current.private_networking if private is None else private
-        subnets = _one_per_zone(zones, private, cluster, catalog, complain)
+        subnets = _one_per_zone(pool, zones, private)
         if not zones:
             # Nobody asked for these zones, so one without the instance type is left out and not an error.
             subnets = [subnet for subnet in subnets if _offered(types, subnet.zone)] or subnets
@@ -59,9 +45,8 @@ def _offered(types: Sequence[InstanceType], zone: str) -> bool:
     return any(zone in kind.zones for kind in types)
 
 
-def _named_subnets(
-    field: str, ids: list[str], private: bool | None, cluster: ControlPlane, catalog: Catalog, complain: Complain
-) -> list[Subnet]:
+def _named_subnets(pool: Resolving, field: str, ids: list[str], private: bool | None) -> list[Subnet]:
+    cluster, catalog, complain = pool.context.control_plane, pool.context.catalog, pool.result.complain
     found = catalog.subnets(ids)
     for subnet_id in dict.fromkeys(ids):
         if not (subnet := found.get(subnet_id)):
@@ -76,9 +61,8 @@ def _named_subnets(
     return usable
 
 
-def _one_per_zone(
-    zones: list[str], private: bool | None, cluster: ControlPlane, catalog: Catalog, complain: Complain
-) -> list[Subnet]:
+def _one_per_zone(pool: Resolving, zones: list[str], private: bool | None) -> list[Subnet]:
+    cluster, catalog, complain = pool.context.control_plane, pool.context.catalog, pool.result.complain
     known = sorted(catalog.subnets(cluster.subnet_ids).values(), key=lambda subnet: subnet.id, reverse=True)
     if private is None:
         private = any(subnet.private for subnet in known)

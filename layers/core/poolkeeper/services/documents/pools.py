@@ -15,9 +15,9 @@ from poolkeeper.domain.pool.requests import PoolRequest
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.defaults import with_defaults
 from poolkeeper.domain.resolve.file_rules import refuse_inline_secrets
-from poolkeeper.domain.resolve.hardware import instance_types
+from poolkeeper.domain.resolve.hardware import image_by_rule, instance_types
 from poolkeeper.domain.resolve.resolution import Resolution
-from poolkeeper.domain.versions import minor, satisfies
+from poolkeeper.domain.versions import minor
 from poolkeeper.services.documents.planner import DocumentPlanner
 from poolkeeper.services.planning.drafts import PoolDraft
 from poolkeeper.services.planning.planner import Planner
@@ -95,11 +95,9 @@ class PoolPlanner:
         return proposal
 
     def _check_without_cluster(self, name: str, asked: PoolRequest, zones: list[str] | None) -> list[Violation]:
-        """A slip must not wait a quarter of an hour for the control plane."""
-        result, fields = (
-            Resolution(violations=check_pool(name, asked)),
-            with_defaults(asked, self.planner.cluster.defaults),
-        )
+        """Finds mistakes now, and not after the quarter of an hour that the control plane takes."""
+        result = Resolution(violations=check_pool(name, asked))
+        fields = with_defaults(asked, self.planner.cluster.defaults)
         instance_types(fields, None, traits_of(fields.kind).provisions_for_pods, self.planner.catalog, result)
         if zones and not set(fields.availability_zones or []) <= set(zones):
             result.complain(
@@ -164,22 +162,13 @@ def needs_new_image(
         return False
     if made_for:
         return True
-    if upgrading and _has_rule(planning, spec, version):
+    if not upgrading:
+        return False
+    cluster, hardware = planning.planner.cluster, (spec.architecture, spec.accelerator)
+    if image_by_rule(cluster.defaults, spec.image_family, hardware, cluster.region, version):
         return True
-    if upgrading:
-        _block(planning, spec, version)
+    _block(planning, spec, version)
     return False
-
-
-def _has_rule(planning: DocumentPlanner, spec: PoolSpec, version: str) -> bool:
-    cluster = planning.planner.cluster
-    return any(
-        (rule.image_family or "al2023", rule.architecture, rule.accelerator)
-        == (spec.image_family, spec.architecture, spec.accelerator)
-        and rule.region in (None, cluster.region)
-        and satisfies(version, rule.kubernetes_version)
-        for rule in cluster.defaults.images or []
-    )
 
 
 def _block(planning: DocumentPlanner, spec: PoolSpec, version: str) -> None:

@@ -7,7 +7,7 @@ from poolkeeper.domain.adoption.derivation import Derived, derive, family_of
 from poolkeeper.domain.adoption.groups import ITS_ROLE, Adoption, AdoptRequest
 from poolkeeper.domain.adoption.user_data import read_boot
 from poolkeeper.domain.cluster.records import Pool, StackRef
-from poolkeeper.domain.errors import Conflict, Finding, Invalid, Violation
+from poolkeeper.domain.errors import Conflict, Finding, Invalid, violations_of
 from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.names import AUTOSCALER_TAG, POOL_LABEL
 from poolkeeper.domain.parsing import Document, parse
@@ -83,9 +83,7 @@ def draft_adopt(planner: Planner, name: str, body: Document, new_id: str) -> Poo
 
 def draft_release(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:
     if body:
-        raise Invalid(
-            [Violation(field=field[:400], message="is not a known field; a release has none") for field in body]
-        )
+        raise Invalid(violations_of((field, "is not a known field; a release has none") for field in body))
     pool = planner.context.require_pool(planner.cluster.name, name)
     refuse_if_busy(pool)
     if pool.spec.files or (pool.last_rolled and pool.last_rolled.files):
