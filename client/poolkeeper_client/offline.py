@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from poolkeeper.domain.document.document import ClusterDocument
-from poolkeeper.domain.document.offline import check_document
+from poolkeeper.domain.document.document import ClusterDocument, check_document
 from poolkeeper.domain.errors import Refusal
 from poolkeeper_client.errors import Invalid
 from poolkeeper_client.models import Problem

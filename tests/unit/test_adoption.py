@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from poolkeeper.domain.adoption.derivation import derive, family_of
+from poolkeeper.domain.adoption.derivation import Boot, derive, family_of, read_boot
 from poolkeeper.domain.adoption.groups import Disk, LaunchSettings
-from poolkeeper.domain.adoption.user_data import Boot, read_boot
 from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.plan.plan import changes_between
 from poolkeeper.stacks.user_data import user_data

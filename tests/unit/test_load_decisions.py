@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from poolkeeper.domain.pool.cron import scheduler_expression
-from poolkeeper.domain.pool.scaling_fields import BuiltIn, Schedules, check_schedules
+from poolkeeper.domain.pool.scaling_fields import BuiltIn, Schedules, check_schedules, scheduler_expression
 from poolkeeper.domain.scaling.load import Demand, Host, PoolLoad, decide
 
 NOW = 1_000_000

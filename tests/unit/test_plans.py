@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from poolkeeper.domain.cluster.records import status_of
 from poolkeeper.domain.inventory.workloads import KubeNode, Needs, Owner, Pod
 from poolkeeper.domain.names import group_name
 from poolkeeper.domain.parsing import parse
@@ -10,7 +11,6 @@ from poolkeeper.domain.plan.plan import EFFECTS, changes_between, names_a_roll_f
 from poolkeeper.domain.pool.requests import PoolRequest
 from poolkeeper.domain.pool.spec import PoolConfig
 from poolkeeper.domain.selectors import LabelRequirement
-from poolkeeper.domain.status import status_of
 from tests.support.samples import ZONES, kind, spec
 
 

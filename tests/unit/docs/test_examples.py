@@ -9,7 +9,7 @@ import typer
 import yaml
 from typer.main import get_command
 
-from poolkeeper.domain.document.offline import check_document
+from poolkeeper.domain.document.document import check_document
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.parsing import parse
 from poolkeeper.domain.pool.requests import Command, CreateRequest, RegisterRequest

@@ -1,9 +1,10 @@
-"""The two kinds of model: what callers send, and what we store or answer."""
+"""The two kinds of model, what callers send and what we store or answer, and the types that their fields share."""
 
+import re
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 from pydantic.alias_generators import to_camel
 
 
@@ -17,3 +18,21 @@ class Model(BaseModel):
 
 class Input(Model):
     model_config = ConfigDict(extra="forbid", strict=True, validate_by_name=False)
+
+
+def _zero_is_unset(value: object) -> object:
+    return None if value == "" or (type(value) is int and value == 0) else value
+
+
+def like(pattern: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"must look like {example}")
+        return text
+
+    return AfterValidator(check)
+
+
+Unset = BeforeValidator(_zero_is_unset)
+Quantity = Annotated[str, like(r"[0-9]{1,18}(\.[0-9]{1,9})?([KMGTPE]i|[mkMGTPE])?", "a quantity such as 250m or 1Gi")]
+Duration = Annotated[str, like(r"([0-9]{1,6}[smh]){1,3}", "a duration such as 30s or 1h30m")]

@@ -6,14 +6,13 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from poolkeeper.domain.adoption.groups import Adoption
-from poolkeeper.domain.cluster.records import NodeGroupStatus
+from poolkeeper.domain.cluster.records import NodeGroupStatus, Status
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.operation.operation import OperationEvent, OperationView
 from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.spec import Autoscaling, PoolConfig
 from poolkeeper.domain.scaling.load import Decision
-from poolkeeper.domain.status import Status
 
 
 class Page(Model):

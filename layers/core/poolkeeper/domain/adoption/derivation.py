@@ -1,20 +1,90 @@
-"""From a live group to the request that would make one like it, and what such a request cannot say."""
+"""From a live group and its user data to the request that would make one like it, and what that cannot say."""
 
+import base64
 import re
+import tomllib
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from poolkeeper.domain import syntax
 from poolkeeper.domain.adoption.groups import Disk, EksNodeGroup, LaunchSettings
-from poolkeeper.domain.adoption.user_data import Boot
 from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.pool.facts import Image
 from poolkeeper.domain.pool.families import ImageFamily, system_of
 from poolkeeper.domain.pool.spec import BOTTLEROCKET_DATA_DEVICE
 
+_MOST_BYTES = 1024 * 1024
+# A list ends at a space, a quote or an escape; shell variables stay in it, and are then no valid label.
+_LIST = r"""[= ]["']?([^\s"'\\]+)"""
 _THEIR_TAGS = ("alpha.eksctl.io/", "eksctl.", "eks:", "k8s.io/cluster-autoscaler/", "KubernetesCluster")
 _THEIR_LABELS = ("eks.amazonaws.com/", "poolkeeper.io/")
+
+
+@dataclass
+class Boot:
+    labels: dict[str, str] = field(default_factory=dict)
+    taints: list[str] = field(default_factory=list)
+    max_pods: int | None = None
+    family: ImageFamily | None = None
+    says_more: bool = False  # it has scripts or settings beyond these
+
+
+def read_boot(user_data: bytes) -> Boot:
+    """Returns what another tool's user data tells the kubelet, whichever format it is in."""
+    text = _text(user_data)
+    with suppress(tomllib.TOMLDecodeError, KeyError, TypeError, AttributeError):
+        return _bottlerocket(text)
+    pairs = (item.partition("=") for item in _items(text, "--node-labels|NODE_LABELS"))
+    limits = re.findall(r"""(?:--max-pods|MAX_PODS|maxPods"?)[=: ]+["']?([0-9]{1,4})\b""", text)
+    nodeadm = "node.eks.aws" in text
+    return Boot(
+        labels={key: value for key, _, value in pairs},
+        taints=_items(text, "--register-with-taints|NODE_TAINTS"),
+        max_pods=int(limits[-1]) if limits else None,
+        family="al2023" if nodeadm else None,
+        says_more=bool(re.search("x-shellscript|containerd:|Reserved|eviction", text) if nodeadm else text),
+    )
+
+
+def _bottlerocket(text: str) -> Boot:
+    settings = tomllib.loads(text)["settings"]
+    kubernetes = settings["kubernetes"]
+    taints = kubernetes.get("node-taints", {}).items()
+    known = {
+        "cluster-name",
+        "api-server",
+        "cluster-certificate",
+        "cluster-dns-ip",
+        "node-labels",
+        "node-taints",
+        "max-pods",
+    }
+    return Boot(
+        labels={key: str(value) for key, value in kubernetes.get("node-labels", {}).items()},
+        taints=[f"{key}={one}" for key, some in taints for one in ([some] if isinstance(some, str) else some)],
+        max_pods=kubernetes.get("max-pods"),
+        family="bottlerocket",
+        says_more=len(settings) > 1 or bool(set(kubernetes) - known),
+    )
+
+
+def _items(text: str, names: str) -> list[str]:
+    return [item for found in re.findall(f"(?:{names}){_LIST}", text) for item in found.split(",") if item]
+
+
+def _text(user_data: bytes) -> str:
+    """eksctl compresses cloud-init's documents, and some tools encode MIME parts."""
+    if user_data.startswith(b"\x1f\x8b"):
+        with suppress(zlib.error):
+            user_data = zlib.decompressobj(31).decompress(user_data, _MOST_BYTES)
+    text = user_data.decode(errors="replace")
+    for part in re.findall(r"(?i:Transfer-Encoding: base64)\r?\n(?:[^\r\n]+\r?\n)*\r?\n([A-Za-z0-9+/=\r\n]+)", text):
+        with suppress(ValueError):
+            text += "\n" + base64.b64decode(part).decode(errors="replace")
+    return text
 
 
 @dataclass
@@ -64,7 +134,7 @@ def derive(
 
 
 def family_of(image: Image) -> ImageFamily | None:
-    """By the names that the families' makers give."""
+    """Tells the family from the name that the image's publisher gave it."""
     name = image.name
     if re.match(r"amazon-eks-(gpu-|arm64-)?node-1\.", name):
         return "al2"
@@ -123,7 +193,7 @@ def _volumes(launching: LaunchSettings, image: Image, family: ImageFamily) -> Do
 
 
 def _speeds(disk: Disk) -> dict[str, int]:
-    """Without gp3's baseline, which eksctl spells out."""
+    """Returns a disk's IOPS and throughput, leaving out gp3's baseline, which eksctl spells out."""
     baseline = {"iops": 3000, "throughput": 125} if disk.type == "gp3" else {}
     given = {"iops": disk.iops if disk.type in ("gp3", "io1", "io2") else None, "throughput": disk.throughput}
     return {name: value for name, value in given.items() if value and value != baseline.get(name)}

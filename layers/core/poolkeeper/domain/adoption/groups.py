@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from poolkeeper.domain.field_types import Unset
-from poolkeeper.domain.model import Input, Model
+from poolkeeper.domain.model import Input, Model, Unset
 from poolkeeper.domain.pool.families import FamilyChoice
 
 Origin = Literal["eksctl", "eks", "auto-scaling"]

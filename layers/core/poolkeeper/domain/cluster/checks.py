@@ -4,8 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from poolkeeper.domain.field_types import Unset
-from poolkeeper.domain.model import Input, Model
+from poolkeeper.domain.model import Input, Model, Unset
 from poolkeeper.domain.pool.requests import EksName, Region, RelayArn, TargetRoleArn
 
 Topic = Literal["role", "permissions", "cluster", "authentication", "network", "registration", "rbac", "events"]

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from poolkeeper.domain.errors import Violation
-from poolkeeper.domain.field_types import like
-from poolkeeper.domain.model import Input
+from poolkeeper.domain.model import Input, like
 
 ANYWHERE = "0.0.0.0/0"
 CORE_ADDONS = ("vpc-cni", "kube-proxy", "coredns")

@@ -1,7 +1,8 @@
-"""Clusters and pools as the table holds them."""
+"""Clusters and pools as the table holds them, and what a stack's status says about them."""
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from pydantic import Field
 
@@ -15,7 +16,25 @@ from poolkeeper.domain.pool.files import FileStore
 from poolkeeper.domain.pool.kinds import DEFAULT_KIND, Kind, KindTraits, traits_of
 from poolkeeper.domain.pool.requests import ClusterDefaults
 from poolkeeper.domain.pool.spec import PoolSpec
-from poolkeeper.domain.status import Status
+
+Status = Literal["CREATING", "READY", "UPDATING", "DELETING", "DELETED", "ERROR", "UNKNOWN"]
+
+_EXACT: dict[str, Status] = {
+    "CREATE_IN_PROGRESS": "CREATING",
+    "DELETE_IN_PROGRESS": "DELETING",
+    "DELETE_COMPLETE": "DELETED",
+    "ROLLBACK_COMPLETE": "ERROR",
+}
+_BY_ENDING: dict[str, Status] = {"_FAILED": "ERROR", "_COMPLETE": "READY", "_IN_PROGRESS": "UPDATING"}
+
+
+def status_of(stack_status: str) -> Status:
+    by_ending = (status for ending, status in _BY_ENDING.items() if stack_status.endswith(ending))
+    return _EXACT.get(stack_status) or next(by_ending, "UNKNOWN")
+
+
+def tells_of_failure(stack_status: str) -> bool:
+    return "ROLLBACK" in stack_status or stack_status.endswith("_FAILED")
 
 
 class Record(Model):

@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, model_validator
 
 from poolkeeper.domain import syntax
-from poolkeeper.domain.field_types import like
-from poolkeeper.domain.model import Input, Model
+from poolkeeper.domain.model import Input, Model, like
 
 ROLE_ANNOTATION = "eks.amazonaws.com/role-arn"
 MOST = 100

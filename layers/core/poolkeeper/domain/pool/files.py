@@ -6,8 +6,7 @@ from typing import Annotated, Protocol
 
 from pydantic import Field
 
-from poolkeeper.domain.field_types import Unset, like
-from poolkeeper.domain.model import Input, Model
+from poolkeeper.domain.model import Input, Model, Unset, like
 
 # An encrypted file's object starts with a line of secret salt, so its digest says nothing about the content.
 SALT_LINE_BYTES = 65

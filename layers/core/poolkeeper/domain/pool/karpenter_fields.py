@@ -7,8 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from poolkeeper.domain import syntax
-from poolkeeper.domain.field_types import Quantity, like
-from poolkeeper.domain.model import Input
+from poolkeeper.domain.model import Input, Quantity, like
 
 ARCH = "kubernetes.io/arch"
 OS = "kubernetes.io/os"

@@ -6,8 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from poolkeeper.domain.field_types import Duration, Quantity, like
-from poolkeeper.domain.model import Input
+from poolkeeper.domain.model import Duration, Input, Quantity, like
 
 
 def _address(text: str) -> str:

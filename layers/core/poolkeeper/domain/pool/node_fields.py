@@ -1,17 +1,15 @@
 """A pool's optional node settings. Each is absent until it is set; `""`, `0`, `false`, `[]` or `{}` removes it."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from poolkeeper.domain import limits
-from poolkeeper.domain.field_types import like
-from poolkeeper.domain.model import Input, Model
+from poolkeeper.domain.model import Input, Model, Unset, like
 from poolkeeper.domain.pool.files import File, FileInput
 from poolkeeper.domain.pool.ingress import parse_rules
 from poolkeeper.domain.pool.kubelet import Kubelet
 from poolkeeper.domain.pool.scaling_fields import Schedule, Schedules
-from poolkeeper.domain.pool.volumes import Volume
 
 
 def _rules(text: str) -> str:
@@ -39,6 +37,14 @@ _Reservation = Annotated[
 ]
 _Command = Annotated[str, Field(min_length=1, max_length=limits.USER_DATA_BYTES)]
 _Ingress = Annotated[str, Field(max_length=4000), AfterValidator(_rules)]
+
+
+class Volume(Input):
+    device_name: Annotated[str, like(r"(/dev/)?(sd|xvd)[a-z]{1,2}", "/dev/xvdf")]
+    size: Annotated[int, Field(ge=1, le=16384)]
+    type: Literal["gp2", "gp3", "io1", "io2", "st1", "sc1", "standard"] = "gp3"
+    iops: Annotated[int | None, Unset] = None
+    throughput: Annotated[int | None, Unset] = None
 
 
 class NodeFields(Input):

@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from poolkeeper.domain import limits, syntax
-from poolkeeper.domain.field_types import Unset, like
-from poolkeeper.domain.model import Input
+from poolkeeper.domain.model import Input, Unset, like
 from poolkeeper.domain.pool.families import FamilyChoice
 from poolkeeper.domain.pool.karpenter_fields import KarpenterFields
 from poolkeeper.domain.pool.kinds import Kind

@@ -6,10 +6,12 @@ from poolkeeper.domain import limits
 from poolkeeper.domain.errors import Complaints
 from poolkeeper.domain.pool.facts import Image, InstanceType, Subnet
 from poolkeeper.domain.pool.node_fields import NodeSettings
-from poolkeeper.domain.pool.volumes import check_volume, device_letters
 from poolkeeper.domain.resolve.resolution import ResolveContext
 
 _MISSING = "does not exist in this account and region"
+_GIB = {"standard": (1, 1024), "io1": (4, 16384), "io2": (4, 16384), "st1": (125, 16384), "sc1": (125, 16384)}
+# By volume type: the least IOPS, the most, and the most for each GiB.
+_IOPS = {"gp3": (3000, 80_000, 500), "io1": (100, 64_000, 50), "io2": (100, 256_000, 1000)}
 
 
 def check_launch(
@@ -71,3 +73,27 @@ def check_volumes(node: NodeSettings, kind: str, size: int, image: Image | None,
         if device_letters(volume.device_name) in taken:
             yield "additionalVolumes", f"{volume.device_name} is taken by another volume; choose another letter"
         taken.add(device_letters(volume.device_name))
+
+
+def device_letters(device_name: str) -> str:
+    """/dev/sdf and /dev/xvdf are one device, and /dev/sda1 is /dev/xvda."""
+    return device_name.removeprefix("/dev/").removeprefix("sd").removeprefix("xvd").rstrip("0123456789")
+
+
+def check_volume(kind: str, size: int, iops: int | None, throughput: int | None) -> Complaints:
+    """Checks a volume against what EBS accepts for its type. The fields are size, iops and throughput."""
+    least, most = _GIB.get(kind, (1, 16384))
+    if size > most:
+        yield "size", f"a {kind} volume has at most {most} GiB"
+    if size < least:
+        yield "size", f"a {kind} volume has at least {least} GiB"
+    if iops and kind not in _IOPS:
+        yield "iops", f"a {kind} volume takes no IOPS; use gp3, io1 or io2, or send 0"
+    elif iops:
+        least, most, per_gib = _IOPS[kind]
+        if not least <= iops <= (most := max(least, min(most, per_gib * size))):
+            yield "iops", f"a {kind} volume of {size} GiB takes {least} to {most} IOPS"
+    if throughput and kind != "gp3":
+        yield "throughput", f"a {kind} volume takes no throughput; use gp3, or send 0"
+    elif throughput and not 125 <= throughput <= (most := min(2000, (iops or 3000) // 4)):
+        yield "throughput", f"a gp3 volume with {iops or 3000} IOPS takes 125 to {most} MiB/s"

@@ -18,11 +18,10 @@ from poolkeeper.domain.resolve.defaults import with_defaults, without_echoes
 from poolkeeper.domain.resolve.family_rules import check_system
 from poolkeeper.domain.resolve.field_rules import check_fields
 from poolkeeper.domain.resolve.file_rules import resolve_files
-from poolkeeper.domain.resolve.hardware import hardware_of, image_for, instance_types
+from poolkeeper.domain.resolve.hardware import hardware_of, image_for, instance_types, pod_limit
 from poolkeeper.domain.resolve.karpenter_rules import check_requirements, required_market
 from poolkeeper.domain.resolve.kind_rules import check_kind
 from poolkeeper.domain.resolve.launch_rules import check_launch, check_reservation, check_volumes
-from poolkeeper.domain.resolve.max_pods import pod_limit
 from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext, Resolving
 from poolkeeper.domain.resolve.role_rules import resolve_identity
 from poolkeeper.domain.resolve.sizing import first, karpenters_sizes, sizes

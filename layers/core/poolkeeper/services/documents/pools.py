@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.document.declaring import as_declared
-from poolkeeper.domain.document.offline import check_pool
+from poolkeeper.domain.document.document import check_pool
 from poolkeeper.domain.errors import Finding, Invalid, Violation
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change, plan_id, without_live_size

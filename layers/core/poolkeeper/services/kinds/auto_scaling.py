@@ -4,13 +4,12 @@ from abc import abstractmethod
 from collections.abc import Collection
 from dataclasses import replace
 
-from poolkeeper.domain.cluster.records import ObservedStatus
+from poolkeeper.domain.cluster.records import ObservedStatus, status_of, tells_of_failure
 from poolkeeper.domain.errors import OperationFailed, Transient
 from poolkeeper.domain.inventory.nodes import Group, Instance, PoolInventory
 from poolkeeper.domain.names import AUTOSCALER_TAG
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.journal import PendingLaunch
-from poolkeeper.domain.status import status_of, tells_of_failure
 from poolkeeper.services.execution.converge import StackWork
 from poolkeeper.services.execution.run import Outcome, PoolRun
 from poolkeeper.services.kinds.driver import Driver

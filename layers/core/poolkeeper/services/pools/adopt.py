@@ -3,9 +3,8 @@
 import re
 from dataclasses import replace
 
-from poolkeeper.domain.adoption.derivation import Derived, derive, family_of
+from poolkeeper.domain.adoption.derivation import Derived, derive, family_of, read_boot
 from poolkeeper.domain.adoption.groups import ITS_ROLE, Adoption, AdoptRequest
-from poolkeeper.domain.adoption.user_data import read_boot
 from poolkeeper.domain.cluster.records import Pool, StackRef
 from poolkeeper.domain.errors import Conflict, Finding, Invalid, violations_of
 from poolkeeper.domain.inventory.nodes import Group

@@ -4,10 +4,9 @@ from itertools import islice
 
 from poolkeeper.aws.cloudformation import Stack
 from poolkeeper.domain import views
-from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
+from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef, tells_of_failure
 from poolkeeper.domain.errors import NotFound
 from poolkeeper.domain.paging import Paging, all_pages
-from poolkeeper.domain.status import tells_of_failure
 from poolkeeper.services.context import Context
 
 _RECENT_EVENTS = 300

@@ -10,7 +10,7 @@ from typing import Any
 from poolkeeper.aws.errors import AwsError, is_retryable, message_of
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.ids import digest
-from poolkeeper.domain.pool.cron import scheduler_expression
+from poolkeeper.domain.pool.scaling_fields import scheduler_expression
 from poolkeeper.services.context import Context
 from poolkeeper.store import items
 from poolkeeper.store.scaling import forget
