@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
+from poolkeeper.domain.cluster.service_accounts import object_of
 from poolkeeper.domain.document.document import REGISTRATION_FIELDS, ClusterDocument
 from poolkeeper.domain.errors import Conflict, Finding, Invalid
 from poolkeeper.domain.names import cluster_stack_name
@@ -14,14 +15,19 @@ from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.options import Options, OptionsInput
 from poolkeeper.domain.pool.requests import ClusterDefaults, PoolRequest
 from poolkeeper.services.clusters.registration import draft_registration
-from poolkeeper.services.clusters.tasks.control_plane import is_yet_to_be_made
+from poolkeeper.services.clusters.service_accounts import accounts_of
+from poolkeeper.services.clusters.tasks import service_accounts
+from poolkeeper.services.clusters.tasks.control_plane import is_yet_to_be_made, propose_control_plane
+from poolkeeper.services.clusters.tasks.manifests import kept_manifests, propose_manifest_removals, propose_manifests
+from poolkeeper.services.clusters.tasks.upgrades import propose_addons, propose_version
 from poolkeeper.services.context import Context
 from poolkeeper.services.documents.planner import DocumentPlanner
 from poolkeeper.services.documents.pools import PoolPlanner, needs_new_image
-from poolkeeper.services.documents.sections import propose_contents, propose_foundation
 from poolkeeper.services.planning.drafts import Intake, TaskParentDraft, substance_digest
 from poolkeeper.services.planning.planner import refuse_if_busy
 from poolkeeper.services.pools.live import LivePool
+
+_CONNECTION_FIELDS = ("roleArn", "relayFunctionArn")
 
 
 @dataclass
@@ -34,8 +40,8 @@ class _Pools:
 
 
 def plan_document(planning: DocumentPlanner, document: ClusterDocument, registration: Proposal | None) -> None:
-    foundation = propose_foundation(planning, document, registration)
-    contents = propose_contents(planning, document)
+    foundation = _propose_foundation(planning, document, registration)
+    contents = _propose_contents(planning, document)
     planning.plan_pools_for(document.version)
     pools = _plan_pools(planning, document, any(proposal.type == "manifests" for proposal in contents))
 
@@ -77,12 +83,8 @@ def _plan_pools(planning: DocumentPlanner, document: ClusterDocument, installs: 
             if document.prune and not prune:
                 message = f"Pool {name} is kept, as the document has no nodePools. An empty one would be pruned."
             planning.warnings.append(Finding(code="PoolNotInDocument", message=message))
-            pool = live[name]
-            if (
-                name in live_pools
-                and _exists(pool)
-                and needs_new_image(planning, pool.spec, None, document.version, upgrading)
-            ):
+            exists = name in live_pools and _exists(live[name])
+            if exists and needs_new_image(planning, live[name].spec, None, document.version, upgrading):
                 _change(planner, live_pools[name], None, True, found)
 
     if found.new or found.new_for_karpenter or found.changed:
@@ -120,9 +122,6 @@ def _create(
         (found.new_for_karpenter if after_manifests else found.new).append(later)
 
 
-_THE_WAY_THERE = ("roleArn", "relayFunctionArn")
-
-
 def draft_apply(intake: Intake) -> TaskParentDraft:
     context, request, now = intake.context, intake.request, intake.now
     document = parse(ClusterDocument, request.body)
@@ -135,9 +134,8 @@ def draft_apply(intake: Intake) -> TaskParentDraft:
         refuse_if_held(stored)
     anew = bool(document.control_plane) and is_yet_to_be_made(context, stored or _unregistered(context, document, now))
     cluster, registration = _registration(intake, document, stored, anew)
-    planning = DocumentPlanner(
-        intake.planner(cluster), None if anew else context.aws(cluster).eks.describe(cluster.eks_name)
-    )
+    planner = intake.planner(cluster)
+    planning = DocumentPlanner(planner, None if anew else context.aws(cluster).eks.describe(cluster.eks_name))
     plan_document(planning, document, registration)
     return drafted(intake, planning, stored or cluster, document.options)
 
@@ -176,7 +174,7 @@ def _registration(
 ) -> tuple[Cluster, Proposal | None]:
     """The cluster as it will be registered, and the task for that unless it is so already."""
     body = {name: value for name, value in document.wire().items() if name in REGISTRATION_FIELDS}
-    for name in _THE_WAY_THERE:
+    for name in _CONNECTION_FIELDS:
         # Whoever may only apply must not be able to send our tokens elsewhere.
         if stored and stored.identity and body.get(name) not in (None, stored.wire().get(name)):
             raise Invalid.of(name, "differs from the cluster's; only `poolkeeper cluster register` changes it")
@@ -217,3 +215,61 @@ def _unregistered(context: Context, document: ClusterDocument, now: datetime) ->
         created_at=now,
         updated_at=now,
     )
+
+
+def _propose_foundation(
+    planning: DocumentPlanner, document: ClusterDocument, registration: Proposal | None
+) -> list[Proposal]:
+    """Returns, in order, the tasks that pools depend on: the control plane, its registration, version and add-ons."""
+    context, cluster, plane = planning.planner.context, planning.planner.cluster, planning.plane
+    found: list[Proposal | None] = []
+    version, asked = document.version, document.control_plane
+    with planning.gathering():
+        if asked and (made := propose_control_plane(context, cluster, plane, asked, version)):
+            found.append(made)
+            if not plane:
+                version = made.payload["version"]
+                planning.new_zones = made.payload["settings"].get("vpc", {}).get("availabilityZones")
+    found.append(registration)
+    with planning.gathering():
+        if plane and version not in (None, plane.version):
+            require_cluster_rights(context, "version")
+        if plane and version:
+            found.append(propose_version(context, cluster, plane, version))
+    if plane or not planning.violations:
+        with planning.gathering():
+            if document.addons:
+                require_cluster_rights(context, "addons")
+            if context.settings.manage_clusters:
+                found.append(propose_addons(context, cluster, plane, document.addons, version, bool(asked)))
+    return [*filter(None, found)]
+
+
+def _propose_contents(planning: DocumentPlanner, document: ClusterDocument) -> list[Proposal]:
+    """Returns, in order, the tasks for the document's service accounts and manifests."""
+    context, cluster, plane = planning.planner.context, planning.planner.cluster, planning.plane
+    found: list[Proposal | None] = []
+    if (accounts := document.service_accounts) is not None:
+        with planning.gathering():
+            found.append(service_accounts.propose_service_accounts(context, cluster, plane, accounts))
+            if document.prune:
+                found.append(service_accounts.propose_service_account_removals(context, cluster, accounts))
+            else:
+                planning.warnings += service_accounts.kept_service_accounts(cluster, accounts)
+    if (manifests := document.manifests) is not None:
+        with planning.gathering():
+            found.append(propose_manifests(context, cluster, plane, manifests))
+            if document.prune:
+                staying = [kept.spec for kept in accounts_of(cluster).values()] if accounts is None else accounts
+                objects = [object_of(account, None) for account in staying]
+                found.append(propose_manifest_removals(context, cluster, manifests, objects))
+            else:
+                planning.warnings += kept_manifests(cluster, manifests)
+    return [*filter(None, found)]
+
+
+def require_cluster_rights(context: Context, field: str) -> None:
+    if not context.settings.manage_clusters:
+        raise Invalid.of(
+            field, "this deployment may not change clusters themselves; deploy it with ManageClusters=true"
+        )

@@ -7,13 +7,11 @@ from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.options import OptionsInput
 from poolkeeper.services.clusters.tasks.decommission import propose_decommission
 from poolkeeper.services.clusters.tasks.service_accounts import propose_workload_decommission
-from poolkeeper.services.documents.apply import drafted, refuse_if_held
+from poolkeeper.services.documents.apply import drafted, refuse_if_held, require_cluster_rights
 from poolkeeper.services.documents.planner import DocumentPlanner
 from poolkeeper.services.documents.pools import PoolPlanner, merged_options
-from poolkeeper.services.documents.sections import require_cluster_rights
 from poolkeeper.services.planning.drafts import Intake, TaskParentDraft
 from poolkeeper.services.planning.planner import refuse_if_busy
-from poolkeeper.services.pools.live import LivePool
 
 _AFTER_THE_POOLS = ("service-accounts", "eksctl-stacks", "oidc-provider", "identity", "remove-control-plane", "volumes")
 # Pods have nowhere to go, so every budget would block for ever.
@@ -35,26 +33,17 @@ def draft_decommission(intake: Intake) -> TaskParentDraft:
     )
     removals |= propose_workload_decommission(context, cluster, planning.plane)
     options = OptionsInput.model_validate(merged_options(_LAST_DRAIN, asked.options.wire() if asked.options else {}))
-    deletes = _deletes(planning, live_pools, options)
-
-    planning.tree.stage([removals[kind] for kind in ("load-balancers",) if kind in removals], vital=True)
-    # Karpenter's nodes can only go while it has one to run on.
-    for by_karpenter in (True, False):
-        planning.tree.stage(
-            [proposal for proposal, of_karpenter in deletes if of_karpenter == by_karpenter], vital=True
-        )
-    planning.tree.stage([removals[kind] for kind in _AFTER_THE_POOLS if kind in removals], at_once=1, vital=True)
-    cluster.status, cluster.status_message = "DELETING", ""
-    return drafted(intake, planning, cluster, options)
-
-
-def _deletes(
-    planning: DocumentPlanner, live_pools: list[LivePool], options: OptionsInput
-) -> list[tuple[Proposal, bool]]:
-    pools, found = PoolPlanner(planning.planner, options), []
+    pools, deletes = PoolPlanner(planning.planner, options), dict[bool, list[Proposal]]()
     for live_pool in live_pools:
         refuse_if_busy(live_pool.pool)
         proposal = pools.delete(live_pool)
         proposal.blockers = [blocker for blocker in proposal.blockers if blocker.code == "DrainBlocked"]
-        found.append((proposal, live_pool.pool.spec.traits.provisions_for_pods))
-    return found
+        deletes.setdefault(live_pool.pool.spec.traits.provisions_for_pods, []).append(proposal)
+
+    planning.tree.stage([removals[kind] for kind in ("load-balancers",) if kind in removals], vital=True)
+    # Karpenter's nodes can only go while it has one to run on.
+    for by_karpenter in (True, False):
+        planning.tree.stage(deletes.get(by_karpenter, []), vital=True)
+    planning.tree.stage([removals[kind] for kind in _AFTER_THE_POOLS if kind in removals], at_once=1, vital=True)
+    cluster.status, cluster.status_message = "DELETING", ""
+    return drafted(intake, planning, cluster, options)

@@ -52,7 +52,7 @@ class DocumentPlanner:
         return {pool.name: pool for pool in all_pages(lambda after: store.pools(cluster, after, 100))}
 
     def read_live(self, pools: Sequence[Pool]) -> dict[str, LivePool]:
-        # The first alone, as it makes the clients that the rest share.
+        # The first pool is read alone, as that makes the clients that the rest share.
         live_pools = [read_live(self.planner, pool) for pool in pools[:1]]
         with ThreadPoolExecutor(_THREADS) as threads:
             live_pools += threads.map(lambda pool: read_live(self.planner, pool), pools[1:])
@@ -60,7 +60,7 @@ class DocumentPlanner:
 
     @contextmanager
     def gathering(self, path: str = "") -> Iterator[None]:
-        """So that every violation is reported at once."""
+        """Collects the violations that the block raises, so that all are reported at once."""
         try:
             yield
         except Invalid as refusal:

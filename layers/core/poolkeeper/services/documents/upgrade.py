@@ -2,12 +2,10 @@
 
 from poolkeeper.domain.document.document import UpgradeRequest
 from poolkeeper.domain.parsing import parse
-from poolkeeper.services.clusters.tasks.addons import propose_addons
-from poolkeeper.services.clusters.tasks.version import propose_version
-from poolkeeper.services.documents.apply import drafted, refuse_if_held
+from poolkeeper.services.clusters.tasks.upgrades import propose_addons, propose_version
+from poolkeeper.services.documents.apply import drafted, refuse_if_held, require_cluster_rights
 from poolkeeper.services.documents.planner import DocumentPlanner
 from poolkeeper.services.documents.pools import PoolPlanner, needs_new_image
-from poolkeeper.services.documents.sections import require_cluster_rights
 from poolkeeper.services.planning.drafts import Intake, TaskParentDraft
 from poolkeeper.services.planning.planner import refuse_if_busy
 

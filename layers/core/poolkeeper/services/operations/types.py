@@ -8,15 +8,7 @@ from poolkeeper.domain.errors import Conflict, Invalid
 from poolkeeper.domain.operation.operation import Operation, OperationType
 from poolkeeper.domain.parsing import Document
 from poolkeeper.services.clusters.registration import draft_registration
-from poolkeeper.services.clusters.tasks import (
-    addons,
-    control_plane,
-    decommission,
-    eksctl_stacks,
-    manifests,
-    service_accounts,
-    version,
-)
+from poolkeeper.services.clusters.tasks import control_plane, decommission, manifests, service_accounts, upgrades
 from poolkeeper.services.context import Context
 from poolkeeper.services.documents.apply import draft_apply
 from poolkeeper.services.documents.decommission import draft_decommission
@@ -86,12 +78,12 @@ TYPES: Mapping[OperationType, OperationRow] = {
     "upgrade": OperationRow("apply-cluster", draft_upgrade),
     "decommission": OperationRow("apply-cluster", draft_decommission),
     "control-plane": _cluster_task(control_plane.work_control_plane),
-    "version": _cluster_task(version.work_version),
-    "addons": _cluster_task(addons.work_addons),
+    "version": _cluster_task(upgrades.work_version),
+    "addons": _cluster_task(upgrades.work_addons),
     "service-accounts": _cluster_task(service_accounts.work_service_accounts),
     "manifests": _cluster_task(manifests.work_manifests),
     "load-balancers": _cluster_task(decommission.work_load_balancers),
-    "eksctl-stacks": _cluster_task(eksctl_stacks.work_eksctl_stacks),
+    "eksctl-stacks": _cluster_task(decommission.work_eksctl_stacks),
     "oidc-provider": _cluster_task(service_accounts.work_oidc_provider),
     "identity": _cluster_task(decommission.work_identity),
     "remove-control-plane": _cluster_task(control_plane.work_remove_control_plane),

@@ -21,7 +21,7 @@ _DEFAULT_ZONES = 3
 
 
 def own_stack(context: Context, cluster: Cluster) -> Stack | None:
-    """By name, so that it is found again after the cluster was forgotten."""
+    """Finds the control plane's stack by name, so that it is found even after the cluster was forgotten."""
     return context.aws(cluster).stacks.describe(stack_of.stack_name(cluster))
 
 
@@ -120,26 +120,20 @@ def _settle_network(
     wanted: ControlPlaneInput,
     before: ControlPlaneInput | None,
 ) -> list[Violation]:
-    """Fills in a new VPC's zones, and holds given subnets and groups against EC2."""
+    """Fills in a new VPC's zones, and checks the given subnets and security groups against EC2."""
     aws, found = context.aws(cluster), {}
-    catalog, usable, vpcs = (
-        aws.catalog(),
-        aws.upgrades(cluster.eks_name).control_plane_zones(),
-        {plane.vpc_id} if plane else set(),
-    )
+    catalog, usable = aws.catalog(), aws.upgrades(cluster.eks_name).control_plane_zones()
+    vpcs = {plane.vpc_id} if plane else set()
     if wanted.vpc:
         earlier = before.vpc.availability_zones if before and before.vpc else None
-        zones = wanted.vpc.availability_zones = sorted(
-            set(wanted.vpc.availability_zones or earlier or usable[:_DEFAULT_ZONES])
-        )
+        zones = sorted(set(wanted.vpc.availability_zones or earlier or usable[:_DEFAULT_ZONES]))
+        wanted.vpc.availability_zones = zones
         if zones != earlier and (len(zones) < 2 or not set(zones) <= set(usable)):
             found["vpc.availabilityZones"] = f"must be two or more of {', '.join(usable)}"
     elif wanted.subnet_ids:
         subnets = catalog.subnets(wanted.subnet_ids)
-        zones, vpcs = (
-            sorted({each.zone for each in subnets.values()}),
-            vpcs | {each.vpc_id for each in subnets.values()},
-        )
+        zones = sorted({each.zone for each in subnets.values()})
+        vpcs |= {each.vpc_id for each in subnets.values()}
         if missing := [each for each in wanted.subnet_ids if each not in subnets]:
             found["subnetIds"] = f"{some_of(missing)} cannot be found in {cluster.region}"
         elif len(vpcs) > 1 or len(zones) < 2 or not set(zones) <= set(usable):

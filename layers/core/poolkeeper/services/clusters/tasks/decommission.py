@@ -1,12 +1,15 @@
 """Listing and removing what a cluster has beside its pools. Of what is not ours, only what the plan lists goes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+from poolkeeper.aws.cloudformation import Stack
 from poolkeeper.aws.leftovers import Leftovers
 from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
 from poolkeeper.domain.errors import Finding, OperationFailed, Unreachable
-from poolkeeper.domain.operation.cluster import LoadBalancersState
+from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG
+from poolkeeper.domain.operation.cluster import EksctlStacksState, LoadBalancersState
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change
 from poolkeeper.domain.plan.tasks import Proposal
@@ -14,8 +17,6 @@ from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.views import StackResource
 from poolkeeper.kube.lifecycle import delete_source
 from poolkeeper.services.clusters.tasks.control_plane import own_stack
-from poolkeeper.services.clusters.tasks.eksctl_stacks import Survey, survey_stacks
-from poolkeeper.services.clusters.tasks.ownership import LeavingPools, users_of_identity
 from poolkeeper.services.clusters.tasks.waiting import has_waited, look_again, refusals_failing, some_of
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.converge import StackWork
@@ -25,6 +26,43 @@ from poolkeeper.services.execution.run import Outcome, TaskRun
 _LOOKS_FOR_CONTROLLERS = 6
 _LOOKS_OF_PATIENCE = 30
 _DELETES_PER_STEP = 40
+# After the node groups, and in this order.
+_DEPRECATED = ("ControlPlane", "ServiceRole", "VPC")
+_GROUP_TAG = "aws:autoscaling:groupName"
+
+
+@dataclass
+class Survey:
+    """Which of eksctl's stacks a decommission deletes. A stack that anything runs on is never deleted."""
+
+    going: dict[str, list[StackResource]] = field(default_factory=dict)  # in the order of deletion
+    with_nodes: dict[str, str] = field(default_factory=dict)  # and whose they are
+    under_the_cluster: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class LeavingPools:
+    """The pools that the decommission is still to delete. By the time of a later step there are none."""
+
+    pools: Sequence[Pool] = ()
+
+    @property
+    def groups(self) -> set[str | None]:
+        return {ref.group_name for pool in self.pools for ref in pool.stacks} - {None}
+
+    @property
+    def node_groups(self) -> set[str]:
+        refs = (ref for pool in self.pools for ref in pool.stacks)
+        return {ref.node_group_name for ref in refs if ref.traits.in_node_group and not ref.adopted}
+
+    def others(self, instances: Mapping[str, Mapping[str, str]]) -> list[str]:
+        """Returns the instances that belong to none of these pools. Karpenter's are told by tags, having no group."""
+        groups, names = self.groups, {(pool.cluster, pool.name) for pool in self.pools}
+        return sorted(
+            instance
+            for instance, tags in instances.items()
+            if tags.get(_GROUP_TAG) not in groups and (tags.get(CLUSTER_TAG), tags.get(POOL_TAG)) not in names
+        )
 
 
 def work_load_balancers(run: TaskRun, payload: Document) -> Outcome | None:
@@ -102,7 +140,7 @@ def _refuse_newcomers(present: list[Any]) -> Outcome | None:
 def propose_decommission(
     context: Context, cluster: Cluster, plane: ControlPlane | None, pools: Sequence[Pool], remove_volumes: bool
 ) -> dict[str, Proposal]:
-    leftovers = context.aws(cluster).leftovers(cluster.eks_name, plane.vpc_id if plane else None)
+    leftovers = _leftovers(context, cluster, plane)
     stacks, leaving, found = context.aws(cluster).stacks, LeavingPools(pools), []
     if balancing := leftovers.balancing():
         sources, ids = sorted({item.source for item in balancing if item.source}), [item.id for item in balancing]
@@ -180,3 +218,71 @@ def _removal(kind: str, summary: str, things: Iterable[str], **payload: Any) -> 
 
 def _named(resources: Iterable[StackResource]) -> list[str]:
     return [f"{each.type} {each.physical_id}" for each in resources if each.physical_id]
+
+
+def survey_stacks(context: Context, cluster: Cluster, plane: ControlPlane | None, leaving: LeavingPools) -> Survey:
+    survey, stacks = Survey(), context.aws(cluster).stacks
+    # Never by the name alone: EKS-prod-VPC is what anyone might call a stack.
+    found = {each.name: each for each in context.aws(cluster).discovery.eksctl_stacks(cluster.eks_name)}
+    for name in sorted(name for name, each in found.items() if each.node_group):
+        resources = stacks.resources(name)
+        if use := _use_of(context, cluster, resources, leaving):
+            survey.with_nodes[name] = use
+        else:
+            survey.going[name] = resources
+    names = (f"EKS-{cluster.eks_name}-{part}" for part in _DEPRECATED)
+    deprecated = {name: stacks.resources(name) for name in names if name in found}
+    held = {each.physical_id for resources in deprecated.values() for each in resources}
+    if survey.with_nodes or (plane and held & {plane.name, plane.vpc_id}):
+        survey.under_the_cluster = list(deprecated)
+    else:
+        survey.going |= deprecated
+    return survey
+
+
+def work_eksctl_stacks(run: TaskRun, payload: Document) -> Outcome | None:
+    context, cluster, gone = run.context, run.cluster, run.operation.state_as(EksctlStacksState).gone
+    for name in (name for name in payload["stacks"] if name not in gone):
+        work = StackWork(run, StackRef(name=name), "eksctl")
+        idle = work.stack and not work.stack.busy
+        if idle and (use := _use_of(context, cluster, context.aws(cluster).stacks.resources(name), LeavingPools())):
+            raise OperationFailed(f"Stack {name} was not deleted, because {use}.")
+        if outcome := work.remove():
+            return outcome
+        gone.append(name)
+        run.note("StackDeleted", f"Stack {name} is gone")
+        run.save(also=(context.store.disown_stack(cluster, name),))
+    return None
+
+
+def _use_of(context: Context, cluster: Cluster, resources: list[StackResource], leaving: LeavingPools) -> str | None:
+    """Returns why the stack is still needed once those pools have gone, if it is."""
+    aws, groups, roles = context.aws(cluster), [], []
+    for resource in (each for each in resources if each.status != "DELETE_COMPLETE"):
+        if resource.physical_id and resource.type == "AWS::AutoScaling::AutoScalingGroup":
+            groups.append(resource.physical_id)
+        elif resource.physical_id and resource.type == "AWS::EKS::Nodegroup":
+            found = aws.node_groups(cluster.eks_name).describe(resource.physical_id.rpartition("/")[2])
+            groups += [found.group] if found and found.group else []
+        elif resource.physical_id and resource.type == "AWS::IAM::Role":
+            roles.append(resource.physical_id)
+    staying = context.aws(cluster).groups.describe([name for name in groups if name not in leaving.groups])
+    if any(group.live or group.desired for group in staying.values()):
+        return "it has nodes, which would end undrained. Adopt its group first"
+    leftovers = aws.leftovers(cluster.eks_name)
+    profiles = [arn for role in roles for arn in leftovers.profiles_of(role)]
+    if users := leaving.others(leftovers.instances_with(profiles)):
+        return f"its role is in use by {some_of(users)}"
+    return None
+
+
+def users_of_identity(context: Context, cluster: Cluster, stack: Stack, leaving: LeavingPools) -> list[str]:
+    """A pool that was released still runs on the cluster's node roles, and would be cut off without them."""
+    aws = context.aws(cluster)
+    outputs = {name: arn for name, arn in stack.outputs.items() if name.endswith("Arn")}
+    profiles = [arn for name, arn in outputs.items() if "InstanceProfile" in name]
+    instances = leaving.others(aws.leftovers(cluster.eks_name).instances_with(profiles))
+    groups = {
+        name for name, (_, role) in aws.upgrades(cluster.eks_name).node_groups().items() if role in outputs.values()
+    }
+    return instances + sorted(groups - leaving.node_groups)

@@ -7,7 +7,7 @@ from poolkeeper.stacks.template import Template
 
 
 def deploy_extra_stack(run: TaskRun, key: str, name: str, template: Template) -> Outcome | dict[str, str]:
-    """Its outputs, once it is in place."""
+    """Returns the stack's outputs once it is in place."""
     cluster = run.cluster
     if key not in cluster.extra_stacks:
         cluster.extra_stacks[key] = StackRef(name=name)

@@ -1,13 +1,17 @@
 """Planning, applying and pruning a document's manifests."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from poolkeeper.domain.clock import Clock
 from poolkeeper.domain.cluster.manifests import (
     FOUNDATIONS,
     Address,
     KeptManifest,
     Manifest,
+    differences,
     digest_of,
     in_order,
     rests_on,
@@ -19,16 +23,9 @@ from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change, shortened
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
-from poolkeeper.kube.api import KubeApi
+from poolkeeper.kube.api import CONNECTIONS, KubeApi
 from poolkeeper.kube.applier import Applier, Refused
-from poolkeeper.services.clusters.tasks.document_access import (
-    document_api,
-    explained,
-    failure,
-    open_access,
-    require_rights,
-)
-from poolkeeper.services.clusters.tasks.manifest_trials import MANAGER, Trial, try_out
+from poolkeeper.services.clusters.tasks import document_access
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import AT_ONCE, Outcome, TaskRun
 
@@ -37,10 +34,33 @@ T = TypeVar("T")
 _STEP_SECONDS = 20
 _BATCH = 20
 _DELETION_SECONDS = 600
+_PLANNING_SECONDS = 10
+_FIELDS_SHOWN = 10
+_VALUE_CHARACTERS = 200
+MANAGER = "poolkeeper-manifests"
+
+
+@dataclass
+class Trial:
+    """The API server's dry run of one manifest."""
+
+    manifest: Manifest
+    live: Manifest | None = None
+    differences: list[tuple[str, Any, Any]] = field(default_factory=list)
+    refusal: Refused | None = None
+    untried: str = ""  # why it has no verdict
+
+    @property
+    def address(self) -> Address:
+        return Address.of(self.manifest)
+
+    @property
+    def changes(self) -> bool:
+        return bool(self.refusal or not self.live or self.differences)
 
 
 def work_manifests(run: TaskRun, payload: Document) -> Outcome | None:
-    if isinstance(api := open_access(run), Outcome):
+    if isinstance(api := document_access.open_access(run), Outcome):
         return api
     if "remove" in payload:
         return _remove(run, Applier(api, MANAGER), payload["remove"])
@@ -69,7 +89,7 @@ def _try(run: TaskRun, api: KubeApi, manifests: list[Manifest], foundations: lis
         definitions = (base for base in foundations if base["kind"] != "Namespace")
         if refusal.cause == "unknown-kind" and any(rests_on(trial.manifest, base) for base in definitions):
             raise Unreachable(f"the definition of {trial.address.kind} is not served yet")
-        raise failure(run.context, trial.address, refusal)
+        raise document_access.failure(run.context, trial.address, refusal)
     if waiting := [t for t in trials if t.untried and not any(rests_on(t.manifest, base) for base in foundations)]:
         raise Unreachable(f"{waiting[0].address} could not be tried: {waiting[0].untried}")
     run.operation.state_as(ManifestsState).applied = len(manifests)
@@ -93,7 +113,7 @@ def _apply(run: TaskRun, api: KubeApi, manifests: list[Manifest], _: list[Manife
             state.applied += 1
     except Refused as refusal:
         run.save(run.cluster)
-        raise failure(run.context, address, refusal) from None
+        raise document_access.failure(run.context, address, refusal) from None
     run.operation.status_message = f"Applied {state.applied} of {len(manifests)} manifests"
     run.save(run.cluster)
 
@@ -119,7 +139,7 @@ def _remove(run: TaskRun, applier: Applier, keys: list[str]) -> Outcome | None:
                     lingering.append(address)
                     continue
         except Refused as refusal:
-            raise failure(run.context, address, refusal) from None
+            raise document_access.failure(run.context, address, refusal) from None
         del kept[address.key]
         gone = one.made and not renamed and (ours or not live)
         run.note("ManifestRemoved", f"{address} is {'gone' if gone else 'left as it is'}")
@@ -141,39 +161,35 @@ def _in_time(run: TaskRun, items: Sequence[T]) -> Iterator[T]:
             return
 
 
-_SECONDS = 10
-_FIELDS_SHOWN = 10
-_VALUE_CHARACTERS = 200
-
-
 def propose_manifests(
-    context: Context, cluster: Cluster, plane: ControlPlane | None, asked: list[Manifest], prune: bool
+    context: Context, cluster: Cluster, plane: ControlPlane | None, asked: list[Manifest]
 ) -> Proposal | None:
     if not asked:
         return None
-    require_rights(context, "manifests")
-    kept, api = cluster.applied.manifests, document_api(context, cluster) if plane else None
+    document_access.require_rights(context, "manifests")
+    kept, api = cluster.applied.manifests, document_access.document_api(context, cluster) if plane else None
     first = "the first apply makes the role that may try them"
     trials = (
-        try_out(api, context.clock, asked, _SECONDS) if api else [Trial(manifest, untried=first) for manifest in asked]
+        try_out(api, context.clock, asked, _PLANNING_SECONDS)
+        if api
+        else [Trial(manifest, untried=first) for manifest in asked]
     )
     if invalid := [
-        Violation(field=f"manifests[{index}]", message=explained(trial.address, trial.refusal))
+        Violation(field=f"manifests[{index}]", message=document_access.explained(trial.address, trial.refusal))
         for index, trial in enumerate(trials)
         if trial.refusal and trial.refusal.cause == "invalid"
     ]:
         raise Invalid(invalid)
 
-    # All of them, so that the plan's id does not hang on how far the dry run got.
+    # The payload has every manifest, so that the plan's id does not depend on how far the dry run got.
     proposal = Proposal("manifests", f"Apply {len(asked)} manifests", {"apply": in_order(asked)})
     for trial in trials:
         proposal.changes += _changes(trial, kept.get(trial.address.key))
         if trial.refusal:
-            found = Finding(code="ManifestRefused", message=explained(trial.address, trial.refusal))
+            found = Finding(code="ManifestRefused", message=document_access.explained(trial.address, trial.refusal))
             # Any other refusal may be for want of an object that the document brings.
-            (proposal.blockers if trial.refusal.cause in ("no-right", "unknown-kind") else proposal.warnings).append(
-                found
-            )
+            blocks = trial.refusal.cause in ("no-right", "unknown-kind")
+            (proposal.blockers if blocks else proposal.warnings).append(found)
     if untried := [trial for trial in trials if trial.untried]:
         message = (
             f"{len(untried)} manifests have had no dry run yet, such as {untried[0].address}: {untried[0].untried}. "
@@ -189,7 +205,7 @@ def propose_manifest_removals(
     """`accounts` are the objects of the service accounts that stay."""
     if not (left_out := _left_out(cluster, asked)):
         return None
-    require_rights(context, "manifests")
+    document_access.require_rights(context, "manifests")
     if doomed := [
         Violation(
             field="manifests", message=f"pruning {kept.address} would delete {Address.of(held)}; keep both, or neither"
@@ -209,7 +225,7 @@ def propose_manifest_removals(
 
 
 def kept_manifests(cluster: Cluster, asked: list[Manifest]) -> list[Finding]:
-    """For a document that does not prune."""
+    """Warns of the manifests that a document leaves out but does not prune."""
     return [
         Finding(code="ManifestNotInDocument", message=f"{kept.address} is not in the document, and is kept.")
         for kept in _left_out(cluster, asked)
@@ -231,19 +247,46 @@ def _changes(trial: Trial, kept: KeptManifest | None) -> list[Change]:
         return [_change(address, "", None, "created")]
     if not trial.differences:
         return [] if kept and kept.digest else [_change(address, "", "unmanaged", "as in the document")]
-    # Or whoever may plan could read any object, by naming it.
-    ours = kept and address.kind != "Secret"
-    return [
-        _change(
-            address, path, _short(before) if ours else "(not shown)", _short(after) if ours else "as in the document"
-        )
-        for path, before, after in trial.differences[:_FIELDS_SHOWN]
-    ]
+    # Values are shown only of our own objects, or whoever may plan could read any object by naming it.
+    shown = trial.differences[:_FIELDS_SHOWN]
+    if not kept or address.kind == "Secret":
+        return [_change(address, path, "(not shown)", "as in the document") for path, _, _ in shown]
+    return [_change(address, path, *(shortened(value, _VALUE_CHARACTERS) for value in pair)) for path, *pair in shown]
 
 
 def _change(address: Address, path: str, before: Any, after: Any) -> Change:
     return Change(field=f"manifests[{address}]{path}", before=before, after=after, effect="in-place")
 
 
-def _short(value: Any) -> Any:
-    return shortened(value, _VALUE_CHARACTERS)
+def try_out(api: KubeApi, clock: Clock, manifests: list[Manifest], seconds: float) -> list[Trial]:
+    """Dry-runs each manifest. Nothing is stored, so what needs a new namespace or CRD cannot be tried."""
+    applier, deadline = Applier(api, MANAGER), clock.now() + seconds
+    trials = [Trial(manifest) for manifest in manifests]
+    foundations = [trial for trial in trials if trial.address.kind in FOUNDATIONS]
+    unreachable: list[str] = []
+
+    def attempt(trial: Trial) -> None:
+        if trial.untried:
+            return
+        if unreachable or clock.now() > deadline:
+            trial.untried = unreachable[0] if unreachable else "there was no time left"
+            return
+        try:
+            trial.live = applier.get(trial.address)
+            outcome = applier.apply(trial.manifest, dry_run=True)
+            trial.differences = differences(trial.live, outcome) if trial.live else []
+        except Refused as refusal:
+            trial.refusal = refusal
+        except Unreachable as error:
+            trial.untried = str(error)
+            unreachable.append(trial.untried)
+
+    with ThreadPoolExecutor(CONNECTIONS) as threads:
+        list(threads.map(attempt, foundations))
+        coming = [one for one in foundations if not one.live or (one.changes and one.address.kind != "Namespace")]
+        rest = [trial for trial in trials if trial.address.kind not in FOUNDATIONS]
+        for trial in rest:
+            if base := next((one for one in coming if rests_on(trial.manifest, one.manifest)), None):
+                trial.untried = f"{base.address} comes first"
+        list(threads.map(attempt, rest))
+    return trials

@@ -19,13 +19,6 @@ from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.kube.applier import Applier, Refused, has_pod_identity_agent
 from poolkeeper.services.clusters.service_accounts import OIDC_PART, accounts_of, part_of
 from poolkeeper.services.clusters.tasks import document_access
-from poolkeeper.services.clusters.tasks.document_access import (
-    close_access,
-    document_api,
-    failure,
-    open_access,
-    require_rights,
-)
 from poolkeeper.services.clusters.tasks.extra_stacks import deploy_extra_stack, remove_extra_stack
 from poolkeeper.services.context import ClusterGone, Context
 from poolkeeper.services.execution.converge import UPDATABLE
@@ -33,13 +26,15 @@ from poolkeeper.services.execution.run import AT_ONCE, Outcome, TaskRun
 from poolkeeper.stacks import control_plane
 from poolkeeper.stacks.workloads import AUDIENCE, oidc_template, part_name, service_account_template
 
+MANAGER = "poolkeeper-service-accounts"
+_THREADS = 4  # CloudFormation's request rates are low
 _AT_ONCE = 4
 
 
 def work_service_accounts(run: TaskRun, payload: Document) -> Outcome | None:
     if payload.get("last"):
         return _decommission(run, payload["remove"])
-    if isinstance(api := open_access(run), Outcome):
+    if isinstance(api := document_access.open_access(run), Outcome):
         return api
     applier = Applier(api, MANAGER)
     if "remove" in payload:
@@ -56,7 +51,7 @@ def work_oidc_provider(run: TaskRun, payload: Document) -> Outcome | None:
 
 def _decommission(run: TaskRun, keys: list[str]) -> Outcome | None:
     try:
-        api = document_api(run.context, run.cluster)
+        api = document_access.document_api(run.context, run.cluster)
     except ClusterGone:
         api = None
     applier = Applier(api, MANAGER) if api else None
@@ -65,11 +60,11 @@ def _decommission(run: TaskRun, keys: list[str]) -> Outcome | None:
     if run.cluster.applied.manifests:
         run.cluster.applied.manifests = {}
         run.save(run.cluster)
-    return close_access(run)
+    return document_access.close_access(run)
 
 
 def _each(run: TaskRun, steps: dict[str, Callable[[], Outcome | None]]) -> Outcome | None:
-    """A few at a time. One's failure does not hold up the others."""
+    """Works on a few service accounts at a time. The failure of one does not hold up the others."""
     ended = run.operation.state_as(ServiceAccountsState).ended
     waits = []
     for key in [key for key in steps if key not in ended][:_AT_ONCE]:
@@ -79,7 +74,11 @@ def _each(run: TaskRun, steps: dict[str, Callable[[], Outcome | None]]) -> Outco
             else:
                 ended[key] = ""
         except (OperationFailed, Refused) as error:
-            cause = failure(run.context, f"service account {key}", error) if isinstance(error, Refused) else error
+            cause = (
+                document_access.failure(run.context, f"service account {key}", error)
+                if isinstance(error, Refused)
+                else error
+            )
             if not isinstance(cause, OperationFailed):
                 raise cause from None
             ended[key] = str(cause)[:500]
@@ -102,9 +101,8 @@ def _provide_oidc(run: TaskRun) -> Outcome | None:
     issuer = run.aws.eks.issuer_of(cluster.eks_name)
     if issuer.audiences is None or OIDC_PART in cluster.extra_stacks:
         name = part_name("oidc", cluster.name, run.context.settings.deployment, cluster.eks_name)
-        if isinstance(
-            outcome := deploy_extra_stack(run, OIDC_PART, name, oidc_template(cluster.name, issuer.url)), Outcome
-        ):
+        outcome = deploy_extra_stack(run, OIDC_PART, name, oidc_template(cluster.name, issuer.url))
+        if isinstance(outcome, Outcome):
             return outcome
     elif AUDIENCE not in issuer.audiences:
         raise OperationFailed(
@@ -167,16 +165,12 @@ def _keep(run: TaskRun, kept: KeptAccount) -> KeptAccount:
     return kept
 
 
-MANAGER = "poolkeeper-service-accounts"
-_THREADS = 4  # CloudFormation's request rates are low
-
-
 def propose_service_accounts(
-    context: Context, cluster: Cluster, plane: ControlPlane | None, asked: list[ServiceAccount], prune: bool
+    context: Context, cluster: Cluster, plane: ControlPlane | None, asked: list[ServiceAccount]
 ) -> Proposal | None:
     if not asked:
         return None
-    require_rights(context, "serviceAccounts")
+    document_access.require_rights(context, "serviceAccounts")
     kept = accounts_of(cluster)
     if violations := [
         Violation(field=f"serviceAccounts[{index}]{field}", message=message)
@@ -197,18 +191,18 @@ def propose_service_accounts(
 
 
 def propose_service_account_removals(
-    context: Context, cluster: Cluster, plane: ControlPlane | None, asked: list[ServiceAccount], prune: bool
+    context: Context, cluster: Cluster, asked: list[ServiceAccount]
 ) -> Proposal | None:
-    if not prune or not (keys := _left_out(cluster, asked)):
+    if not (keys := _left_out(cluster, asked)):
         return None
-    require_rights(context, "serviceAccounts")
+    document_access.require_rights(context, "serviceAccounts")
     return Proposal(
         "service-accounts", f"Remove {_counted(keys)}", {"remove": keys}, _removals(cluster, keys), removes=True
     )
 
 
 def kept_service_accounts(cluster: Cluster, asked: list[ServiceAccount]) -> list[Finding]:
-    """For a document that does not prune."""
+    """Warns of the service accounts that a document leaves out but does not prune."""
     return [
         Finding(
             code="ServiceAccountNotInDocument", message=f"Service account {key} is not in the document, and is kept."
@@ -270,7 +264,7 @@ def _changes(account: ServiceAccount, kept: KeptAccount | None) -> list[Change]:
 
 
 def _drift(context: Context, cluster: Cluster, accounts: list[KeptAccount]) -> dict[str, list[Change]]:
-    stacks, api = context.aws(cluster).stacks, document_api(context, cluster)
+    stacks, api = context.aws(cluster).stacks, document_access.document_api(context, cluster)
     applier = Applier(api, MANAGER) if api else None
 
     def drift_of(kept: KeptAccount) -> list[Change]:

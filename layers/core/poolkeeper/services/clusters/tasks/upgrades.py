@@ -1,27 +1,98 @@
-"""Installing EKS add-ons, and moving them to pinned versions or along with an upgrade. None is ever removed."""
+"""Moving the control plane to the next Kubernetes version, and installing EKS add-ons or moving them with it."""
 
 from fnmatch import fnmatchcase
 
 from poolkeeper.aws.upgrades import Upgrades
 from poolkeeper.domain.cluster.control_plane import CORE_ADDONS
 from poolkeeper.domain.cluster.records import Cluster
-from poolkeeper.domain.cluster.upgrades import addon_version
-from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Violation
-from poolkeeper.domain.operation.cluster import AddonsState
+from poolkeeper.domain.cluster.upgrades import MAX_SKEW, addon_version, check_version, too_old
+from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable, Violation
+from poolkeeper.domain.operation.cluster import AddonsState, VersionState
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
-from poolkeeper.services.clusters.tasks.waiting import has_waited, look_again, refusals_failing
+from poolkeeper.kube.lifecycle import kubelet_versions
+from poolkeeper.services.clusters.tasks.waiting import has_waited, look_again, refusals_failing, some_of
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import Outcome, TaskRun
 
+_LISTING_SECONDS = 8
 # No node is Ready without these. Any other cannot become ACTIVE before there are nodes.
 _BEFORE_NODES = ("vpc-cni", "kube-proxy")
 # A conflict with what was installed by hand fails an add-on within seconds.
 _LOOKS_FOR_CONFLICTS = 3
 # What eksctl and EKS's guides call an add-on's role. The templates grant passing these.
 _USUAL_ROLES = ("eksctl-*", "AmazonEKS*")
+
+
+def propose_version(
+    context: Context, cluster: Cluster, plane: ControlPlane, version: str, force: bool = False
+) -> Proposal | None:
+    payload = {"version": version, "force": force}
+    if version == plane.version:
+        recorded = cluster.kubernetes_version == version or not cluster.identity
+        return None if recorded else Proposal("version", f"Note that the control plane is at {version}", payload)
+    eks = context.aws(cluster).upgrades(cluster.eks_name)
+    if complaint := check_version(plane.version, version, eks.versions()):
+        raise Invalid.of("version", complaint)
+    change = Change(field="version", before=plane.version, after=version, effect="in-place")
+    proposal = Proposal("version", f"Upgrade the control plane from {plane.version} to {version}", payload, [change])
+    proposal.blockers = _insights(eks, version, force)
+    proposal.warnings = [
+        Finding(code="UpgradeInsight", message=f"{each}.") for each in eks.insights(version, "WARNING")
+    ]
+    if behind := sorted(name for name, (its, _) in eks.node_groups().items() if its != plane.version):
+        message = (
+            f"EKS wants managed node groups at {plane.version} first, and these are not: {some_of(behind)}. "
+            "Roll them, or delete those that an adopted pool has left empty."
+        )
+        proposal.blockers.append(Finding(code="NodeGroupBehind", message=message))
+    try:
+        proposal.blockers += _skew(context, cluster, version, context.clock.now() + _LISTING_SECONDS)
+    except Unreachable as error:
+        message = f"The nodes' versions could not be read, and are checked before the upgrade starts: {error}"
+        proposal.warnings.append(Finding(code="SkewUnknown", message=message))
+    return proposal
+
+
+def work_version(run: TaskRun, payload: Document) -> Outcome | None:
+    cluster, plane, version = run.cluster, run.control_plane, payload["version"]
+    state = run.operation.state_as(VersionState)
+    eks = run.aws.upgrades(cluster.eks_name)
+    if state.update_id and (progress := eks.progress(state.update_id))[0] in ("Failed", "Cancelled"):
+        raise OperationFailed(f"EKS could not upgrade the control plane to {version}: {progress[1] or progress[0]}.")
+    if plane.version == version and plane.status == "ACTIVE":
+        cluster.kubernetes_version = version
+        run.save(cluster)
+        return None
+    if plane.status not in ("ACTIVE", "UPDATING"):
+        raise OperationFailed(f"EKS cluster {cluster.eks_name} is {plane.status}.")
+    if plane.status == "ACTIVE" and not state.update_id:
+        # A plan's blockers are only predictions, and this step cannot be taken back.
+        if blockers := _insights(eks, version, payload["force"]) + _skew(run.context, cluster, version):
+            raise OperationFailed(" ".join(blocker.message for blocker in blockers))
+        cluster.applied.addons_owed = version
+        run.save(cluster)
+        with refusals_failing(f"upgrade the control plane to {version}"):
+            state.update_id = eks.start(version, payload["force"], run.operation.id)
+        run.note("UpgradeStarted", f"EKS is moving the control plane to {version}, as update {state.update_id}")
+    return look_again(run, "EKS is updating the control plane")
+
+
+def _insights(eks: Upgrades, version: str, force: bool) -> list[Finding]:
+    remedy = "Mend it, or upgrade with force."
+    failing = [] if force else eks.insights(version, "ERROR")
+    return [
+        Finding(code="UpgradeInsight", message=f"EKS's upgrade insight fails: {each}. {remedy}") for each in failing
+    ]
+
+
+def _skew(context: Context, cluster: Cluster, version: str, deadline: float | None = None) -> list[Finding]:
+    if not (old := too_old(kubelet_versions(context.kube(cluster).api, deadline), version)):
+        return []
+    message = f"These nodes would be over {MAX_SKEW} versions behind {version}: {some_of(old)}. Roll them first."
+    return [Finding(code="NodeSkew", message=message)]
 
 
 def propose_addons(
@@ -75,7 +146,7 @@ def propose_addons(
 
 
 def work_addons(run: TaskRun, payload: Document) -> Outcome | None:
-    """One at a time, so that the network and DNS never change at once."""
+    """Moves one add-on at a time, so that the network and DNS never change at once. None is ever removed."""
     cluster = run.cluster
     eks = run.aws.upgrades(cluster.eks_name)
     for name, version in payload["moves"]:
