@@ -19,7 +19,6 @@ from poolkeeper.services.clusters import service_accounts
 from poolkeeper.services.execution import fleet_pause
 from poolkeeper.services.pools import discovery
 from poolkeeper.services.pools.logs import get_logs
-from poolkeeper.services.queries import nodes as lookups
 from poolkeeper.services.queries import records, stacks
 
 STATUSES: tuple[OperationStatus, ...] = get_args(OperationStatus)
@@ -55,12 +54,12 @@ def list_adoptable(call: Call) -> AdoptableList:
 
 @api.route("GET", f"{CLUSTER}/nodes/<node>", {200: FoundNode})
 def find_node(call: Call) -> FoundNode:
-    return lookups.find_node(wiring(), call.path["cluster"], call.path["node"])
+    return records.find_node(wiring(), call.path["cluster"], call.path["node"])
 
 
 @api.route("GET", f"{POOL}/decisions", {200: DecisionList}, query=PAGED)
 def list_decisions(call: Call) -> DecisionList:
-    return lookups.list_decisions(wiring(), call.path["cluster"], call.path["pool"], call.paging)
+    return records.list_decisions(wiring(), call.path["cluster"], call.path["pool"], call.paging)
 
 
 @api.route("GET", "/v1/nodepools", {200: views.PoolList}, query=PAGED)

@@ -29,7 +29,7 @@ from poolkeeper.services.documents.pools import base_of
 from poolkeeper.services.execution.control import cancel_operation
 from poolkeeper.services.execution.fleet_pause import describe_fleet
 from poolkeeper.services.queries import records
-from poolkeeper.services.queries.nodes import list_decisions
+from poolkeeper.services.queries.records import list_decisions
 from poolkeeper.store import items
 from poolkeeper.store.migration import migrate_payloads, migrate_record
 from poolkeeper.store.payloads import read_payloads

@@ -1,11 +1,17 @@
-"""Bringing a pool's stacks to the goal before its nodes move, and settling them afterwards."""
+"""Bringing a pool's stacks to the goal before its nodes move, and settling or handing them back afterwards."""
 
 from poolkeeper.domain.cluster.records import StackRef
-from poolkeeper.services.execution.run import Outcome, PoolRun
+from poolkeeper.domain.errors import Unreachable
+from poolkeeper.domain.names import CLUSTER_TAG, POOL_LABEL, POOL_TAG, identity_stack_name
+from poolkeeper.domain.operation.operation import Operation
+from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.kube.cluster import in_parallel
+from poolkeeper.services.execution.converge import NEVER_LIVED, StackWork
+from poolkeeper.services.execution.run import Outcome, PoolRun, Run
 from poolkeeper.services.kinds.driver import Driver
-from poolkeeper.services.kinds.drivers import driver_for
-from poolkeeper.services.pools.identity import deploy_identity, settle_identity
-from poolkeeper.services.pools.release import hand_back
+from poolkeeper.services.kinds.drivers import driver_for, read_inventory
+from poolkeeper.services.kinds.foundation import foundation_of
+from poolkeeper.stacks.identity import identity_template
 
 
 def deploy_pool(run: PoolRun) -> Outcome | None:
@@ -15,7 +21,7 @@ def deploy_pool(run: PoolRun) -> Outcome | None:
     if work.committed or run.operation.paused:
         return None
     deploying = run.operation.began or work.direction == "forward"
-    if goal and ref and deploying and (outcome := deploy_identity(run, goal) or _driver(run, ref).widen(run, goal)):
+    if goal and ref and deploying and (outcome := _deploy_identity(run, goal) or _driver(run, ref).widen(run, goal)):
         return outcome
     work.deployed_epoch = run.operation.epoch
     return None
@@ -25,7 +31,7 @@ def settle_pool(run: PoolRun) -> Outcome | None:
     """Narrow last, and remove the stacks whose nodes have gone."""
     work = run.operation.work
     if work.intent == "release":
-        hand_back(run)
+        _hand_back(run)
         return None
     goal, goal_ref = work.goal, work.goal_stack
     deploying = run.operation.began or work.direction == "forward"
@@ -41,8 +47,90 @@ def settle_pool(run: PoolRun) -> Outcome | None:
         else:
             run.note("StackDeleted", f"{'Stack' if ref.traits.has_stack else 'NodePool'} {ref.name} is gone")
         run.save(also=(run.context.store.disown_stack(run.cluster, ref.name),))
-    return settle_identity(run) if deploying or not goal else None
+    return _settle_identity(run) if deploying or not goal else None
 
 
 def _driver(run: PoolRun, ref: StackRef) -> Driver:
     return driver_for(run.context, run.cluster, ref)
+
+
+def _deploy_identity(run: PoolRun, spec: PoolSpec) -> Outcome | None:
+    """A pool's own role and security group are made before its groups, and removed after their last node."""
+    operation, work = run.operation, run.operation.work
+    foundation = foundation_of(run, spec)
+    if spec.adopted or not identity_template(spec, foundation):
+        return None
+    if not work.identity_stack:
+        work.identity_stack = StackRef(name=identity_stack_name(operation.cluster, spec.name, operation.id))
+    stack = StackWork(run, work.identity_stack, "identity")
+    template = identity_template(spec, foundation, stack.deployed)
+    assert template
+    return stack.converge(template, repair=work.intent == "repair")
+
+
+def _settle_identity(run: PoolRun) -> Outcome | None:
+    work = run.operation.work
+    if not (ref := work.identity_stack):
+        return None
+    removal = StackWork(run, ref, "remove")
+    lived = removal.stack and removal.stack.status not in NEVER_LIVED
+    if lived and _is_needed(run):
+        return None
+    if removal.stack and not removal.stack.busy and removal.stack.status != "DELETE_COMPLETE":
+        _clear_interfaces(run, removal.stack.id)
+    if outcome := removal.remove():
+        return outcome
+    work.identity_stack = None
+    run.note("StackDeleted", f"Stack {ref.name} is gone")
+    run.save(also=(run.context.store.disown_stack(run.cluster, ref.name),))
+    return None
+
+
+def _is_needed(run: PoolRun) -> bool:
+    work = run.operation.work
+    if not (goal := work.goal) or not work.goal_stack:
+        return False
+    if goal.own_role or goal.own_security_group:
+        return True
+    kube = None if work.traits.has_stack else run.context.kube(run.cluster)
+    inventory = read_inventory(run.context, run.cluster, goal.name, work.stacks, kube)
+    return any(not node.instance or node.outdated(work.goal_stack.name, goal.config_hash) for node in inventory.live)
+
+
+def _clear_interfaces(run: PoolRun, stack_id: str) -> None:
+    aws = run.aws
+    for resource in run.aws.stacks.resources(stack_id):
+        if resource.type == "AWS::EC2::SecurityGroup" and (group := resource.physical_id or "").startswith("sg-"):
+            for interface in aws.interfaces.leaked(group):
+                run.note("InterfaceDeleted", f"Deleting {interface}, which a node left behind in {group}")
+                run.save()
+                aws.interfaces.delete(interface)
+
+
+def _hand_back(run: Run[Operation]) -> None:
+    store = run.context.store
+    if not (pool := store.pool(run.cluster.name, run.operation.node_pool or "")):
+        return
+    refs = [*pool.stacks, *filter(None, [pool.identity_stack])]
+    run.save(also=tuple(store.disown_stack(run.cluster, ref.name) for ref in refs))
+    for ref in refs:
+        if ref.adopted:
+            _restore(run, ref, pool.name, ref.adopted.rebalanced)
+
+
+def _restore(run: Run[Operation], ref: StackRef, pool: str, rebalanced: bool) -> None:
+    groups = run.aws.groups
+    if not (group := groups.describe([ref.name]).get(ref.name)) or CLUSTER_TAG not in group.tags:
+        return
+    try:
+        kube, members = run.context.kube(run.cluster), {member.id for member in group.members}
+        labelled = [node.name for node in kube.nodes(f"{POOL_LABEL}={pool}") if node.instance_id in members]
+        in_parallel(lambda name: kube.label(name, {POOL_LABEL: None}), labelled)
+    except Unreachable as error:
+        run.note("LabelsLeft", f"The nodes keep the label {POOL_LABEL}: {error}")
+    if rebalanced and "AZRebalance" in group.suspended:
+        groups.resume(group.name, "AZRebalance")
+    # The cluster's tag is what gives us rights over the group, so it goes last.
+    for key in (POOL_TAG, CLUSTER_TAG):
+        if key in group.tags:
+            groups.untag(group.name, key)

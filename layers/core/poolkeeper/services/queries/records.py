@@ -1,27 +1,32 @@
-"""Reading clusters, pools and operations."""
+"""Reading clusters, pools, nodes, operations and the built-in autoscaler's decisions."""
 
 import logging
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from poolkeeper.aws.account import Account
 from poolkeeper.aws.errors import AWS_FAILURES
-from poolkeeper.domain import views
+from poolkeeper.domain import limits, views
 from poolkeeper.domain.cluster.records import Cluster, Pool
-from poolkeeper.domain.errors import Unavailable, Unreachable
+from poolkeeper.domain.errors import NotFound, Unavailable, Unreachable
 from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.inventory.workloads import KubeNode
-from poolkeeper.domain.names import POOL_LABEL
+from poolkeeper.domain.names import CLUSTER_TAG, POOL_LABEL, POOL_TAG
 from poolkeeper.domain.operation.operation import OperationStatus
 from poolkeeper.domain.paging import Paging, token_for
 from poolkeeper.domain.pool.spec import PoolConfig
 from poolkeeper.services.context import Context
 from poolkeeper.services.kinds.drivers import driver_for, read_inventory
+from poolkeeper.store.scaling import read_decisions
 
 # A filtered list reads this many pages at most, then answers with what it has and a token.
 _PAGES_PER_REQUEST = 10
 
 log = logging.getLogger(__name__)
+_INSTANCE = re.compile(r"(?:aws:///[a-z0-9-]+/)?(i-[0-9a-f]{8,17})")
+_NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 
 
 def cluster_view(cluster: Cluster) -> views.ClusterView:
@@ -159,3 +164,38 @@ def _view(pool: Pool, group: Group | None, nodes: list[KubeNode] | None) -> view
         view.size = view.launched_nodes = len(own)
         view.ready_nodes = sum(node.ready for node in own)
     return view
+
+
+def owner_of(context: Context, account: str, aws: Account, instance: str) -> tuple[str, str]:
+    """Returns an instance's cluster and pool. Both are empty if the instance is not ours."""
+    tags = aws.instances.tags_of(instance)
+    if POOL_TAG in tags or not (group := tags.get("aws:autoscaling:groupName")):
+        return tags.get(CLUSTER_TAG, ""), tags.get(POOL_TAG, "")
+    # An instance that is older than its group's adoption has no tags of ours.
+    adopter = context.store.stack_owner(account, aws.clients.region, group)
+    return (adopter.cluster, adopter.pool or "") if adopter else ("", "")
+
+
+def find_node(context: Context, cluster_name: str, name: str) -> views.FoundNode:
+    """Finds a node by instance id, provider id or node name."""
+    cluster, provider_id = context.require_cluster(cluster_name), name
+    if not _INSTANCE.fullmatch(name) and _NODE_NAME.fullmatch(name):
+        try:
+            node = context.kube(cluster).node(name)
+        except Unreachable as error:
+            raise Unavailable("ClusterUnreachable", f"The Kubernetes API cannot be used: {error}") from error
+        provider_id = node.provider_id if node else ""
+    if instance := _INSTANCE.fullmatch(provider_id):
+        owner, pool_name = owner_of(context, cluster.account, context.aws(cluster), instance[1])
+        if owner == cluster.name and (pool := context.store.pool(owner, pool_name)):
+            for found in list_nodes(context, cluster.name, pool.name, Paging(2 * limits.NODES_PER_POOL)).nodes:
+                if found.instance_id == instance[1]:
+                    return views.FoundNode(**dict(found), node_pool=pool.name)
+    raise NotFound("NodeNotFound", f"No pool of cluster {cluster.name} has a node {name[:100]}.")
+
+
+def list_decisions(context: Context, cluster: str, name: str, paging: Paging) -> views.DecisionList:
+    """Newest first."""
+    pool = context.require_pool(context.require_cluster(cluster).name, name)
+    found, after = read_decisions(context.store.table, pool, paging.after, paging.limit)
+    return views.DecisionList(decisions=found, next_token=token_for(after))
