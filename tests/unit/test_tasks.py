@@ -2,10 +2,10 @@
 
 import pytest
 
-from poolkeeper.domain.document.declaring import as_declared
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.plan.tasks import Proposal, Task, TaskTree, due_tasks
 from poolkeeper.domain.pool.requests import ClusterDefaults, PoolRequest
+from poolkeeper.domain.resolve.defaults import as_declared
 from tests.support.samples import spec
 
 

@@ -17,10 +17,9 @@ from poolkeeper.domain.pool.node_fields import merged
 from poolkeeper.domain.pool.options import OptionsInput
 from poolkeeper.domain.pool.requests import ClusterDefaults, EksName, Name, PoolRequest, Region, RelayArn, TargetRoleArn
 from poolkeeper.domain.resolve.family_rules import check_system
-from poolkeeper.domain.resolve.field_rules import check_fields
+from poolkeeper.domain.resolve.field_rules import check_fields, sizes
 from poolkeeper.domain.resolve.kind_rules import check_kind
 from poolkeeper.domain.resolve.resolution import Resolution
-from poolkeeper.domain.resolve.sizing import sizes
 
 POOLS_PER_DOCUMENT = 100
 Version = Annotated[str, like(r"1\.[0-9]{2,3}", '"1.34", in quotes')]

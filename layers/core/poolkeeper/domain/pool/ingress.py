@@ -1,4 +1,4 @@
-"""Ingress rules: `[tcp:|udp:]CIDR:PORT[-PORT]`, several to a string if commas part them."""
+"""Ingress rules: `[tcp:|udp:]CIDR:PORT[-PORT]`, of which one string can hold several, separated by commas."""
 
 import ipaddress
 import re

@@ -1,15 +1,33 @@
-"""A request's fields before they are resolved: with the cluster's defaults, and without what was only echoed."""
+"""What a create, an update and a document each mean by the fields that they leave out, or only send back."""
 
+from typing import Any
+
+from poolkeeper.domain.errors import Invalid
+from poolkeeper.domain.parsing import Document
+from poolkeeper.domain.pool.karpenter_fields import KarpenterFields
 from poolkeeper.domain.pool.kinds import traits_of
-from poolkeeper.domain.pool.requests import ClusterDefaults, PoolFields
-from poolkeeper.domain.pool.spec import PoolSpec
-from poolkeeper.domain.resolve.sizing import asks_for_anything
+from poolkeeper.domain.pool.node_fields import NodeSettings
+from poolkeeper.domain.pool.requests import ClusterDefaults, PoolFields, PoolRequest
+from poolkeeper.domain.pool.spec import Autoscaling, Encryption, PoolSpec
+from poolkeeper.domain.resolve.field_rules import asks_for_anything
+
+DEFAULT_VOLUME_GIB = 50
 
 _ALTERNATIVES = (
     {"instance_type", "instance_types"},
     {"capacity_type", "spot_price"},
     {"subnet_id", "subnet_ids", "availability_zones", "private_networking"},
 )
+_WHEN_LEFT_OUT: Document = {
+    "kind": "self-managed",
+    "labels": {},
+    "taints": [],
+    "tags": {},
+    "securityGroups": [],
+    "useInstanceStore": False,
+    "volumeType": "gp3",
+    "files": [],
+}
 
 
 def with_defaults(fields: PoolFields, defaults: ClusterDefaults) -> PoolFields:
@@ -28,7 +46,7 @@ def with_defaults(fields: PoolFields, defaults: ClusterDefaults) -> PoolFields:
 
 
 def without_echoes(fields: PoolFields, current: PoolSpec) -> PoolFields:
-    """A pool is read with some things said in two ways. If one way comes back edited, it wins over the other."""
+    """A read shows types and subnets in two forms each. If one form is sent back edited, it wins over the other."""
     only_subnet = current.subnet_ids[0] if len(current.subnet_ids) == 1 else None
     types = {"instance_type": next(iter(current.instance_types), None), "instance_types": current.instance_types}
     place = {
@@ -45,3 +63,39 @@ def without_echoes(fields: PoolFields, current: PoolSpec) -> PoolFields:
     if current.image_family == "al2" and fields.image_family not in (None, "al2") and fields.image == current.image:
         echoes.append("image")
     return fields.model_copy(update=dict.fromkeys(echoes))
+
+
+def as_declared(
+    asked: PoolRequest, defaults: ClusterDefaults, live: PoolSpec, image_gib: int
+) -> tuple[Document, PoolSpec]:
+    """Returns an update, and the pool to resolve it against, that reset the fields which a document leaves out.
+
+    A document says all of a pool, where an update says only what changes. The image, the subnets and an autoscaled
+    size are not reset: their defaults change over time, and no one asked for that.
+    """
+    fields = with_defaults(asked, defaults.model_copy(update={"image": None}))
+    body = _WHEN_LEFT_OUT | fields.wire()
+    if live.traits.provisions_for_pods:
+        body.setdefault("instanceTypes", [])
+    elif not (fields.instance_type or fields.instance_types):
+        raise Invalid.of("instanceType", "is required")
+    elif fields.autoscaling and fields.autoscaling.enabled:
+        body.pop("size", None)
+    elif not fields.size:
+        raise Invalid.of("size", "must be at least 1 unless autoscaling is enabled")
+    if not fields.image_family and str(live.image_family) != "al2":
+        body["imageFamily"] = "al2023"
+    if live.max_pods and not fields.max_pods:
+        body["maxPods"] = 0
+
+    blank: dict[str, Any] = {name: None for name in NodeSettings.model_fields if getattr(fields, name) is None}
+    blank |= {
+        "volume_size": max(DEFAULT_VOLUME_GIB, image_gib),
+        "volume_encryption": Encryption(),
+        "capacity_type": "on-demand",
+        "spot_price": None,
+        "default_options": None,
+        "karpenter": live.karpenter and KarpenterFields(),
+        "autoscaling": Autoscaling(enabled=False, min_size=live.size, max_size=live.size),
+    }
+    return body, live.model_copy(update=blank)

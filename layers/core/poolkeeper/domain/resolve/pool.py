@@ -14,9 +14,9 @@ from poolkeeper.domain.pool.node_fields import NodeSettings, merged
 from poolkeeper.domain.pool.requests import CapacityType, PoolFields
 from poolkeeper.domain.pool.scaling_fields import check_schedules
 from poolkeeper.domain.pool.spec import BOTTLEROCKET_DATA_DEVICE, Encryption, PoolSpec, Taint
-from poolkeeper.domain.resolve.defaults import with_defaults, without_echoes
+from poolkeeper.domain.resolve.defaults import DEFAULT_VOLUME_GIB, with_defaults, without_echoes
 from poolkeeper.domain.resolve.family_rules import check_system
-from poolkeeper.domain.resolve.field_rules import check_fields
+from poolkeeper.domain.resolve.field_rules import check_fields, first, karpenters_sizes, sizes
 from poolkeeper.domain.resolve.file_rules import resolve_files
 from poolkeeper.domain.resolve.hardware import hardware_of, image_for, instance_types, pod_limit
 from poolkeeper.domain.resolve.karpenter_rules import check_requirements, required_market
@@ -24,10 +24,8 @@ from poolkeeper.domain.resolve.kind_rules import check_kind
 from poolkeeper.domain.resolve.launch_rules import check_launch, check_reservation, check_volumes
 from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext, Resolving
 from poolkeeper.domain.resolve.role_rules import resolve_identity
-from poolkeeper.domain.resolve.sizing import first, karpenters_sizes, sizes
 from poolkeeper.domain.resolve.subnets import place
 
-DEFAULT_VOLUME_GIB = 50
 _NOT_JUDGED = ("files", "node_role_arn", "node_policy_arns")
 
 

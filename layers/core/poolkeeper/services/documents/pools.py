@@ -1,11 +1,10 @@
-"""One pool of a document: what it takes to make the live pool match, its image and Kubernetes version included."""
+"""A document's pools: planning what makes each live pool match, and drafting that work when its turn comes."""
 
 from dataclasses import dataclass
 
 from poolkeeper.domain.cluster.records import Pool
-from poolkeeper.domain.document.declaring import as_declared
 from poolkeeper.domain.document.document import check_pool
-from poolkeeper.domain.errors import Finding, Invalid, Violation
+from poolkeeper.domain.errors import Conflict, Finding, Invalid, Violation
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change, plan_id, without_live_size
 from poolkeeper.domain.plan.tasks import Proposal
@@ -13,17 +12,17 @@ from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.options import OptionsInput
 from poolkeeper.domain.pool.requests import PoolRequest
 from poolkeeper.domain.pool.spec import PoolSpec
-from poolkeeper.domain.resolve.defaults import with_defaults
+from poolkeeper.domain.resolve.defaults import as_declared, with_defaults
 from poolkeeper.domain.resolve.file_rules import refuse_inline_secrets
 from poolkeeper.domain.resolve.hardware import image_by_rule, instance_types
 from poolkeeper.domain.resolve.resolution import Resolution
 from poolkeeper.domain.versions import minor
 from poolkeeper.services.documents.planner import DocumentPlanner
-from poolkeeper.services.planning.drafts import PoolDraft
-from poolkeeper.services.planning.planner import Planner
+from poolkeeper.services.planning.drafts import Intake, PoolDraft
+from poolkeeper.services.planning.planner import Planner, refuse_if_busy
 from poolkeeper.services.pools.create import draft_create
-from poolkeeper.services.pools.live import LivePool
-from poolkeeper.services.pools.update import draft_change, draft_removal
+from poolkeeper.services.pools.live import LivePool, read_live
+from poolkeeper.services.pools.update import draft_change, draft_delete, draft_removal, draft_repair
 
 _NO_ID = "planned"
 
@@ -78,7 +77,7 @@ class PoolPlanner:
         if not draft.plan.changes and not draft.work.roll:
             return None
         verb = "Roll" if draft.work.is_rollout else "Change"
-        payload = {"spec": _at_any_size(after), "options": body["options"], "base": base_of(live_pool.pool)}
+        payload = {"spec": _at_any_size(after), "options": body["options"], "base": _base_of(live_pool.pool)}
         return _proposal(draft, f"{verb} pool {name}", payload)
 
     def repair(self, pool: Pool) -> Proposal | None:
@@ -113,7 +112,7 @@ def merged_options(general: Document, own: Document) -> Document:
     return general | {key: general.get(key, {}) | v if isinstance(v, dict) else v for key, v in own.items()}
 
 
-def base_of(pool: Pool) -> str:
+def _base_of(pool: Pool) -> str:
     """Tells whether a pool is still what a task was planned against."""
     return plan_id(without_live_size(pool.spec))
 
@@ -177,3 +176,32 @@ def _block(planning: DocumentPlanner, spec: PoolSpec, version: str) -> None:
         f"Name an image for {version} in the pool, or in the cluster's defaults.images."
     )
     planning.blockers.append(Finding(code="CustomImage", message=message))
+
+
+def draft_pool_task(intake: Intake) -> PoolDraft | None:
+    """Returns None if there is nothing left to do."""
+    planner, task, payload, new_id = intake.planner(), intake.request.task, intake.request.body, intake.id
+    assert task and task.node_pool
+    name = task.node_pool
+    if task.type == "delete":
+        return draft_delete(planner, name, payload, new_id)
+    if task.type == "repair":
+        return draft_repair(planner, name, payload, new_id)
+    planned = PoolSpec.model_validate(payload["spec"]) if "spec" in payload else None
+    body = payload.get("fields") or {"options": payload["options"]}
+    if task.type == "create":
+        resolved = planner.read(body, name, planned)
+        if resolved.resolution.violations:
+            raise Invalid(resolved.resolution.violations)
+        return draft_create(planner, resolved, new_id)
+
+    assert planned
+    pool = planner.context.require_pool(planner.cluster.name, name)
+    refuse_if_busy(pool)
+    if _base_of(pool) != payload["base"]:
+        raise Conflict("PlanStale", f"Pool {name} was changed after this was planned. Apply the document again.")
+    live_pool = read_live(planner, pool)
+    if planned.autoscaling.enabled:
+        planned.size = planned.clamp(live_pool.before.size)
+    resolved = planner.read(body, name, planned)
+    return draft_change(planner, live_pool, resolved, new_id, rolls=True, resize=not planned.autoscaling.enabled)

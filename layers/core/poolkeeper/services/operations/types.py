@@ -5,17 +5,19 @@ from dataclasses import dataclass
 
 from poolkeeper.aws.workflows import execution_arn
 from poolkeeper.domain.errors import Conflict, Invalid
+from poolkeeper.domain.operation.cluster import ClusterTask
 from poolkeeper.domain.operation.operation import Operation, OperationType
 from poolkeeper.domain.parsing import Document
+from poolkeeper.domain.plan.plan import Plan, plan_id
 from poolkeeper.services.clusters.registration import draft_registration
 from poolkeeper.services.clusters.tasks import control_plane, decommission, manifests, service_accounts, upgrades
 from poolkeeper.services.context import Context
 from poolkeeper.services.documents.apply import draft_apply
 from poolkeeper.services.documents.decommission import draft_decommission
-from poolkeeper.services.documents.tasks import draft_cluster_task, draft_pool_task
+from poolkeeper.services.documents.pools import draft_pool_task
 from poolkeeper.services.documents.upgrade import draft_upgrade
 from poolkeeper.services.execution.run import Outcome, TaskRun
-from poolkeeper.services.planning.drafts import Draft, Intake
+from poolkeeper.services.planning.drafts import ClusterDraft, Draft, Intake
 from poolkeeper.services.planning.planner import Planner
 from poolkeeper.services.pools.adopt import draft_adopt, draft_release
 from poolkeeper.services.pools.create import draft_creates
@@ -58,8 +60,17 @@ def _planner_for_pools(intake: Intake) -> Planner:
     return planner
 
 
+def _draft_cluster_task(intake: Intake) -> ClusterDraft:
+    cluster, task = intake.context.require_cluster(intake.request.cluster), intake.request.task
+    assert task
+    if cluster.operation_id:
+        raise Conflict("OperationInProgress", f"Cluster {cluster.name} is held by operation {cluster.operation_id}.")
+    plan = Plan(id=plan_id(task.key), steps=[task.summary])
+    return ClusterDraft(intake.id, intake.request.type, plan, cluster, ClusterTask)
+
+
 def _cluster_task(step: _TaskStep) -> OperationRow:
-    return OperationRow("run-chore", draft_cluster_task, step)
+    return OperationRow("run-chore", _draft_cluster_task, step)
 
 
 TYPES: Mapping[OperationType, OperationRow] = {
