@@ -3,7 +3,7 @@
 import re
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")
-_DOMAIN = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
+DNS_NAME = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
 _NAME_RULE = "must be 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at both ends"
 _KUBELET_DOMAINS = ("node.kubernetes.io", "kubelet.kubernetes.io")
 _SET_BY_THE_CLUSTER = ("node.kubernetes.io/instance-type", "node.kubernetes.io/windows-build")
@@ -16,7 +16,7 @@ def check_name(name: str) -> str | None:
 
 def check_key(key: str) -> str | None:
     domain, slash, name = key.rpartition("/")
-    if slash and (len(domain) > 253 or not _DOMAIN.fullmatch(domain)):
+    if slash and (len(domain) > 253 or not DNS_NAME.fullmatch(domain)):
         return "the part of the key before '/' must be a lower-case DNS name"
     return None if _NAME.fullmatch(name) else f"the key {_NAME_RULE}"
 

@@ -4,6 +4,8 @@ import operator
 import re
 from collections.abc import Callable
 
+MAX_SKEW = 3  # How many minor versions a kubelet may be behind the control plane.
+
 Minor = tuple[int, int]
 
 _CLAUSE = re.compile(r"(>=|<=|>|<|~|==?)?\s*v?([0-9]{1,3}\.[0-9]{1,3})(\.([0-9]{1,3}|x|\*))?")

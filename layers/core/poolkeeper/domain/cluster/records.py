@@ -178,6 +178,11 @@ class Pool(Record):
         return self.spec.name
 
     @property
+    def exists(self) -> bool:
+        """False after a failed create, or when its stack was deleted outside Poolkeeper."""
+        return bool(self.stack) and self.status != "DELETED"
+
+    @property
     def stacks(self) -> list[StackRef]:
         return [*filter(None, [self.stack]), *self.leftovers]
 

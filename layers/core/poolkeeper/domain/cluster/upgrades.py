@@ -4,9 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from poolkeeper.domain.versions import minor
-
-MAX_SKEW = 3
+from poolkeeper.domain.versions import MAX_SKEW, minor
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ def too_old(kubelets: Mapping[str, str], wanted: str) -> list[str]:
 
 
 def addon_version(installed: str | None, offer: AddonOffer, upgrading: bool) -> str:
-    """Of one that is not pinned. EKS's default moves on by itself, so only an upgrade follows it, and only upwards."""
+    """Picks an unpinned add-on's version. EKS's default keeps moving, so only an upgrade follows it, and only up."""
     if installed is None:
         return offer.default
     if not upgrading or (installed in offer.versions and _numbers(installed) >= _numbers(offer.default)):

@@ -10,11 +10,10 @@ from poolkeeper.domain.pool.requests import Accelerator, Architecture, ClusterDe
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.karpenter_rules import required_accelerator, required_architecture
 from poolkeeper.domain.resolve.resolution import Resolution, Resolving
-from poolkeeper.domain.versions import minor, satisfies
+from poolkeeper.domain.versions import MAX_SKEW, minor, satisfies
 
 Hardware = tuple[Architecture, Accelerator]
 
-_MAX_SKEW = 3
 _AL2 = re.compile(r"amazon-eks-(gpu-|arm64-)?node-1\.")
 _NAMES: dict[System, str] = {
     "al2023": "amazon-eks-node-al2023-",
@@ -109,8 +108,8 @@ def check_image(image: Image, family: ImageFamily, architecture: str, cluster_ve
         behind = minor(cluster_version)[1] - minor(version)[1]
         if behind < 0:
             return f"{image.id} is for Kubernetes {version}, which is newer than the cluster's {cluster_version}"
-        if behind > _MAX_SKEW:
-            return f"{image.id} is for Kubernetes {version}, over {_MAX_SKEW} versions behind {cluster_version}"
+        if behind > MAX_SKEW:
+            return f"{image.id} is for Kubernetes {version}, over {MAX_SKEW} versions behind {cluster_version}"
     return None
 
 

@@ -9,8 +9,8 @@ from poolkeeper.domain.pool.karpenter_fields import is_karpenters
 from poolkeeper.domain.pool.kinds import Kind, traits_of
 from poolkeeper.domain.pool.kubelet import KNOWN_TO_KARPENTER
 from poolkeeper.domain.pool.requests import PoolFields
+from poolkeeper.domain.syntax import DNS_NAME
 
-_DNS_NAME = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
 _EKS_TAG = re.compile(r"[\w .:/=+@-]*")
 _NOT_WITH_KARPENTER = {
     "drainOnTermination": "Karpenter drains its nodes itself, and they are in no Auto Scaling group",
@@ -62,7 +62,7 @@ def _managed(fields: PoolFields, most_nodes: int) -> Complaints:
 
 
 def _karpenter(name: str, fields: PoolFields) -> Complaints:
-    if not _DNS_NAME.fullmatch(name):
+    if not DNS_NAME.fullmatch(name):
         yield "name", "names a NodePool, so it must be lower-case letters, digits, '-' and '.'"
     reason = "Karpenter launches what pending pods need; bound it with karpenter.limits"
     if fields.size:

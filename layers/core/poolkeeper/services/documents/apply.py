@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
+from poolkeeper.domain.cluster.records import Cluster, StackRef
 from poolkeeper.domain.cluster.service_accounts import object_of
 from poolkeeper.domain.document.document import REGISTRATION_FIELDS, ClusterDocument
 from poolkeeper.domain.errors import Conflict, Finding, Invalid
@@ -69,7 +69,7 @@ def _plan_pools(planning: DocumentPlanner, document: ClusterDocument, installs: 
         with planning.gathering(f"nodePools.{name}"):
             if asked.name not in (None, name):
                 raise Invalid.of("name", f"differs from the pool's key, {name}")
-            if name in live_pools and _exists(live[name]):
+            if name in live_pools and live[name].exists:
                 new_image = needs_new_image(planning, live[name].spec, asked, document.version, upgrading)
                 _change(planner, live_pools[name], asked, new_image, found)
             else:
@@ -83,8 +83,8 @@ def _plan_pools(planning: DocumentPlanner, document: ClusterDocument, installs: 
             if document.prune and not prune:
                 message = f"Pool {name} is kept, as the document has no nodePools. An empty one would be pruned."
             planning.warnings.append(Finding(code="PoolNotInDocument", message=message))
-            exists = name in live_pools and _exists(live[name])
-            if exists and needs_new_image(planning, live[name].spec, None, document.version, upgrading):
+            readable = name in live_pools and live[name].exists
+            if readable and needs_new_image(planning, live[name].spec, None, document.version, upgrading):
                 _change(planner, live_pools[name], None, True, found)
 
     if found.new or found.new_for_karpenter or found.changed:
@@ -94,10 +94,6 @@ def _plan_pools(planning: DocumentPlanner, document: ClusterDocument, installs: 
     # Karpenter's nodes can only go while it has one to run on.
     found.left_out.sort(key=lambda proposal: not live[str(proposal.node_pool)].spec.traits.provisions_for_pods)
     return found
-
-
-def _exists(pool: Pool) -> bool:
-    return bool(pool.stack) and pool.status != "DELETED"
 
 
 def _change(

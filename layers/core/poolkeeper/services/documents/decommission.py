@@ -31,7 +31,7 @@ def draft_decommission(intake: Intake) -> TaskParentDraft:
     removals = propose_decommission(
         context, cluster, planning.plane, [s.pool for s in live_pools], bool(asked.remove_volumes)
     )
-    removals |= propose_workload_decommission(context, cluster, planning.plane)
+    removals |= propose_workload_decommission(cluster, planning.plane)
     options = OptionsInput.model_validate(merged_options(_LAST_DRAIN, asked.options.wire() if asked.options else {}))
     pools, deletes = PoolPlanner(planning.planner, options), dict[bool, list[Proposal]]()
     for live_pool in live_pools:

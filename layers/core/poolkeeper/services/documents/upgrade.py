@@ -23,7 +23,7 @@ def draft_upgrade(intake: Intake) -> TaskParentDraft:
         propose_addons(context, cluster, plane, asked.addons, asked.version, False),
     ]
     planning.plan_pools_for(asked.version)
-    live = (pool for pool in planning.pools().values() if pool.stack and pool.status != "DELETED")
+    live = (pool for pool in planning.pools().values() if pool.exists)
     behind = [pool for pool in live if needs_new_image(planning, pool.spec, None, asked.version, upgrading=True)]
     pools = PoolPlanner(planner, asked.options)
     for name, live_pool in planning.read_live(behind).items():

@@ -69,7 +69,7 @@ def draft_create(planner: Planner, resolved: ResolvedRequest, new_id: str) -> Po
     pool = Pool(cluster=cluster, spec=spec, status="CREATING", created_at=now, updated_at=now)
     if earlier := planner.context.store.pool(cluster, spec.name):
         refuse_if_busy(earlier)
-        if earlier.stack and earlier.status != "DELETED":
+        if earlier.exists:
             raise Conflict("NodePoolExists", f"Cluster {cluster} has a pool {spec.name} already. Update or delete it.")
         if earlier.spec.kind != spec.kind and (earlier.stacks or earlier.identity_stack):
             raise Conflict("NodePoolExists", f"Parts of the {earlier.spec.kind} pool {spec.name} are left. Delete it.")

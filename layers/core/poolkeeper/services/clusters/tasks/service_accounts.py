@@ -211,9 +211,7 @@ def kept_service_accounts(cluster: Cluster, asked: list[ServiceAccount]) -> list
     ]
 
 
-def propose_workload_decommission(
-    context: Context, cluster: Cluster, plane: ControlPlane | None
-) -> dict[str, Proposal]:
+def propose_workload_decommission(cluster: Cluster, plane: ControlPlane | None) -> dict[str, Proposal]:
     found, keys = {}, list(accounts_of(cluster))
     if keys or document_access.PART in cluster.extra_stacks:
         what = " and ".join([*([_counted(keys)] if keys else []), "the role that applies documents"])
@@ -280,12 +278,12 @@ def _drift(context: Context, cluster: Cluster, accounts: list[KeptAccount]) -> d
             if not (live := mine.get(Address.of(wanted))):
                 return [_change(key, "object", None, "created")]
             found = differences(live, mine.apply(wanted, dry_run=True))
-        except (Refused, Unreachable):  # it says nothing about the object, and the rest would fare no better
+        except (Refused, Unreachable):  # This says nothing about the object, and the other accounts would fail too.
             applier = None
             return []
         return [_change(key, f"object{path}", before, after) for path, before, after in found]
 
-    # The first alone, as it makes the clients that the rest share.
+    # The first account is read alone, as that makes the clients that the rest share.
     drifts = [drift_of(accounts[0])]
     with ThreadPoolExecutor(_THREADS) as threads:
         drifts += threads.map(drift_of, accounts[1:])

@@ -5,13 +5,14 @@ from fnmatch import fnmatchcase
 from poolkeeper.aws.upgrades import Upgrades
 from poolkeeper.domain.cluster.control_plane import CORE_ADDONS
 from poolkeeper.domain.cluster.records import Cluster
-from poolkeeper.domain.cluster.upgrades import MAX_SKEW, addon_version, check_version, too_old
+from poolkeeper.domain.cluster.upgrades import addon_version, check_version, too_old
 from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable, Violation
 from poolkeeper.domain.operation.cluster import AddonsState, VersionState
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.domain.versions import MAX_SKEW
 from poolkeeper.kube.lifecycle import kubelet_versions
 from poolkeeper.services.clusters.tasks.waiting import has_waited, look_again, refusals_failing, some_of
 from poolkeeper.services.context import Context
