@@ -1,9 +1,10 @@
-"""EC2 instances."""
+"""EC2 instances, and the vCPU quotas that count them by family."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from poolkeeper.aws.clients import Clients, chunks
+from poolkeeper.aws.clients import Adapter, chunks, client_of, tags_in
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.inventory.nodes import Instance
 from poolkeeper.domain.names import CLUSTER_TAG, CONFIG_TAG, POOL_TAG
@@ -11,15 +12,24 @@ from poolkeeper.domain.names import CLUSTER_TAG, CONFIG_TAG, POOL_TAG
 if TYPE_CHECKING:
     from types_boto3_ec2 import EC2Client
 
+# Family -> the quota codes for on-demand and spot. Any other family of the standard letters shares one pair.
+_STANDARD = ("L-1216C47A", "L-34B43A08")
+_QUOTAS = {
+    "dl": ("L-6E869C2A", "L-85EED4F7"),
+    "f": ("L-74FC7D96", "L-88CF9481"),
+    "g": ("L-DB2E81BA", "L-3819A6DF"),
+    "gr": ("L-DB2E81BA", "L-3819A6DF"),
+    "vt": ("L-DB2E81BA", "L-3819A6DF"),
+    "inf": ("L-1945791B", "L-B5D1601B"),
+    "p": ("L-417A185B", "L-7212CCBC"),
+    "trn": ("L-2C3B7624", "L-6B0D517C"),
+    "x": ("L-7295265B", "L-E3A00192"),
+    **dict.fromkeys(("a", "c", "d", "h", "i", "im", "is", "m", "r", "t", "z"), _STANDARD),
+}
 
-class Instances:
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
 
-    @property
-    def _api(self) -> "EC2Client":
-        client: EC2Client = self._clients.get("ec2")
-        return client
+class Instances(Adapter):
+    _api: "EC2Client" = client_of("ec2")
 
     def of_groups(self, groups: Sequence[str]) -> dict[str, Instance]:
         return self._running({"aws:autoscaling:groupName": groups})
@@ -28,20 +38,16 @@ class Instances:
         return self._running({CLUSTER_TAG: [cluster], POOL_TAG: [pool]})
 
     def _running(self, tags: Mapping[str, Sequence[str]]) -> dict[str, Instance]:
-        """Those that have not begun to shut down."""
+        """Returns the instances with these tags that have not begun to shut down."""
         filters = {f"tag:{key}": values for key, values in tags.items()}
         filters["instance-state-name"] = ["pending", "running", "stopping", "stopped"]
-        pages = self._api.get_paginator("describe_instances").paginate(
-            Filters=[{"Name": name, "Values": list(values)} for name, values in filters.items()],
-            PaginationConfig={"PageSize": 1000},
-        )
         return {
             instance["InstanceId"]: Instance(
                 id=instance["InstanceId"],
                 image=instance["ImageId"],
                 instance_type=instance["InstanceType"],
                 launched_at=instance["LaunchTime"].timestamp(),
-                config_hash=next((t["Value"] for t in instance.get("Tags", []) if t["Key"] == CONFIG_TAG), None),
+                config_hash=tags_in(instance).get(CONFIG_TAG),
                 # Other attached volumes belong to pods.
                 volume_ids=tuple(
                     device["Ebs"]["VolumeId"]
@@ -49,28 +55,32 @@ class Instances:
                     if "Ebs" in device and device["DeviceName"] == instance.get("RootDeviceName")
                 ),
             )
-            for instance in pages.search("Reservations[].Instances[]")
+            for instance in self._matching(filters)
         }
 
     def tags_of(self, instance: str) -> dict[str, str]:
-        """Empty if EC2 does not know it."""
-        reply = self._api.describe_instances(Filters=[{"Name": "instance-id", "Values": [instance]}])
-        found = (each for reservation in reply["Reservations"] for each in reservation["Instances"])
-        return {tag["Key"]: tag["Value"] for each in found for tag in each.get("Tags", [])}
+        """The result is empty if EC2 does not know the instance."""
+        return tags_in(self._describe(instance))
 
     def is_running(self, instance: str) -> bool:
-        reply = self._api.describe_instances(Filters=[{"Name": "instance-id", "Values": [instance]}])
-        found = (each for reservation in reply["Reservations"] for each in reservation["Instances"])
-        return any(each["State"]["Name"] in ("pending", "running") for each in found)
+        found = self._describe(instance)
+        return bool(found) and found["State"]["Name"] in ("pending", "running")
 
-    def running_vcpus(self, spot: bool) -> dict[str, int]:
-        """By instance type, across the account and region."""
+    def _describe(self, instance: str) -> Any:
+        reply = self._api.describe_instances(Filters=[{"Name": "instance-id", "Values": [instance]}])
+        return next((each for reservation in reply["Reservations"] for each in reservation["Instances"]), {})
+
+    def _matching(self, filters: Mapping[str, Sequence[str]]) -> Iterator[Any]:
         pages = self._api.get_paginator("describe_instances").paginate(
-            Filters=[{"Name": "instance-state-name", "Values": ["pending", "running"]}],
+            Filters=[{"Name": name, "Values": list(values)} for name, values in filters.items()],
             PaginationConfig={"PageSize": 1000},
         )
+        return pages.search("Reservations[].Instances[]")
+
+    def running_vcpus(self, spot: bool) -> dict[str, int]:
+        """Returns the vCPUs in use by instance type, across the account and region."""
         vcpus: dict[str, int] = {}
-        for instance in pages.search("Reservations[].Instances[]"):
+        for instance in self._matching({"instance-state-name": ["pending", "running"]}):
             # A capacity block has a lifecycle of its own, and counts towards neither quota.
             if (lifecycle := instance.get("InstanceLifecycle")) != "capacity-block" and (lifecycle == "spot") == spot:
                 cpu, kind = instance.get("CpuOptions", {}), instance["InstanceType"]
@@ -89,3 +99,17 @@ class Instances:
             if remove:
                 self._api.delete_tags(Resources=some, Tags=[{"Key": key} for key in remove])
             self._api.create_tags(Resources=some, Tags=[{"Key": key, "Value": value} for key, value in tags.items()])
+
+
+class Quotas(Adapter):
+    def free_vcpus(self, instance_type: str, spot: bool) -> tuple[str, int] | None:
+        """The quota's name and what is left of it; None for a family whose quota we do not know."""
+        if not (codes := _codes(instance_type)):
+            return None
+        quota = self._clients.get("service-quotas").get_service_quota(ServiceCode="ec2", QuotaCode=codes[spot])["Quota"]
+        used = sum(n for kind, n in Instances(self._clients).running_vcpus(spot).items() if _codes(kind) == codes)
+        return quota["QuotaName"], int(quota["Value"]) - used
+
+
+def _codes(instance_type: str) -> tuple[str, str] | None:
+    return _QUOTAS.get(re.split("[^a-z]", instance_type)[0])

@@ -1,11 +1,14 @@
-"""What a cluster's controllers have made in AWS, found by their tags: load balancers and volumes."""
+"""What a cluster's controllers leave in AWS, found by their tags: load balancers, volumes and network interfaces."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from poolkeeper.aws.clients import Clients, chunks
+from poolkeeper.aws.clients import Adapter, Clients, chunks, client_of, tags_in
 from poolkeeper.aws.errors import tolerating
+
+if TYPE_CHECKING:
+    from types_boto3_ec2 import EC2Client
 
 _CONTROLLER_TAG = "elbv2.k8s.aws/cluster"
 _SOURCES = {
@@ -14,6 +17,7 @@ _SOURCES = {
     "ingress.k8s.aws/stack": "Ingress",
 }
 _TAGS_PER_CALL = 20
+_MADE_FOR_INSTANCE = "node.k8s.amazonaws.com/instance_id"
 
 
 @dataclass(frozen=True)
@@ -28,9 +32,9 @@ class LoadBalancerPart:
         return f"{self.kind} {self.id}"
 
 
-class Leftovers:
+class Leftovers(Adapter):
     def __init__(self, clients: Clients, cluster: str, vpc_id: str | None) -> None:
-        self._clients = clients
+        super().__init__(clients)
         self._cluster = cluster
         self._vpc_id = vpc_id
         self._owner_tag = f"kubernetes.io/cluster/{cluster}"
@@ -57,7 +61,7 @@ class Leftovers:
                 self._clients.get("ec2").delete_security_group(GroupId=item.id)
 
     def volumes(self) -> dict[str, str]:
-        """Their states. A node's own volumes go with it, and are left out."""
+        """Returns each volume's state by its id. A node's own volumes go with the node, and are left out."""
         return {
             volume["VolumeId"]: volume["State"]
             for tag in ({f"tag:{self._owner_tag}": "owned"}, {"tag:KubernetesCluster": self._cluster})
@@ -77,9 +81,9 @@ class Leftovers:
         return []
 
     def instances_with(self, profile_arns: Sequence[str]) -> dict[str, dict[str, str]]:
-        """Their tags, by their ids."""
+        """Returns the tags of each live instance that has one of these profiles, by instance id."""
         return {
-            instance["InstanceId"]: {tag["Key"]: tag.get("Value", "") for tag in instance.get("Tags", [])}
+            instance["InstanceId"]: tags_in(instance)
             for arn in profile_arns
             for reservation in self._ec2("describe_instances", "Reservations", {"iam-instance-profile.arn": arn})
             for instance in reservation["Instances"]
@@ -102,7 +106,7 @@ class Leftovers:
             if described is None and len(some) > 1:  # one has just gone, and the others must not pass for gone
                 batches += [[each] for each in some]
             for each in described or []:
-                tags = {tag["Key"]: tag.get("Value", "") for tag in each.get("Tags", [])}
+                tags = tags_in(each)
                 if tags.get(self._owner_tag) == "owned" or tags.get(_CONTROLLER_TAG) == self._cluster:
                     sources = (f"{its}/{tags[tag]}" for tag, its in _SOURCES.items() if "/" in tags.get(tag, ""))
                     yield LoadBalancerPart(kind, each[name], next(sources, None))
@@ -133,3 +137,26 @@ class Leftovers:
         asked = [{"Name": name, "Values": [value]} for name, value in filters.items()]
         pages = self._clients.get("ec2").get_paginator(action).paginate(Filters=asked)
         return [each for page in pages for each in page[key]]
+
+
+class Interfaces(Adapter):
+    """Network interfaces that the VPC CNI left behind, which keep a security group from being deleted."""
+
+    _api: "EC2Client" = client_of("ec2")
+
+    def leaked(self, security_group: str) -> list[str]:
+        """Returns the group's detached interfaces that the CNI made for a node. No others are provably a pool's."""
+        pages = self._api.get_paginator("describe_network_interfaces").paginate(
+            Filters=[{"Name": "group-id", "Values": [security_group]}, {"Name": "status", "Values": ["available"]}],
+            PaginationConfig={"PageSize": 1000},
+        )
+        return [
+            found["NetworkInterfaceId"]
+            for found in pages.search("NetworkInterfaces[]")
+            if not found.get("RequesterManaged")
+            and any(tag["Key"] == _MADE_FOR_INSTANCE for tag in found.get("TagSet", []))
+        ]
+
+    def delete(self, interface: str) -> None:
+        with tolerating("InvalidNetworkInterfaceID.NotFound"):
+            self._api.delete_network_interface(NetworkInterfaceId=interface)

@@ -1,11 +1,10 @@
 """What AWS would refuse only after a stack operation had begun."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import replace
 
 from poolkeeper.domain import limits
-from poolkeeper.domain.errors import Violation
+from poolkeeper.domain.errors import Complaints, Violation, violations_of
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.pool import pool_template
@@ -18,12 +17,10 @@ _OWN = {"NodeRoleArn": "x" * 640, "InstanceProfileArn": "x" * 700, "SecurityGrou
 
 
 def check_limits(spec: PoolSpec, foundation: ClusterFoundation) -> list[Violation]:
-    return [
-        Violation(field=field, message=message) for field, message in _complaints(spec, replace(foundation, own=_OWN))
-    ]
+    return violations_of(_complaints(spec, replace(foundation, own=_OWN)))
 
 
-def _complaints(spec: PoolSpec, foundation: ClusterFoundation) -> Iterator[tuple[str, str]]:
+def _complaints(spec: PoolSpec, foundation: ClusterFoundation) -> Complaints:
     grouped, eks_name = spec.traits.has_stack, foundation.control_plane.name
     on_group = group_tags(spec, foundation.cluster, eks_name) if grouped else {}
     count = max(len(on_group), len(instance_tags(spec, foundation.cluster, eks_name))) + spec.traits.tags_added_by_owner
@@ -60,11 +57,8 @@ def _user_data(spec: PoolSpec, foundation: ClusterFoundation) -> tuple[str, str]
 
 def _template_bytes(spec: PoolSpec, foundation: ClusterFoundation) -> int:
     """A managed group's template is about as large as a self-managed one's."""
-    return len(
-        body_of(
-            pool_template("x" * 128, spec, (limits.NODES_PER_POOL, 2 * limits.NODES_PER_POOL), foundation, "x" * 64)
-        )
-    )
+    widest = limits.NODES_PER_POOL, 2 * limits.NODES_PER_POOL
+    return len(body_of(pool_template("x" * 128, spec, widest, foundation, "x" * 64)))
 
 
 def _largest(spec: PoolSpec, *names: str) -> str:

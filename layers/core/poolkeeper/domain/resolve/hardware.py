@@ -1,18 +1,26 @@
-"""A pool's instance types, and the image that boots on them."""
+"""A pool's instance types, the image that boots on them, and how many pods each can hold."""
 
 import re
 from collections.abc import Sequence
 
-from poolkeeper.domain.pool.facts import Catalog, Image, InstanceType
+from poolkeeper.domain.pool.facts import Catalog, Image, InstanceType, PodNetwork
 from poolkeeper.domain.pool.families import AL2_ENDED, ImageFamily, System, image_parameter, system_of
 from poolkeeper.domain.pool.karpenter_fields import Requirement
-from poolkeeper.domain.pool.requests import Accelerator, Architecture, ImageRule, PoolFields
+from poolkeeper.domain.pool.requests import Accelerator, Architecture, ClusterDefaults, PoolFields
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.karpenter_rules import required_accelerator, required_architecture
-from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext
-from poolkeeper.domain.versions import minor, satisfies
+from poolkeeper.domain.resolve.resolution import Resolution, Resolving
+from poolkeeper.domain.versions import MAX_SKEW, minor, satisfies
 
 Hardware = tuple[Architecture, Accelerator]
+
+_AL2 = re.compile(r"amazon-eks-(gpu-|arm64-)?node-1\.")
+_NAMES: dict[System, str] = {
+    "al2023": "amazon-eks-node-al2023-",
+    "bottlerocket": "bottlerocket-",
+    "ubuntu": "ubuntu-eks",
+}
+_ON_THE_HOSTS_NETWORK = 2  # aws-node and kube-proxy
 
 
 def instance_types(
@@ -38,13 +46,8 @@ def instance_types(
     return types
 
 
-def hardware_of(
-    types: Sequence[InstanceType],
-    requirements: Sequence[Requirement],
-    fields: PoolFields,
-    current: PoolSpec | None,
-    catalog: Catalog,
-) -> Hardware:
+def hardware_of(pool: Resolving, types: Sequence[InstanceType], requirements: Sequence[Requirement]) -> Hardware:
+    fields, current, catalog = pool.fields, pool.current, pool.context.catalog
     if types and types[0].architecture:
         return types[0].architecture, types[0].accelerator
     architecture = required_architecture(requirements)
@@ -53,14 +56,8 @@ def hardware_of(
     return architecture or (current.architecture if current else "x86_64"), required_accelerator(requirements)
 
 
-def image_for(
-    hardware: Hardware,
-    family: ImageFamily,
-    fields: PoolFields,
-    current: PoolSpec | None,
-    context: ResolveContext,
-    result: Resolution,
-) -> Image | None:
+def image_for(pool: Resolving, hardware: Hardware, family: ImageFamily) -> Image | None:
+    fields, current, context, result = pool.fields, pool.current, pool.context, pool.result
     version, (architecture, accelerator) = context.control_plane.version, hardware
     image_id = None if fields.image == "latest" else fields.image
     suits = current and (current.image_family, current.architecture, current.accelerator) == (family, *hardware)
@@ -69,15 +66,9 @@ def image_for(
     if family == "al2" and not (context.adopted and image_id):
         result.complain("imageFamily", AL2_ENDED)
         return None
-    image_id = image_id or select_image(
-        context.defaults.images or [],
-        context.catalog,
-        family=family,
-        region=context.region,
-        version=version,
-        architecture=architecture,
-        accelerator=accelerator,
-    )
+    # The cluster's own rules come first, then AWS's recommendation. Neither falls back to other hardware.
+    image_id = image_id or image_by_rule(context.defaults, family, hardware, context.region, version)
+    image_id = image_id or context.catalog.recommended_image(image_parameter(family, version, *hardware))
     if not image_id:
         wanted = f"{family} {architecture} {accelerator}"
         result.complain("image", f"AWS publishes no {wanted} image for Kubernetes {version}; name one")
@@ -89,35 +80,15 @@ def image_for(
     return image
 
 
-_MAX_SKEW = 3
-_AL2 = re.compile(r"amazon-eks-(gpu-|arm64-)?node-1\.")
-_NAMES: dict[System, str] = {
-    "al2023": "amazon-eks-node-al2023-",
-    "bottlerocket": "bottlerocket-",
-    "ubuntu": "ubuntu-eks",
-}
-
-
-def select_image(
-    rules: Sequence[ImageRule],
-    catalog: Catalog,
-    *,
-    family: ImageFamily,
-    region: str,
-    version: str,
-    architecture: str,
-    accelerator: str,
+def image_by_rule(
+    defaults: ClusterDefaults, family: ImageFamily, hardware: Hardware, region: str, version: str
 ) -> str | None:
-    """The cluster's own rules first, then AWS's recommendation. Neither falls back to other hardware."""
-    for rule in rules:
-        fits = (rule.image_family or "al2023", rule.architecture, rule.accelerator) == (
-            family,
-            architecture,
-            accelerator,
-        )
+    """Returns the image of the first rule in the cluster's defaults.images that fits."""
+    for rule in defaults.images or []:
+        fits = (rule.image_family or "al2023", rule.architecture, rule.accelerator) == (family, *hardware)
         if fits and rule.region in (None, region) and satisfies(version, rule.kubernetes_version):
             return rule.image
-    return catalog.recommended_image(image_parameter(family, version, architecture, accelerator))
+    return None
 
 
 def check_image(image: Image, family: ImageFamily, architecture: str, cluster_version: str) -> str | None:
@@ -137,6 +108,38 @@ def check_image(image: Image, family: ImageFamily, architecture: str, cluster_ve
         behind = minor(cluster_version)[1] - minor(version)[1]
         if behind < 0:
             return f"{image.id} is for Kubernetes {version}, which is newer than the cluster's {cluster_version}"
-        if behind > _MAX_SKEW:
-            return f"{image.id} is for Kubernetes {version}, over {_MAX_SKEW} versions behind {cluster_version}"
+        if behind > MAX_SKEW:
+            return f"{image.id} is for Kubernetes {version}, over {MAX_SKEW} versions behind {cluster_version}"
     return None
+
+
+def addressable(kind: InstanceType, network: PodNetwork) -> int:
+    """Returns how many pods the VPC CNI can give addresses to on one instance."""
+    interfaces = kind.interfaces - network.custom_networking
+    per_slot = 16 if network.prefix_delegation and kind.nitro else 1
+    return interfaces * (kind.addresses_per_interface - 1) * per_slot + _ON_THE_HOSTS_NETWORK
+
+
+def pod_limit(pool: Resolving, spec: PoolSpec, types: Sequence[InstanceType]) -> int | None:
+    """None leaves the limit to the image, which knows each type's figure for the CNI's default mode."""
+    asked, current, result = spec.max_pods, pool.current, pool.result
+    # It is pinned like an image: a change of the CNI's mode rolls nothing until the types change or maxPods is named.
+    if current and pool.fields.max_pods is None and sorted(current.instance_types) == sorted(spec.instance_types):
+        return current.pod_limit
+    # Windows nodes get their pods' addresses from the control plane, not from the VPC CNI.
+    network = None if spec.system == "windows" else pool.context.pod_network()
+    known = [kind for kind in types if kind.interfaces]
+    if not network or not known:
+        if network and network.custom_networking and not asked:
+            message = "The VPC CNI uses custom networking: set maxPods, instanceTypes or Karpenter's RESERVED_ENIS."
+            result.warn("MaxPodsUnknown", message)
+        return asked
+    tightest = min(known, key=lambda kind: addressable(kind, network))
+    most = addressable(tightest, network)
+    if asked and asked > most:
+        cause = f"maxPods is {asked}, but the VPC CNI has addresses for {most} pods on {tightest.name}"
+        result.warn("MaxPodsTooHigh", f"{cause}. The others would be stuck in ContainerCreating.")
+    if asked or not (network.custom_networking or network.prefix_delegation):
+        return asked
+    # These are AWS's recommended ceilings, which keep the kubelet from being overloaded.
+    return min(most, *(250 if kind.vcpus > 30 else 110 for kind in known))

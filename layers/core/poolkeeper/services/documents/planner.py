@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.errors import Finding, Invalid, Violation
+from poolkeeper.domain.paging import all_pages
 from poolkeeper.domain.plan.tasks import TaskTree
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.kube.snapshot import Snapshot, once
@@ -47,15 +48,11 @@ class DocumentPlanner:
             )
 
     def pools(self) -> dict[str, Pool]:
-        store, found, after = self.planner.context.store, [], None
-        while True:
-            page, after = store.pools(self.planner.cluster.name, after, 100)
-            found += page
-            if not after:
-                return {pool.name: pool for pool in found}
+        store, cluster = self.planner.context.store, self.planner.cluster.name
+        return {pool.name: pool for pool in all_pages(lambda after: store.pools(cluster, after, 100))}
 
     def read_live(self, pools: Sequence[Pool]) -> dict[str, LivePool]:
-        # The first alone, as it makes the clients that the rest share.
+        # The first pool is read alone, as that makes the clients that the rest share.
         live_pools = [read_live(self.planner, pool) for pool in pools[:1]]
         with ThreadPoolExecutor(_THREADS) as threads:
             live_pools += threads.map(lambda pool: read_live(self.planner, pool), pools[1:])
@@ -63,7 +60,7 @@ class DocumentPlanner:
 
     @contextmanager
     def gathering(self, path: str = "") -> Iterator[None]:
-        """So that every violation is reported at once."""
+        """Collects the violations that the block raises, so that all are reported at once."""
         try:
             yield
         except Invalid as refusal:

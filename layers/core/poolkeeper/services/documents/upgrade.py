@@ -2,12 +2,10 @@
 
 from poolkeeper.domain.document.document import UpgradeRequest
 from poolkeeper.domain.parsing import parse
-from poolkeeper.services.clusters.tasks.addons import propose_addons
-from poolkeeper.services.clusters.tasks.version import propose_version
-from poolkeeper.services.documents.apply import drafted, refuse_if_held
+from poolkeeper.services.clusters.tasks.upgrades import propose_addons, propose_version
+from poolkeeper.services.documents.apply import drafted, refuse_if_held, require_cluster_rights
 from poolkeeper.services.documents.planner import DocumentPlanner
 from poolkeeper.services.documents.pools import PoolPlanner, needs_new_image
-from poolkeeper.services.documents.sections import require_cluster_rights
 from poolkeeper.services.planning.drafts import Intake, TaskParentDraft
 from poolkeeper.services.planning.planner import refuse_if_busy
 
@@ -25,7 +23,7 @@ def draft_upgrade(intake: Intake) -> TaskParentDraft:
         propose_addons(context, cluster, plane, asked.addons, asked.version, False),
     ]
     planning.plan_pools_for(asked.version)
-    live = (pool for pool in planning.pools().values() if pool.stack and pool.status != "DELETED")
+    live = (pool for pool in planning.pools().values() if pool.exists)
     behind = [pool for pool in live if needs_new_image(planning, pool.spec, None, asked.version, upgrading=True)]
     pools = PoolPlanner(planner, asked.options)
     for name, live_pool in planning.read_live(behind).items():
