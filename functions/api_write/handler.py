@@ -37,7 +37,10 @@ DRAIN: Query = {
     "failOnError": BOOLEAN,
     "podSelector": TEXT,
     "waitForJobs": BOOLEAN,
+    "jobTimeout": NUMBER,
+    "successorFirst": TEXT,
 }
+HARM: Query = {"accept": TEXT}
 PACE: Query = {"maxSurge": TEXT, "maxUnavailable": TEXT, "maxBatchSize": NUMBER, "joinTimeout": NUMBER}
 
 api = Api()
@@ -130,12 +133,13 @@ def release_pool(call: Call) -> Model | None:
     return _submit("release", call, call.body)
 
 
-@api.route("DELETE", POOL, {**WORK, 204: None}, query={**PLANNED, **DRAIN, **PACE})
+@api.route("DELETE", POOL, {**WORK, 204: None}, query={**PLANNED, **DRAIN, **PACE, **HARM})
 def delete_pool(call: Call) -> Model | None:
     if call.body:
         raise Invalid.of("body", "a DELETE takes its options as query parameters")
     drain = {name.replace("drainTimeout", "timeout"): value for name, value in _options(call, DRAIN).items()}
-    return _submit("delete", call, {"options": {**_options(call, PACE), "drain": drain}})
+    accept = {name: str(codes).split(",") for name, codes in _options(call, HARM).items()}
+    return _submit("delete", call, {"options": {**_options(call, PACE), **accept, "drain": drain}})
 
 
 @api.route("POST", f"{OPERATION}/pause", {202: Accepted})

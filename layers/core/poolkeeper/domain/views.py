@@ -31,6 +31,7 @@ class ClusterView(Model):
     control_plane: dict[str, Any] | None = Field(None, description="As its document last asked, if Poolkeeper made it")
     addons: dict[str, str] | None = None
     encrypted_files: bool = False
+    successor_first: bool = True
     status: Status
     status_message: str
     operation_id: str | None = None

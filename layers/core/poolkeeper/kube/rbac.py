@@ -8,13 +8,22 @@ from poolkeeper.kube.api import KubeApi
 _RBAC = "rbac.authorization.k8s.io"
 _RULES = (
     ("", "nodes", ["get", "list", "patch"]),
+    # Only to tell the scheduler that a leaving node is full, for pods that tolerate its cordon.
+    ("", "nodes/status", ["patch"]),
     ("", "pods", ["list", "delete"]),
     ("", "pods/eviction", ["create"]),
-    # Only for a decommission: a controller would remake a load balancer whose Service or Ingress stays.
-    ("", "services", ["delete"]),
+    ("", "persistentvolumes", ["list"]),
+    ("", "resourcequotas", ["list"]),
+    # Deleting is only for a decommission: a controller would remake a load balancer whose Service or Ingress stays.
+    ("", "services", ["list", "delete"]),
     ("networking.k8s.io", "ingresses", ["delete"]),
     ("apps", "daemonsets", ["list"]),
+    ("apps", "deployments", ["get"]),
+    ("apps", "replicasets", ["get"]),
+    ("apps", "statefulsets", ["get"]),
+    ("batch", "jobs", ["get"]),
     ("policy", "poddisruptionbudgets", ["list"]),
+    ("storage.k8s.io", "csinodes", ["list"]),
     ("storage.k8s.io", "volumeattachments", ["list"]),
     ("karpenter.sh", "nodepools", ["get", "create", "patch", "delete"]),
     ("karpenter.sh", "nodeclaims", ["list", "create", "delete"]),
@@ -37,15 +46,19 @@ def manifests() -> list[dict[str, Any]]:
 
 
 def missing_rights(api: KubeApi) -> list[str]:
-    missing = []
-    for group, resource, verbs in _RULES:
-        name, _, subresource = resource.partition("/")
-        for verb in verbs:
-            asked = {"group": group, "resource": name, "subresource": subresource, "verb": verb}
-            path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-            if not api.call("POST", path, {"spec": {"resourceAttributes": asked}}).body["status"]["allowed"]:
-                missing.append(f"{verb} {resource}")
-    return missing
+    rights = ((group, resource, verb) for group, resource, verbs in _RULES for verb in verbs)
+    return [f"{verb} {resource}" for group, resource, verb in rights if not _may(api, group, resource, verb)]
+
+
+def may_patch_pods(api: KubeApi) -> bool:
+    return _may(api, "", "pods", "patch")
+
+
+def _may(api: KubeApi, group: str, resource: str, verb: str) -> bool:
+    name, _, subresource = resource.partition("/")
+    asked = {"group": group, "resource": name, "subresource": subresource, "verb": verb}
+    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+    return bool(api.call("POST", path, {"spec": {"resourceAttributes": asked}}).body["status"]["allowed"])
 
 
 def install(api: KubeApi) -> None:

@@ -141,6 +141,7 @@ class Cluster(Record):
     role_arn: str | None = None
     relay_function_arn: str | None = None
     encrypted_files: bool = False
+    successor_first: bool = True
     kubernetes_version: str
     defaults: ClusterDefaults = Field(default_factory=ClusterDefaults)
     stack: StackRef

@@ -14,7 +14,7 @@ from poolkeeper.domain.parsing import Document, parse, parse_what_is_valid, read
 from poolkeeper.domain.pool.families import system_of
 from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.node_fields import merged
-from poolkeeper.domain.pool.options import OptionsInput
+from poolkeeper.domain.pool.options import RequestOptions
 from poolkeeper.domain.pool.requests import ClusterDefaults, EksName, Name, PoolRequest, Region, RelayArn, TargetRoleArn
 from poolkeeper.domain.resolve.family_rules import check_system
 from poolkeeper.domain.resolve.field_rules import check_fields, sizes
@@ -42,20 +42,20 @@ class ClusterDocument(Input):
     manifests: Manifests | None = None
     prune: bool | None = Field(None, description="Remove what the document leaves out")
     parallel_rolls: Annotated[int, Field(ge=1, le=20)] | None = Field(None, description="Pools that roll at once")
-    options: OptionsInput | None = None
+    options: RequestOptions | None = None
 
 
 class UpgradeRequest(Input):
     version: Version
     addons: Addons | None = None
     force: bool | None = Field(None, description="Go on although EKS's upgrade insights object")
-    options: OptionsInput | None = None
+    options: RequestOptions | None = None
 
 
 class DecommissionRequest(Input):
     confirm: str = Field(description="The cluster's name")
     remove_volumes: bool | None = None
-    options: OptionsInput | None = None
+    options: RequestOptions | None = None
 
 
 def check_document(document: Document) -> ClusterDocument:

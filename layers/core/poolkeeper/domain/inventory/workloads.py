@@ -48,6 +48,17 @@ class Owner:
 
 
 @dataclass(frozen=True)
+class Detachment:
+    """What is recorded on a pod that has left its ReplicaSet, and serves until its successor is Ready."""
+
+    template_hash: str
+    operation: str
+    replica_set: Owner
+    deployment: Owner
+    ready_before: int  # How many of the Deployment's pods were Ready, with this one.
+
+
+@dataclass(frozen=True)
 class Pod:
     namespace: str
     name: str

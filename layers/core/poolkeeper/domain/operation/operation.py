@@ -11,6 +11,7 @@ from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.plan.tasks import ClusterTaskType, Task
 from poolkeeper.domain.pool.options import Options
 from poolkeeper.domain.rollout.journal import Blocker
+from poolkeeper.domain.rollout.outcomes import Workloads
 
 _OnPools = Literal["create", "update", "delete", "repair", "adopt", "release", "scale", "delete-nodes", "evacuate"]
 _OnClusters = Literal["register", "create-many", "apply", "upgrade", "decommission"]
@@ -54,6 +55,11 @@ class OperationEvent(Model):
     detail: str | None = Field(None, description="Evidence, such as an instance's console output")
 
 
+class WaitingFor(Model):
+    reason: str
+    until: datetime | None = Field(None, description="When the wait ends or is given up, if that is known")
+
+
 class OperationView(Model):
     id: str
     type: OperationType
@@ -70,6 +76,8 @@ class OperationView(Model):
     options: Options = Field(default_factory=Options)
     plan: Plan
     blocked_by: list[Blocker] | None = None
+    waiting_for: WaitingFor | None = None
+    workloads: Workloads | None = Field(None, description="What the workloads whose pods were moved have gone through")
     parent: str | None = None
     children: list[Child] | None = None
     tasks: list[Task] | None = Field(None, description="The plan's tasks, and how each stands")

@@ -13,6 +13,7 @@ from poolkeeper.domain.model import Model
 from poolkeeper.domain.pool.kinds import DEFAULT_KIND, Effect, Kind, traits_of
 from poolkeeper.domain.pool.requests import PoolFields
 from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.rollout.outcomes import Workloads
 
 # Every field of a pool that can change. A test holds this table against the model.
 EFFECTS: dict[str, Effect] = {
@@ -90,6 +91,7 @@ class Plan(Model):
     nodes_to_retire: list[str] = Field(default_factory=list, description="The first 100, by node name or instance id")
     steps: list[str] = Field(default_factory=list)
     tasks: list[PlannedTask] | None = Field(None, description="Of an operation on a whole cluster")
+    workloads: Workloads | None = Field(None, description="Absent if no pod would move, or if pods could not be read")
     blockers: list[Finding] = Field(default_factory=list)
     warnings: list[Finding] = Field(default_factory=list)
 

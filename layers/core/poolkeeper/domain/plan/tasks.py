@@ -8,6 +8,7 @@ from pydantic import Field
 
 from poolkeeper.domain.errors import Finding
 from poolkeeper.domain.plan.plan import Change, PlannedTask
+from poolkeeper.domain.rollout.outcomes import Workloads
 
 # Work on the cluster itself.
 ClusterTaskType = Literal[
@@ -40,6 +41,7 @@ class Proposal:
     node_pool: str | None = None
     nodes_to_replace: int = 0
     nodes_to_retire: list[str] = field(default_factory=list)
+    workloads: Workloads | None = None
 
 
 class Task(PlannedTask):

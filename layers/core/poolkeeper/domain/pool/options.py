@@ -28,6 +28,9 @@ Amount = Annotated[int | str, PlainValidator(_amount, json_schema_input_type=int
 Seconds = Annotated[int, Field(ge=0, le=limits.SECONDS)]
 Alarms = Annotated[list[Annotated[str, Field(min_length=1, max_length=255)]], Field(max_length=limits.ALARMS)]
 
+SuccessorFirst = Literal["last", "always", "never"]
+Harm = Literal["DataLoss"]
+
 
 class DrainInput(Input):
     timeout: Seconds | None = None
@@ -35,6 +38,8 @@ class DrainInput(Input):
     force: bool | None = None
     pod_selector: Annotated[str, Field(max_length=1000), AfterValidator(_selector)] | None = None
     wait_for_jobs: bool | None = None
+    job_timeout: Seconds | None = None
+    successor_first: SuccessorFirst | None = None
 
 
 class HealthInput(Input):
@@ -55,12 +60,20 @@ class OptionsInput(Input):
     roll: bool | None = None
 
 
+class RequestOptions(OptionsInput):
+    """Harm is accepted for one request at a time, so a pool's `defaultOptions` cannot name any."""
+
+    accept: Annotated[list[Harm], Field(max_length=10)] | None = None
+
+
 class Drain(Model):
     timeout: int = 900
     fail_on_error: bool = False
     force: bool = False
     pod_selector: str = ""
     wait_for_jobs: bool = False
+    job_timeout: int = 24 * 3600
+    successor_first: SuccessorFirst = "last"
 
 
 class Health(Model):
@@ -79,6 +92,7 @@ class Options(Model):
     health: Health = Field(default_factory=Health)
     on_failure: Literal["rollback", "pause"] = "rollback"
     roll: bool = True
+    accept: list[Harm] = Field(default_factory=list)
 
     def overridden(self, *layers: OptionsInput | None) -> "Options":
         merged: dict[str, Any] = self.wire()

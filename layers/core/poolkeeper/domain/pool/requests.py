@@ -12,7 +12,7 @@ from poolkeeper.domain.pool.families import FamilyChoice
 from poolkeeper.domain.pool.karpenter_fields import KarpenterFields
 from poolkeeper.domain.pool.kinds import Kind
 from poolkeeper.domain.pool.node_fields import NodeFields
-from poolkeeper.domain.pool.options import OptionsInput
+from poolkeeper.domain.pool.options import OptionsInput, RequestOptions
 from poolkeeper.domain.pool.scaling_fields import BuiltIn
 from poolkeeper.domain.versions import satisfies
 
@@ -122,7 +122,7 @@ class PoolRequest(PoolFields):
     """One pool to create, or the fields of a pool to change."""
 
     name: Annotated[Name | None, Unset] = None
-    options: OptionsInput | None = None
+    options: RequestOptions | None = None
 
 
 class CreateRequest(PoolRequest):
@@ -150,11 +150,15 @@ class RegisterRequest(Input):
     role_arn: Annotated[TargetRoleArn | None, Unset] = None
     relay_function_arn: Annotated[RelayArn | None, Unset] = None
     encrypted_files: bool | None = Field(None, description="Makes the KMS keys that such files need; kept once true")
+    successor_first: bool | None = Field(
+        None,
+        description="With false, no right to patch pods is installed. True at first, and then as it was last given",
+    )
     defaults: ClusterDefaults | None = None
 
 
 class OptionsRequest(Input):
-    options: OptionsInput | None = None
+    options: RequestOptions | None = None
 
 
 _Named = Annotated[list[Annotated[str, Field(min_length=1, max_length=320)]], Field(max_length=limits.NAMED_ITEMS)]

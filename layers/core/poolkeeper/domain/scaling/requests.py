@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from poolkeeper.domain import limits
 from poolkeeper.domain.model import Input
-from poolkeeper.domain.pool.options import OptionsInput
+from poolkeeper.domain.pool.options import RequestOptions
 
 
 class ScaleRequest(Input):
@@ -14,7 +14,7 @@ class ScaleRequest(Input):
     delta: Annotated[int, Field(ge=-limits.NODES_PER_POOL, le=limits.NODES_PER_POOL)] | None = None
     unfulfilled_only: bool | None = Field(None, description="Withdraw only capacity that has not launched")
     all_or_nothing: bool | None = Field(None, description="If EC2 cannot give the whole increase, keep none of it")
-    options: OptionsInput | None = None
+    options: RequestOptions | None = None
 
     @model_validator(mode="after")
     def _is_one_change(self) -> Self:
@@ -31,4 +31,4 @@ class DeleteNodesRequest(Input):
         Field(min_length=1, max_length=limits.NAMED_ITEMS, description="Instance ids, provider ids or node names"),
     ]
     replace: bool | None = None
-    options: OptionsInput | None = None
+    options: RequestOptions | None = None

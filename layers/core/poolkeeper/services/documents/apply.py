@@ -14,6 +14,7 @@ from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.options import Options, OptionsInput
 from poolkeeper.domain.pool.requests import ClusterDefaults, PoolRequest
+from poolkeeper.domain.rollout.outcomes import Workloads
 from poolkeeper.services.clusters.registration import draft_registration
 from poolkeeper.services.clusters.service_accounts import accounts_of
 from poolkeeper.services.clusters.tasks import service_accounts
@@ -154,6 +155,7 @@ def drafted(
         changes=[change for proposal in proposals for change in proposal.changes],
         nodes_to_replace=sum(proposal.nodes_to_replace for proposal in proposals),
         nodes_to_retire=[node for proposal in proposals for node in proposal.nodes_to_retire][:100],
+        workloads=Workloads.total(proposal.workloads for proposal in proposals),
         steps=[proposal.summary for proposal in proposals],
         tasks=planning.tree.tasks,
         blockers=planning.blockers + [blocker for proposal in proposals for blocker in proposal.blockers],

@@ -4,7 +4,7 @@ from poolkeeper.domain.document.document import DecommissionRequest
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.parsing import parse
 from poolkeeper.domain.plan.tasks import Proposal
-from poolkeeper.domain.pool.options import OptionsInput
+from poolkeeper.domain.pool.options import RequestOptions
 from poolkeeper.services.clusters.tasks.decommission import propose_decommission
 from poolkeeper.services.clusters.tasks.service_accounts import propose_workload_decommission
 from poolkeeper.services.documents.apply import drafted, refuse_if_held, require_cluster_rights
@@ -32,7 +32,7 @@ def draft_decommission(intake: Intake) -> TaskParentDraft:
         context, cluster, planning.plane, [s.pool for s in live_pools], bool(asked.remove_volumes)
     )
     removals |= propose_workload_decommission(cluster, planning.plane)
-    options = OptionsInput.model_validate(merged_options(_LAST_DRAIN, asked.options.wire() if asked.options else {}))
+    options = RequestOptions.model_validate(merged_options(_LAST_DRAIN, asked.options.wire() if asked.options else {}))
     pools, deletes = PoolPlanner(planning.planner, options), dict[bool, list[Proposal]]()
     for live_pool in live_pools:
         refuse_if_busy(live_pool.pool)

@@ -138,6 +138,7 @@ def _proposal(draft: PoolDraft, summary: str, payload: Document) -> Proposal:
         node_pool=name,
         nodes_to_replace=plan.nodes_to_replace,
         nodes_to_retire=plan.nodes_to_retire,
+        workloads=plan.workloads,
     )
 
 

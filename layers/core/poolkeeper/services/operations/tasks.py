@@ -7,6 +7,7 @@ from poolkeeper.domain.operation.operation import Abort, Child, Operation, Progr
 from poolkeeper.domain.operation.parent import TaskParent
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.tasks import Task, due_tasks
+from poolkeeper.domain.rollout.outcomes import Workloads
 from poolkeeper.services.execution.converge import release_slot
 from poolkeeper.services.execution.fleet_pause import check_fleet_pause
 from poolkeeper.services.execution.run import DONE, Outcome, Run, TaskRun
@@ -118,6 +119,8 @@ def _note(run: Run[Operation], task: Task, child: Operation) -> None:
     parent = run.operation
     if child.status != task.status and (child.finished or task.status == "WAITING"):
         run.note(f"Task{child.status.capitalize() if child.finished else 'Started'}", f"{task.summary} ({child.id})")
+    if child.finished and not task.ended:
+        parent.workloads = Workloads.total([parent.workloads, child.workloads])
     task.operation_id, task.status = child.id, child.status
     task.message = child.status_message[:_MESSAGE_CHARACTERS] if child.abort or child.paused else ""
     entry = Child(id=child.id, type=child.type, node_pool=child.node_pool, status=child.status)
