@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import cache
 from itertools import count
 
-from poolkeeper.domain.errors import Unreachable
+from poolkeeper.domain.errors import MissingRight, Unreachable
 from poolkeeper.domain.selectors import matches, parse_selector
 from poolkeeper.kube.api import KubeApi, Reply
 
@@ -37,15 +37,25 @@ def merged(target, patch):
     return {key: value for key, value in result.items() if value is not None}
 
 
+def _with_owners_merged(thing, patch):
+    """A strategic merge patch merges owner references by their uid."""
+    if not (changes := patch.get("metadata", {}).get("ownerReferences")):
+        return patch
+    owners = {owner["uid"]: owner for owner in (*thing["metadata"].get("ownerReferences", []), *changes)}
+    kept = [owner for owner in owners.values() if "$patch" not in owner]
+    return patch | {"metadata": patch["metadata"] | {"ownerReferences": kept}}
+
+
 class FakeKubeApi(KubeApi):
     """Everything is in the namespace `default`."""
 
     def __init__(self, clock, changed):
-        self.clock, self._changed, self._serial = clock, changed, count(1)
+        self.clock, self._clock, self._changed, self._serial = clock, clock, changed, count(1)
         self._objects = {}
         self.dirty = False
         self.reachable = True
-        self.on_delete = lambda pod: None
+        self.denied = set()  # The rights that our role lacks, such as "patch pods".
+        self.on_delete = self.on_status_patch = lambda *_: None
         self.evicted, self.deleted = [], []  # The names of the pods, as Poolkeeper asked.
 
     def of(self, resource):
@@ -77,6 +87,8 @@ class FakeKubeApi(KubeApi):
     def items(self, path, deadline=None, **selectors):
         self._answer()
         resource = _PATH.match(path)[1]
+        if f"list {resource}" in self.denied:
+            raise MissingRight(f"GET {path} got 403")
         found = list(self.of(resource).values())
         if field := selectors.get("fieldSelector"):
             part, name, value = re.split("[.=]", field, maxsplit=2)
@@ -90,10 +102,12 @@ class FakeKubeApi(KubeApi):
     def call(self, method, path, body=None, *, content_type="application/json", expect=()):
         self._answer()
         reply = self._reply(method, *_PATH.match(path).groups(), body)
-        if method != "GET":
+        if method != "GET" and "selfsubject" not in path:
             self._changed()
         if reply.status >= 300 and reply.status not in expect:
-            raise Unreachable(f"{method} {path} got {reply.status}: {reply.message}")
+            raise (MissingRight if reply.status == 403 else Unreachable)(
+                f"{method} {path} got {reply.status}: {reply.message}"
+            )
         return reply
 
     def budget_status(self, budget):
@@ -115,6 +129,12 @@ class FakeKubeApi(KubeApi):
             raise Unreachable("the endpoint does not answer")
 
     def _reply(self, method, resource, name, subresource, body):
+        if resource == "selfsubjectaccessreviews":
+            asked = body["spec"]["resourceAttributes"]
+            right = f"{asked['verb']} {asked['resource']}/{asked['subresource']}".rstrip("/")
+            return Reply(201, {"status": {"allowed": right not in self.denied}})
+        if f"{method.lower()} {resource}/{subresource or ''}".rstrip("/") in self.denied:
+            return Reply(403, {"message": "forbidden"})
         if not (found := self.of(resource).get(name)):
             return Reply(404, {"message": "not found"})
         if method == "GET":
@@ -124,7 +144,9 @@ class FakeKubeApi(KubeApi):
         if any(expected.get(key) not in (None, found["metadata"][key]) for key in ("uid", "resourceVersion")):
             return Reply(409, {"message": "the object has been modified"})
         if method == "PATCH":
-            return Reply(200, self.patch(resource, name, body))
+            if subresource == "status":
+                self.on_status_patch(name, found["status"])
+            return Reply(200, self.patch(resource, name, _with_owners_merged(found, body)))
         if subresource == "eviction" and (refusal := self._refusal(found)):
             return refusal
         if not options.get("dryRun"):

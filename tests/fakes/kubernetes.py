@@ -7,6 +7,7 @@ from tests.fakes.kube_api import FakeKubeApi, controller_of, is_ready, selects
 from tests.support.workloads import HOST, TIMING, ZONE
 
 _DETACH_SECONDS = 8
+_STATUS_SECONDS = 10
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 
@@ -27,12 +28,12 @@ def _claims(pod):
 class FakeKubernetes:
     def __init__(self, clock, changed):
         self.clock, self.api = clock, FakeKubeApi(clock, changed)
-        self.api.on_delete = self.delete_pod
+        self.api.on_delete, self.api.on_status_patch = self.delete_pod, self._report_status_soon
         self.nodes, self.pods = self.api.of("nodes"), self.api.of("pods")
         self.crashing = set()  # The nodes on which no workload's pod becomes Ready.
         self.fewest = {}  # By app, since it was first watched.
         self.killed = []  # The running pods that ended with their node.
-        self._read_pods = {}
+        self._read_pods, self._reports_due = {}, set()
 
     def apply(self, *things):
         for thing in things:
@@ -76,7 +77,8 @@ class FakeKubernetes:
         if not node or not grace or pod["status"]["phase"] == "Succeeded":
             self._remove_pod(pod)
         elif "deletionTimestamp" not in pod["metadata"]:
-            self.api.patch("pods", name, {"metadata": {"deletionTimestamp": self.api.timestamp(grace)}})
+            deletion = {"deletionTimestamp": self.api.timestamp(grace), "deletionGracePeriodSeconds": grace}
+            self.api.patch("pods", name, {"metadata": deletion})
             self._later(pod, min(grace, _seconds(pod, "stop-after", 1)), self._remove_pod)
         self._note_fewest()
 
@@ -97,6 +99,18 @@ class FakeKubernetes:
                 for owner in list(self.api.of(resource).values()):
                     reconcile(owner, owned[owner["metadata"]["uid"]])
             self._schedule()
+
+    def _report_status_soon(self, node, status):
+        """A kubelet writes its own figures over whatever someone else has put there."""
+
+        def report():
+            self._reports_due.remove(node)
+            if node in self.nodes:
+                self.api.patch("nodes", node, {"status": {"allocatable": status["allocatable"]}})
+
+        if node not in self._reports_due:
+            self._reports_due.add(node)
+            self.clock.after(_STATUS_SECONDS, report)
 
     def _note_fewest(self):
         if self.fewest:
@@ -145,7 +159,7 @@ class FakeKubernetes:
         for node in (read_node(found) for name, found in self.nodes.items() if name not in served):
             if node.ready and needs.accepts(node.labels, node.taints):
                 self._start(self._create_pod(owner), node.name)
-        owner["status"] = {"desiredNumberScheduled": len(pods), "numberReady": sum(map(is_ready, pods))}
+        owner["status"] = {"currentNumberScheduled": len(pods), "numberReady": sum(map(is_ready, pods))}
 
     def _job(self, owner, pods):
         status = owner["status"]
@@ -195,12 +209,19 @@ class FakeKubernetes:
                 node = min(fitting, key=lambda node: (node.name in shunned, len(on_node[node.name]), node.name))
                 on_node[node.name].append(pod)
                 self._start(pod, node.name)
+            elif not pod["status"].get("conditions"):
+                why = {"reason": "Unschedulable", "message": "no node fits", "lastTransitionTime": self.api.timestamp()}
+                pod["status"] = pod["status"] | {"conditions": [{"type": "PodScheduled", "status": "False", **why}]}
 
     def _fits(self, pod, node, neighbours):
         needs = self._read(pod).needs
-        if not needs.accepts(node.labels, node.taints):
+        if not needs.accepts(node.labels, node.taints) or len(neighbours) >= node.allocatable["pods"]:
             return False
-        if needs.millicpu + sum(self._read(other).needs.millicpu for other in neighbours) > node.allocatable.millicpu:
+        for name, asked in needs.resources.items():
+            used = sum(self._read(other).needs.resources.get(name, 0) for other in neighbours)
+            if asked + used > node.allocatable.get(name, 0):
+                return False
+        if any(port in self._read(other).needs.host_ports for port in needs.host_ports for other in neighbours):
             return False
         anti = pod["spec"].get("affinity", {}).get("podAntiAffinity", {})
         rules = anti.get("requiredDuringSchedulingIgnoredDuringExecution", [])
@@ -212,7 +233,10 @@ class FakeKubernetes:
 
     def _start(self, pod, node):
         name = pod["metadata"]["name"]
-        self.api.patch("pods", name, {"spec": {"nodeName": node}, "status": {"phase": "Running"}})
+        bound = {"type": "PodScheduled", "status": "True", "lastTransitionTime": self.api.timestamp()}
+        self.api.patch(
+            "pods", name, {"spec": {"nodeName": node}, "status": {"phase": "Running", "conditions": [bound]}}
+        )
         for claim in _claims(pod):
             self._attach(claim, node)
         if node not in self.crashing or (controller_of(pod) or {}).get("kind") == "DaemonSet":
@@ -260,7 +284,8 @@ class FakeKubernetes:
 
     def _set_ready(self, resource, name, ready):
         condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": self.api.timestamp()}
-        self.api.patch(resource, name, {"status": {"conditions": [condition]}})
+        others = [c for c in self.api.of(resource)[name]["status"].get("conditions", []) if c["type"] != "Ready"]
+        self.api.patch(resource, name, {"status": {"conditions": [*others, condition]}})
 
 
 def _taints(node):

@@ -7,6 +7,10 @@ _CONDITIONS = {
     "": lambda item, values: True,
     "attribute_exists(pk)": lambda item, values: bool(item),
     "attribute_not_exists(pk)": lambda item, values: not item,
+    "holder = :id": lambda item, values: item.get("holder") == values[":id"],
+    "attribute_not_exists(pk) OR holder = :id OR expiresAt < :now": lambda item, values: (
+        not item or item["holder"] == values[":id"] or item["expiresAt"] < values[":now"]
+    ),
     "revision = :r": lambda item, values: item.get("revision") == values[":r"],
     "attribute_exists(pk) AND phase <> :forgetting": lambda item, values: (
         bool(item) and item["phase"] != values[":forgetting"]

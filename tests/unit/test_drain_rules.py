@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from poolkeeper.domain.inventory.workloads import Budget, Marks, Needs, Owner, Pod, Toleration
+from poolkeeper.domain.inventory.needs import Needs, Toleration
+from poolkeeper.domain.inventory.workloads import Budget, Marks, Owner, Pod
 from poolkeeper.domain.pool.options import Drain
 from poolkeeper.domain.rollout.drain import DrainState, PodAction, action_for, blocker_for, will_block
 from poolkeeper.domain.rollout.health import judge

@@ -11,8 +11,9 @@ from botocore.exceptions import ClientError
 from poolkeeper.aws.notifications import NotificationTopic
 from poolkeeper.aws.scheduler import Scheduler
 from poolkeeper.domain.cluster.records import Pool
+from poolkeeper.domain.inventory.needs import Needs
 from poolkeeper.domain.inventory.nodes import Group, GroupMember, Instance, Node, PoolInventory
-from poolkeeper.domain.inventory.workloads import Budget, KubeNode, Needs, Owner, Pod
+from poolkeeper.domain.inventory.workloads import Budget, KubeNode, Owner, Pod
 from poolkeeper.domain.pool.scaling_fields import BuiltIn
 from poolkeeper.domain.pool.spec import Taint
 from poolkeeper.domain.rollout.journal import Journal

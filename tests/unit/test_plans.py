@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from poolkeeper.domain.cluster.records import status_of
-from poolkeeper.domain.inventory.workloads import KubeNode, Needs, Owner, Pod
+from poolkeeper.domain.inventory.needs import Needs
+from poolkeeper.domain.inventory.workloads import KubeNode, Owner, Pod
 from poolkeeper.domain.names import group_name
 from poolkeeper.domain.parsing import parse
 from poolkeeper.domain.plan import predictions

@@ -105,6 +105,10 @@ class Unreachable(Transient):
     """The Kubernetes API gave no usable answer, which says nothing about what runs there."""
 
 
+class MissingRight(Unreachable):
+    """Our role lacks a right. That passes by itself while a new role spreads, but not if the role is out of date."""
+
+
 class ReplyTooLarge(Unreachable):
     """A relay cannot carry the answer. A smaller page may fit."""
 

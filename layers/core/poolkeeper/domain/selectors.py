@@ -53,3 +53,9 @@ def _requirement(text: str) -> LabelRequirement:
     if syntax.check_key(requirement.key) or any(map(syntax.check_value, requirement.values)):
         raise ValueError(f"{text!r} is not a label requirement such as app=web, tier!=db or env in (a,b)")
     return requirement
+
+
+def format_selector(selector: Selector) -> str:
+    """Writes the syntax that `parse_selector` and the Kubernetes API read."""
+    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+    return ",".join(forms[r.operator].format(r.key, ",".join(r.values)) for r in selector)

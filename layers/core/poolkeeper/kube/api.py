@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import urllib3
 
 from poolkeeper.domain.clock import Clock
-from poolkeeper.domain.errors import ReplyTooLarge, Unreachable
+from poolkeeper.domain.errors import MissingRight, ReplyTooLarge, Unreachable
 
 CONNECTIONS = 8
 MERGE_PATCH = "application/merge-patch+json"
@@ -84,14 +84,18 @@ class KubeApi:
         except ValueError:
             reply = Reply(max(status, 300), {"message": data[:200].decode(errors="replace")})
         if reply.status >= 300 and reply.status not in expect:
-            raise Unreachable(f"{method} {path.partition('?')[0]} got {reply.status}: {reply.message}")
+            failure = MissingRight if reply.status == 403 else Unreachable
+            raise failure(f"{method} {path.partition('?')[0]} got {reply.status}: {reply.message}")
         return reply
+
+    def check_time(self, deadline: float | None, work: str) -> None:
+        if deadline and self._clock.now() > deadline:
+            raise Unreachable(f"{work} takes too long")
 
     def items(self, path: str, deadline: float | None = None, **selectors: str) -> Iterator[Any]:
         query, limit = {name: value for name, value in selectors.items() if value}, _PAGE
         while True:
-            if deadline and self._clock.now() > deadline:
-                raise Unreachable(f"listing {path} takes too long")
+            self.check_time(deadline, f"listing {path}")
             try:
                 page = self.call("GET", f"{path}?{urlencode({**query, 'limit': limit})}").body
             except ReplyTooLarge:

@@ -1,17 +1,21 @@
 """What Poolkeeper reads from a cluster and does to it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from poolkeeper.domain.errors import Unreachable
-from poolkeeper.domain.inventory.workloads import Budget, DaemonSet, KubeNode, Marks, Pod
+from poolkeeper.domain.inventory.workloads import Budget, DaemonSet, Detachment, KubeNode, Marks, Pod
 from poolkeeper.kube import objects
-from poolkeeper.kube.api import CONNECTIONS, MERGE_PATCH, KubeApi
+from poolkeeper.kube.api import CONNECTIONS, MERGE_PATCH, KubeApi, Reply
+from poolkeeper.kube.detaching import DETACHED, HASH, STRATEGIC_MERGE, detach_patch, restore_patch
 from poolkeeper.kube.marks import ending_patch, patch_for, taint_patch
 
 T = TypeVar("T")
 R = TypeVar("R")
+# 404 and 409: the pod has gone. 429: a budget. 500: two budgets, or a webhook. 400, 403 and 422: admission control.
+_REFUSALS = (400, 403, 404, 409, 422, 429, 500)
 
 
 def in_parallel(call: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -32,9 +36,12 @@ class Kube:
         reply = self.api.call("GET", f"/api/v1/nodes/{name}", expect=[404])
         return None if reply.status == 404 else objects.read_node(reply.body)
 
-    def nodes_with_volumes(self) -> set[str]:
-        """A node's own status drops a volume when its detach begins; the attachment stays until it has ended."""
-        return {found["spec"]["nodeName"] for found in self.api.items("/apis/storage.k8s.io/v1/volumeattachments")}
+    def attachments(self) -> dict[str, set[str]]:
+        """The volumes by node. A node's own status drops a volume when its detach begins; this, when it has ended."""
+        attached = defaultdict(set)
+        for found in self.api.items("/apis/storage.k8s.io/v1/volumeattachments"):
+            attached[found["spec"]["nodeName"]].add(found["spec"]["source"].get("persistentVolumeName", ""))
+        return attached
 
     def pods_on(self, nodes: Iterable[str]) -> dict[str, list[Pod]]:
         def read(node: str) -> tuple[str, list[Pod]]:
@@ -87,14 +94,31 @@ class Kube:
         patch = {"metadata": {"labels": labels}}
         self.api.call("PATCH", f"/api/v1/nodes/{node}", patch, content_type=MERGE_PATCH, expect=[404])
 
+    def report_full(self, node: str) -> None:
+        """Keeps even those pods off a node that tolerate its cordon, until its kubelet next reports its status."""
+        patch = {"status": {"allocatable": {"pods": "0"}}}
+        self.api.call("PATCH", f"/api/v1/nodes/{node}/status", patch, content_type=MERGE_PATCH, expect=[404])
+
+    def detach(self, pod: Pod, detachment: Detachment) -> str | None:
+        """Returns the refusal, if any."""
+        return self._patch_pod(pod, detach_patch(pod, detachment))
+
+    def restore(self, pod: Pod) -> str | None:
+        return self._patch_pod(pod, restore_patch(pod, pod.detachment)) if pod.detachment else None
+
+    def detached_pods(self) -> list[Pod]:
+        return [pod for pod in self.pods_labelled(f"{HASH}={DETACHED}") if pod.detachment and pod.active]
+
+    def _patch_pod(self, pod: Pod, patch: dict[str, Any]) -> str | None:
+        reply = self.api.call("PATCH", _path(pod), patch, content_type=STRATEGIC_MERGE, expect=_REFUSALS)
+        return _refusal(reply)
+
     def evict(self, pod: Pod, dry_run: bool = False) -> str | None:
         """Returns the refusal, if any. The uid keeps a StatefulSet's successor, which has the same name, out of it."""
         options = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else []}
         meta = {"name": pod.name, "namespace": pod.namespace}
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": meta, "deleteOptions": options}
-        # 429: a budget. 500: two budgets. 400, 403 and 422: an admission webhook.
-        reply = self.api.call("POST", f"{_path(pod)}/eviction", eviction, expect=[400, 403, 404, 409, 422, 429, 500])
-        return None if reply.status < 300 or reply.status in (404, 409) else reply.message or str(reply.status)
+        return _refusal(self.api.call("POST", f"{_path(pod)}/eviction", eviction, expect=_REFUSALS))
 
     def delete(self, pod: Pod) -> None:
         self.api.call("DELETE", _path(pod), {"preconditions": {"uid": pod.uid}}, expect=[404, 409])
@@ -102,3 +126,7 @@ class Kube:
 
 def _path(pod: Pod) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+
+
+def _refusal(reply: Reply) -> str | None:
+    return None if reply.status < 300 or reply.status in (404, 409) else reply.message or str(reply.status)

@@ -7,9 +7,9 @@ The ReplicaSet selects its pods by `pod-template-hash`, and Services and budgets
 import json
 from typing import Any
 
-from poolkeeper.domain.inventory.workloads import Detachment, Owner, Pod
+from poolkeeper.domain.inventory.workloads import TEMPLATE_HASH, Detachment, Owner, Pod
 
-HASH = "pod-template-hash"
+HASH = TEMPLATE_HASH
 # Every detached pod has the same value, so that one label selector finds them all.
 DETACHED = "poolkeeper-detached"
 RECORD = "poolkeeper.io/detached"

@@ -27,6 +27,14 @@ def marks_of(node: Any) -> Marks:
     return Marks(**marks)
 
 
+def kept_by(node: Any) -> str | None:
+    annotations = node["metadata"].get("annotations", {})
+    if NO_DELETE in annotations:
+        return NO_DELETE
+    is_ours = _record(node).get("no_scale_down")
+    return NO_SCALE_DOWN if annotations.get(NO_SCALE_DOWN) == "true" and not is_ours else None
+
+
 def patch_for(node: Any, wanted: Marks) -> dict[str, Any]:
     meta, spec, old = node["metadata"], node.get("spec", {}), _record(node)
     present = {

@@ -1,23 +1,25 @@
 """Kubernetes objects, read into the domain's values."""
 
-import math
-import re
 from datetime import datetime
-from decimal import Decimal
 from typing import Any
 
-from poolkeeper.domain.inventory.workloads import Budget, DaemonSet, KubeNode, Needs, Owner, Pod, Toleration
+from poolkeeper.domain.inventory.needs import ZONE_LABEL
+from poolkeeper.domain.inventory.workloads import (
+    SUCCESSOR_FIRST,
+    BoundVolume,
+    Budget,
+    DaemonSet,
+    KubeNode,
+    Owner,
+    Pod,
+    Quota,
+)
 from poolkeeper.domain.pool.spec import Taint
-from poolkeeper.domain.selectors import LabelRequirement, Selector
-from poolkeeper.kube.marks import ENDING, NO_DELETE, marks_of
+from poolkeeper.domain.selectors import LabelRequirement
+from poolkeeper.kube.detaching import HASH, detachment_of
+from poolkeeper.kube.marks import ENDING, kept_by, marks_of
+from poolkeeper.kube.needs import read_needs, read_node_terms, read_resources, read_selector
 
-_UNITS: dict[str, Decimal] = {
-    **{
-        unit: Decimal(1000) ** power for power, unit in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), -3)
-    },
-    **{unit: Decimal(1024) ** power for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)},
-}
-_RESOURCES = (("cpu", Decimal("0.001")), ("memory", _UNITS["Mi"]), ("nvidia.com/gpu", Decimal(1)))
 _STILL_STARTING = ("node.kubernetes.io/not-ready", "node.cloudprovider.kubernetes.io/uninitialized")
 _DO_NOT_DISRUPT = {
     ("karpenter.sh/do-not-disrupt", "true"),
@@ -36,39 +38,78 @@ def read_node(node: Any) -> KubeNode:
         cordoned=spec.get("unschedulable", False),
         labels=node["metadata"].get("labels", {}),
         taints=taints,
-        allocatable=Needs(*_amounts(status.get("allocatable", {}))),
-        has_volumes=bool(status.get("volumesAttached")),
+        allocatable=read_resources(status.get("allocatable", {})),
+        created_at=_time(node["metadata"]["creationTimestamp"]),
         marks=marks_of(node),
         ending=any(taint.key == ENDING for taint in taints),
-        kept=NO_DELETE in node["metadata"].get("annotations", {}),
+        kept_by=kept_by(node),
     )
 
 
 def read_pod(pod: Any) -> Pod:
-    meta, spec = pod["metadata"], pod["spec"]
-    annotations, volumes, ready = meta.get("annotations", {}), spec.get("volumes", []), _condition(pod, "Ready")
-    owner = next((o for o in meta.get("ownerReferences", []) if o.get("controller")), None)
-    is_ready = ready.get("status") == "True"
+    meta, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
+    namespace, annotations, volumes = meta["namespace"], meta.get("annotations", {}), spec.get("volumes", [])
+    ready, scheduled, created = _condition(pod, "Ready"), _condition(pod, "PodScheduled"), meta["creationTimestamp"]
+    is_ready, changed_at = ready.get("status") == "True", _time(ready.get("lastTransitionTime") or created)
+    detachment = detachment_of(meta)
+    labels = meta.get("labels", {}) | ({HASH: detachment.template_hash} if detachment else {})
+    claims = (volume["persistentVolumeClaim"]["claimName"] for volume in volumes if "persistentVolumeClaim" in volume)
     return Pod(
-        namespace=meta["namespace"],
+        namespace=namespace,
         name=meta["name"],
         uid=meta["uid"],
         node=spec.get("nodeName"),
-        labels=meta.get("labels", {}),
-        owner=Owner(owner["kind"], owner["name"], owner["uid"]) if owner else None,
-        needs=_needs(spec),
-        created_at=_time(meta["creationTimestamp"]),
-        ready_since=_time(ready.get("lastTransitionTime") or meta["creationTimestamp"]) if is_ready else None,
+        labels=labels,
+        owner=detachment.replica_set if detachment else controller_of(meta),
+        needs=read_needs(spec, namespace, labels),
+        created_at=_time(created),
+        bound_at=_time(scheduled.get("lastTransitionTime") or created),
+        ready_since=changed_at if is_ready else None,
+        unready_since=changed_at,
         trouble="" if is_ready else _trouble(pod),
-        has_crashed=any(c.get("restartCount") for c in pod.get("status", {}).get("containerStatuses", [])),
-        finished=pod.get("status", {}).get("phase") in ("Succeeded", "Failed"),
+        unschedulable=scheduled.get("reason") == "Unschedulable" and not spec.get("nodeName"),
+        has_crashed=any(c.get("restartCount") for c in status.get("containerStatuses", [])),
+        finished=status.get("phase") in ("Succeeded", "Failed"),
         gone_by=_time(meta["deletionTimestamp"]) if "deletionTimestamp" in meta else None,
+        grace_seconds=meta.get("deletionGracePeriodSeconds", spec.get("terminationGracePeriodSeconds", 30)),
         mirror="kubernetes.io/config.mirror" in annotations,
         do_not_disrupt=not _DO_NOT_DISRUPT.isdisjoint(annotations.items()),
+        successor_first={"true": True, "false": False}.get(annotations.get(SUCCESSOR_FIRST, "").lower()),
+        detachment=detachment,
+        index_failures=int(annotations.get("batch.kubernetes.io/job-index-failure-count", 0)),
         has_empty_dir=any("emptyDir" in volume for volume in volumes),
-        has_claims=any("persistentVolumeClaim" in volume or "ephemeral" in volume for volume in volumes),
+        has_host_path=any("hostPath" in volume for volume in volumes),
+        claims=tuple(f"{namespace}/{claim}" for claim in claims),
+        scratch_claims=tuple(f"{namespace}/{meta['name']}-{v['name']}" for v in volumes if "ephemeral" in v),
         gated=bool(spec.get("schedulingGates")),
     )
+
+
+def controller_of(metadata: Any) -> Owner | None:
+    owners = (owner for owner in metadata.get("ownerReferences", []) if owner.get("controller"))
+    return next((Owner(owner["kind"], owner["name"], owner["uid"]) for owner in owners), None)
+
+
+def read_volume(volume: Any) -> BoundVolume | None:
+    spec = volume["spec"]
+    if volume.get("status", {}).get("phase") != "Bound":
+        return None
+    # Volumes from before the CSI drivers name their zone in a label.
+    zones = volume["metadata"].get("labels", {}).get(ZONE_LABEL)
+    in_zone = (LabelRequirement(ZONE_LABEL, "In", tuple(zones.split("__"))),) if zones else ()
+    return BoundVolume(
+        name=volume["metadata"]["name"],
+        claim=f"{spec['claimRef']['namespace']}/{spec['claimRef']['name']}",
+        node_selectors=tuple(in_zone + term for term in read_node_terms(spec.get("nodeAffinity", {}).get("required"))),
+        driver="ebs.csi.aws.com" if "awsElasticBlockStore" in spec else spec.get("csi", {}).get("driver", ""),
+        on_disk="local" in spec or "hostPath" in spec,
+        single_writer={"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(spec["accessModes"]),
+    )
+
+
+def read_quota(quota: Any) -> Quota:
+    hard, used = (read_resources(quota.get("status", {}).get(part, {})) for part in ("hard", "used"))
+    return Quota(quota["metadata"]["name"], {name: most - used.get(name, 0) for name, most in hard.items()})
 
 
 def read_budget(budget: Any) -> Budget:
@@ -76,7 +117,7 @@ def read_budget(budget: Any) -> Budget:
     return Budget(
         namespace=budget["metadata"]["namespace"],
         name=budget["metadata"]["name"],
-        selector=None if selector is None else _equal(selector.get("matchLabels", {})) + _expressions(selector),
+        selector=None if selector is None else read_selector(selector),
         allowed=status.get("disruptionsAllowed", 0),
         healthy=status.get("currentHealthy", 0),
         required=status.get("desiredHealthy", 0),
@@ -89,8 +130,9 @@ def read_daemon_set(daemon_set: Any) -> DaemonSet:
     return DaemonSet(
         name=f"{meta['namespace']}/{meta['name']}",
         uid=meta["uid"],
-        needs=_needs(daemon_set["spec"]["template"]["spec"]),
-        broken_everywhere=status.get("desiredNumberScheduled", 0) > 0 and not status.get("numberReady"),
+        needs=read_needs(daemon_set["spec"]["template"]["spec"], meta["namespace"], {}),
+        placed=status.get("currentNumberScheduled", 0),
+        ready=status.get("numberReady", 0),
     )
 
 
@@ -110,69 +152,3 @@ def _trouble(pod: Any) -> str:
         if waiting := container.get("state", {}).get("waiting"):
             return f"{waiting.get('reason', 'waiting')}, {container.get('restartCount', 0)} restarts"
     return "it is not Ready"
-
-
-def _amounts(resources: Any) -> tuple[int, int, int]:
-    cpu, memory, gpus = (math.ceil(_quantity(resources.get(name, "0")) / unit) for name, unit in _RESOURCES)
-    return cpu, memory, gpus
-
-
-def _quantity(text: str) -> Decimal:
-    number = re.sub("[a-zA-Z]+$", "", text)
-    return Decimal(number) * _UNITS[text[len(number) :]]
-
-
-def _equal(labels: dict[str, str]) -> Selector:
-    return tuple(LabelRequirement(key, "In", (value,)) for key, value in labels.items())
-
-
-def _expressions(term: Any) -> Selector:
-    return tuple(
-        LabelRequirement(e["key"], e["operator"], tuple(e.get("values", []))) for e in term.get("matchExpressions", [])
-    )
-
-
-def _node_term(term: Any) -> Selector:
-    # The only field that a term can match is the node's name, which its hostname label repeats.
-    by_name = (
-        LabelRequirement("kubernetes.io/hostname", f["operator"], tuple(f["values"]))
-        for f in term.get("matchFields", [])
-    )
-    return _expressions(term) + tuple(by_name)
-
-
-def _requests(spec: Any) -> list[int]:
-    """As the scheduler counts: sidecars run beside the containers, and other init containers before them."""
-
-    def asked(holder: Any) -> tuple[int, int, int]:
-        return _amounts(holder.get("resources", {}).get("requests", {}))
-
-    sidecars = peak = [0, 0, 0]
-    for container in spec.get("initContainers", []):
-        at_once = [a + b for a, b in zip(sidecars, asked(container), strict=True)]
-        peak = list(map(max, peak, at_once))
-        if container.get("restartPolicy") == "Always":
-            sidecars = at_once
-    running = map(sum, zip(sidecars, *map(asked, spec["containers"]), strict=True))
-    parts = zip(asked(spec), running, peak, _amounts(spec.get("overhead", {})), strict=True)
-    return [(whole or max(run, init)) + overhead for whole, run, init, overhead in parts]
-
-
-def _needs(spec: Any) -> Needs:
-    required = (
-        spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
-    )
-    always = _equal(spec.get("nodeSelector", {}))
-    cpu, memory, gpus = _requests(spec)
-    return Needs(
-        millicpu=cpu,
-        memory_mib=memory,
-        gpus=gpus,
-        node_selectors=tuple(always + _node_term(term) for term in required.get("nodeSelectorTerms", [{}])),
-        tolerations=tuple(
-            Toleration(
-                t.get("key", ""), None if t.get("operator") == "Exists" else t.get("value", ""), t.get("effect", "")
-            )
-            for t in spec.get("tolerations", [])
-        ),
-    )

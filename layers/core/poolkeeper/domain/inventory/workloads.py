@@ -1,40 +1,15 @@
 """What runs in a cluster, reduced to what Poolkeeper decides by."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from poolkeeper.domain.inventory.needs import HOST_LABEL, NODE_NAME, Needs, Resources
 from poolkeeper.domain.pool.spec import Taint
 from poolkeeper.domain.selectors import Selector, matches
 
-CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
-
-
-@dataclass(frozen=True)
-class Toleration:
-    key: str = ""
-    value: str | None = None  # None: any
-    effect: str = ""
-
-    def covers(self, taint: Taint) -> bool:
-        return self.key in ("", taint.key) and self.value in (None, taint.value) and self.effect in ("", taint.effect)
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What a pod asks of a node."""
-
-    millicpu: int = 0
-    memory_mib: int = 0
-    gpus: int = 0
-    node_selectors: tuple[Selector, ...] = ((),)  # any one of them
-    tolerations: tuple[Toleration, ...] = ()
-
-    def tolerates(self, taint: Taint) -> bool:
-        return any(toleration.covers(taint) for toleration in self.tolerations)
-
-    def accepts(self, labels: Mapping[str, str], taints: Sequence[Taint]) -> bool:
-        barred = any(taint.effect != "PreferNoSchedule" and not self.tolerates(taint) for taint in taints)
-        return not barred and any(matches(selector, labels) for selector in self.node_selectors)
+TEMPLATE_HASH = "pod-template-hash"
+SUCCESSOR_FIRST = "poolkeeper.io/successor-first"
 
 
 @dataclass(frozen=True)
@@ -64,19 +39,28 @@ class Pod:
     name: str
     uid: str = ""
     node: str | None = None
-    labels: Mapping[str, str] = field(default_factory=dict)
-    owner: Owner | None = None
-    needs: Needs = Needs()
+    labels: Mapping[str, str] = field(default_factory=dict)  # For a detached pod, with the hash that it had.
+    owner: Owner | None = None  # For a detached pod, the ReplicaSet that it has left.
+    needs: Needs = field(default_factory=Needs)
     created_at: float = 0
+    bound_at: float = 0
     ready_since: float | None = None
+    unready_since: float = 0
     trouble: str = ""  # why it is not Ready
+    unschedulable: bool = False  # The scheduler has tried, and found no node.
     has_crashed: bool = False
     finished: bool = False
     gone_by: float | None = None  # it is being deleted, and its grace period ends then
+    grace_seconds: int = 30
     mirror: bool = False
     do_not_disrupt: bool = False
+    successor_first: bool | None = None  # What its annotation says.
+    detachment: Detachment | None = None
+    index_failures: int = 0  # How often its index of an indexed Job has failed before.
     has_empty_dir: bool = False
-    has_claims: bool = False
+    has_host_path: bool = False
+    claims: tuple[str, ...] = ()  # As namespace/name. Its successor mounts the same volumes.
+    scratch_claims: tuple[str, ...] = ()  # Those of generic ephemeral volumes, which end with the pod.
     gated: bool = False  # it does not ask for a node yet
 
     def __str__(self) -> str:
@@ -87,9 +71,68 @@ class Pod:
         return self.ready_since is not None
 
     @property
+    def active(self) -> bool:
+        return not self.finished and self.gone_by is None
+
+    @property
     def is_workload(self) -> bool:
         """Whether it has to leave a node before the node ends."""
         return not (self.mirror or self.finished or (self.owner and self.owner.kind == "DaemonSet"))
+
+
+@dataclass(frozen=True)
+class JobLimits:
+    retries_left: int | None  # None: evictions are not counted against the Job as a whole.
+    retries_per_index: int | None = None
+    fails_on_eviction: str = ""  # Why it would, however many retries it has.
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What keeps a set of pods running, with the terms on which its own releases replace them."""
+
+    namespace: str
+    controller: Owner  # For a Deployment's pod, the Deployment.
+    top_owner: Owner  # Such as the CronJob of a Job.
+    selector: Selector | None = None  # None: its pods are known by their owner alone.
+    replicas: int | None = None
+    max_unavailable: int = 1
+    max_surge: int = 0  # More than none only for a Deployment whose releases run an extra copy.
+    min_ready_seconds: int = 0
+    starts_in_order: bool = False
+    cannot_create_pods: bool = False
+    names_its_node: bool = False  # Its template has a nodeName.
+    job: JobLimits | None = None
+    understood: bool = True  # False for a controller whose ways we do not know.
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.top_owner.kind}/{self.top_owner.name}"
+
+    @property
+    def uid(self) -> str:
+        return self.controller.uid
+
+
+def workload_by_owner(pod: Pod) -> Workload:
+    """As much as the pod itself tells."""
+    owner = pod.detachment.deployment if pod.detachment else pod.owner or Owner("Pod", pod.name, pod.uid)
+    suffix = f"-{pod.labels.get(TEMPLATE_HASH)}"
+    is_revision = owner.kind == "ReplicaSet" and owner.name.endswith(suffix)
+    top = Owner("Deployment", owner.name.removesuffix(suffix), "") if is_revision else owner
+    return Workload(pod.namespace, owner, top, understood=False)
+
+
+@dataclass(frozen=True)
+class Quota:
+    name: str
+    left: Resources  # By the quota's own names, such as `requests.cpu` and `pods`.
+
+    def lacks(self, needs: Needs) -> str | None:
+        """What one more such pod would exceed."""
+        use = {**needs.resources, "pods": 1, "count/pods": 1}
+        use |= {f"requests.{name}": amount for name, amount in needs.resources.items()}
+        use |= {f"limits.{name}": amount for name, amount in needs.limits.items()}
+        return next((name for name, left in self.left.items() if use.get(name, 0) > max(left, 0)), None)
 
 
 @dataclass(frozen=True)
@@ -118,7 +161,8 @@ class DaemonSet:
     name: str
     uid: str
     needs: Needs
-    broken_everywhere: bool
+    placed: int = 0  # On how many nodes it has a pod.
+    ready: int = 0
 
 
 @dataclass(frozen=True)
@@ -139,11 +183,11 @@ class KubeNode:
     cordoned: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
-    allocatable: Needs = Needs()
-    has_volumes: bool = False
+    allocatable: Resources = field(default_factory=dict)
+    created_at: float = 0
     marks: Marks = Marks()
     ending: bool = False  # AWS is about to end it
-    kept: bool = False  # the built-in autoscaler must not remove it
+    kept_by: str | None = None  # The annotation by which someone keeps it from being chosen for removal.
 
     def taint_value(self, key: str) -> str | None:
         return next((taint.value for taint in self.taints if taint.key == key), None)
@@ -151,3 +195,36 @@ class KubeNode:
     @property
     def instance_id(self) -> str:
         return self.provider_id.rpartition("/")[2]
+
+    @property
+    def takes_pods(self) -> bool:
+        return self.ready and not (self.cordoned or self.ending)
+
+    @cached_property
+    def selectable(self) -> Mapping[str, str]:
+        """All that a node affinity can match."""
+        return {**self.labels, NODE_NAME: self.name}
+
+
+@dataclass(frozen=True)
+class BoundVolume:
+    """A PersistentVolume that is bound to a claim."""
+
+    name: str
+    claim: str  # namespace/name
+    node_selectors: tuple[Selector, ...] = ((),)  # any one of them
+    driver: str = ""
+    on_disk: bool = False  # Its source is a path on a node.
+    single_writer: bool = True
+
+    def reaches(self, node: KubeNode) -> bool:
+        return any(matches(selector, node.selectable) for selector in self.node_selectors)
+
+    @property
+    def named_places(self) -> set[str]:
+        return {value for terms in self.node_selectors for r in terms if r.operator == "In" for value in r.values}
+
+    def lives_on(self, node: KubeNode) -> bool:
+        """Drivers for local disks each have a label of their own, whose value is the node's name or instance."""
+        named = not self.named_places.isdisjoint((node.name, node.labels.get(HOST_LABEL), node.instance_id))
+        return (named or (self.on_disk and all(self.node_selectors))) and self.reaches(node)

@@ -1,6 +1,6 @@
 """An operation: one accepted request, from admission to its end. Only the methods here change its status."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -18,6 +18,8 @@ _OnClusters = Literal["register", "create-many", "apply", "upgrade", "decommissi
 OperationType = Literal[_OnPools, _OnClusters, ClusterTaskType]
 OperationStatus = Literal["PENDING", "RUNNING", "PAUSED", "SUCCEEDED", "FAILED", "CANCELLED"]
 
+# A pipeline counts as a person. No one watches the others' work, and only a schedule asks for a size whatever the cost.
+Initiator = Literal["person", "schedule", "automation"]
 # How much an operation still tries to put right. Each failure on the way back moves it one level on:
 # "marks-only" leaves stacks and capacity as they are, "record-only" just ends the operation and frees its lock, and
 # "left-to-sweeper" stops the execution because even that failed.
@@ -102,6 +104,7 @@ class Operation(OperationView, Record):
     shape: ClassVar[str]
 
     task: str | None = None  # Its key among its parent's tasks.
+    initiator: Initiator = "person"
     # Each resume and each change of direction begins an epoch, in which timers start afresh.
     epoch: int = 0
     epoch_started_at: float
@@ -167,6 +170,11 @@ class Operation(OperationView, Record):
 
     def show(self, message: str, paused: bool = False) -> None:
         self.status, self.status_message = "PAUSED" if paused else "RUNNING", message
+        self.waiting_for = None
+
+    def wait_for(self, reason: str, until: float | None = None) -> None:
+        self.status_message = reason
+        self.waiting_for = WaitingFor(reason=reason, until=datetime.fromtimestamp(int(until), UTC) if until else None)
 
     def resume(self, now: float) -> None:
         self.show("Resuming")
@@ -177,6 +185,7 @@ class Operation(OperationView, Record):
     def end(self, message: str, at: datetime) -> None:
         self.status, self.status_message = self.abort.status if self.abort else "SUCCEEDED", message
         self.finished_at, self.nodes, self.blocked_by, self.task_token = at, [], None, None
+        self.waiting_for = None
 
     def fail(self, message: str, now: float, rollback: bool = True) -> None:
         """A first failure turns the operation back, and each further one makes it settle for less."""

@@ -5,13 +5,18 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from poolkeeper.domain.ids import digest
 from poolkeeper.domain.inventory.nodes import Node
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.operation.operation import Operation, OperationView
 from poolkeeper.domain.pool.options import Pace
 from poolkeeper.domain.rollout.causes import Cause, binds
 from poolkeeper.domain.rollout.journal import Journal
+from poolkeeper.domain.rollout.outcomes import WorkloadAtRisk, Workloads
 from poolkeeper.domain.rollout.work import Work
+
+# The operation must fit into one item of the table.
+_MOST_COUNTED = 3000
 
 
 class Growth(Model):
@@ -65,6 +70,14 @@ class PoolOperation(Operation):
         return "roll" if work.is_rollout else "replacement" if work.retire and not work.resize else "shrink"
 
     @property
+    def may_strand_pods(self) -> bool:
+        """Whether having fewer nodes is the very thing that was asked for, or cannot be helped."""
+        work, cause = self.work, self.cause
+        if cause == "rollback":
+            return not (work.roll or work.moves_group or work.retire) or not work.before
+        return cause == "evacuation" or (cause in ("shrink", "delete") and self.initiator != "automation")
+
+    @property
     def can_turn_back(self) -> bool:
         return not self.work.committed
 
@@ -81,6 +94,14 @@ class PoolOperation(Operation):
 
     def skips(self, node: Node) -> bool:
         return node.id in self.skip_nodes or node.name in self.skip_nodes
+
+    def record_move(self, workload: str, risk: WorkloadAtRisk | None) -> None:
+        so_far, unharmed, mark = self.workloads or Workloads(), self.journal.unharmed, digest(workload, 6)
+        if risk and mark in unharmed:
+            unharmed.remove(mark)
+        elif not risk and mark not in unharmed and len(unharmed) < _MOST_COUNTED:
+            unharmed += [] if any(found.workload == workload for found in so_far.at_risk) else [mark]
+        self.workloads = Workloads.of(len(unharmed), [*so_far.at_risk, *filter(None, [risk])], so_far.unlisted or 0)
 
     def view(self) -> OperationView:
         view = super().view()

@@ -1,6 +1,6 @@
 """From a pool's inventory and the journal to the situation that the engine decides on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
@@ -68,7 +68,11 @@ def _follow_joining(operation: PoolOperation, inventory: PoolInventory, now: flo
 
 
 def situation(
-    operation: PoolOperation, inventory: PoolInventory, loads: Mapping[str, NodeLoad], hold: str | None = None
+    operation: PoolOperation,
+    inventory: PoolInventory,
+    loads: Mapping[str, NodeLoad],
+    hold: str | None = None,
+    keepers: Collection[str] = (),
 ) -> Situation:
     work, journal = operation.work, operation.journal
     # No other node goes in the place of a named one that was skipped.
@@ -80,9 +84,9 @@ def situation(
             old=operation.work.must_go(node),
             ready=node.ready and node.id not in journal.joining and not (node.kube and node.kube.ending),
             joining=node.id in journal.joining,
-            first=bool(node.kube and node.kube.cordoned) or (work.direction != "forward" and operation.is_new(node)),
+            first=bool(node.kube and node.kube.cordoned) or _is_preferred(operation, node),
             exempt=operation.skips(node) or (only_named and not work.must_go(node)),
-            timed_out=node.id in journal.blocked,
+            timed_out=node.id in journal.blocked or node.id in keepers,
             load=loads.get(node.id),
         )
         for node in inventory.live
@@ -100,6 +104,7 @@ def situation(
         members=tuple(members),
         zones=tuple(work.goal.availability_zones) if work.goal else (),
         moving=moving,
+        waiting_for_jobs=sum(r.waits_for_jobs and r.under_way for r in journal.retirements.values()),
         ending=len(journal.retirements) - moving,
         promised=_promised(operation, inventory),
         room=group.max_size - max(group.desired, group.live) if group else 0,
@@ -107,19 +112,29 @@ def situation(
         exhausted=journal.exhausted,
         hold=hold,
         canary=binds("canary", operation.cause) and not journal.canary_passed,
+        may_strand=operation.may_strand_pods,
     )
 
 
-def wanted_marks(operation: PoolOperation, node: Node, replacing: bool) -> Marks:
+def wanted_marks(operation: PoolOperation, node: Node, replacing: bool, finishing: bool) -> Marks:
     retirement = operation.journal.retirements.get(node.id)
     if retirement and not retirement.returning:
         return Marks(cordon=True, steer_away=True, no_scale_down=True, no_load_balancer=retirement.excluded)
-    if not replacing:
+    if finishing:
         return Marks()
-    if not operation.work.goal:
+    if operation.journal.size == 0 and not operation.skips(node):
         return Marks(cordon=True, steer_away=True)  # The whole pool goes, so no pod should move within it.
+    if not replacing:
+        return Marks(steer_away=operation.cause == "shrink" and _is_preferred(operation, node))
     old = operation.work.must_go(node)
     return Marks(steer_away=old, no_scale_down=not old and operation.is_new(node))
+
+
+def _is_preferred(operation: PoolOperation, node: Node) -> bool:
+    """A shrink takes the nodes that its plan has judged, and the way back takes the nodes that were added."""
+    if operation.work.direction != "forward":
+        return operation.is_new(node)
+    return operation.cause == "shrink" and node.name in operation.plan.nodes_to_retire
 
 
 def _is_booting(operation: PoolOperation, node: Node, now: float) -> bool:

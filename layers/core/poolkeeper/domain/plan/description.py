@@ -1,14 +1,10 @@
 """Putting into a plan what some work will do to a pool's nodes."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-
 from poolkeeper.domain.adoption.groups import ITS_ROLE
 from poolkeeper.domain.errors import Finding
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
 from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.pool.options import Options
-from poolkeeper.domain.rollout.engine import Member, NodeLoad, surplus_rank
 from poolkeeper.domain.rollout.work import Work
 
 
@@ -62,22 +58,3 @@ def describe_work(plan: Plan, work: Work, inventory: PoolInventory, options: Opt
         message = f"Nodes keep an earlier configuration ({stale}). To roll them, send an update that names the image."
         plan.warnings.append(Finding(code="NodesStayOutdated", message=message))
     return old, launching
-
-
-def likely_surplus(nodes: Sequence[Node], pods: Mapping[str, int], count: int) -> list[Node]:
-    """Which nodes a shrink would pick if it began now."""
-    left = {
-        node.id: Member(
-            node.id,
-            node.member.zone,
-            ready=node.ready,
-            first=bool(node.kube and node.kube.cordoned),
-            load=NodeLoad(pods=pods.get(node.name, 0)),
-        )
-        for node in nodes
-    }
-    zones = Counter(member.zone for member in left.values())
-    for _ in range(min(count, len(left))):
-        chosen = min(left.values(), key=lambda member: surplus_rank(member, zones[member.zone]))
-        zones[left.pop(chosen.id).zone] -= 1
-    return [node for node in nodes if node.id not in left]

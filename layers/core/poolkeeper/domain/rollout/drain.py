@@ -1,18 +1,25 @@
 """What to do with each pod of a node that is being drained."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from poolkeeper.domain.inventory.workloads import CORDON, Budget, Pod
+from poolkeeper.domain.inventory.needs import CORDON
+from poolkeeper.domain.inventory.reading import Reading
+from poolkeeper.domain.inventory.workloads import Budget, Pod
 from poolkeeper.domain.pool.options import Drain
+from poolkeeper.domain.rollout.engine import NodeLoad
+from poolkeeper.domain.rollout.floor import why_eviction_fails_job
 from poolkeeper.domain.rollout.journal import Blocker
+from poolkeeper.domain.rollout.risks import job_is_waited_for
+from poolkeeper.domain.rollout.successors import mode_for, why_no_second_copy
 from poolkeeper.domain.selectors import matches, parse_selector
 
 # A kubelet needs a moment past the grace period to report that a pod has stopped.
 _STOPPING_SLACK = 30
 # And the scheduler needs one to see a cordon.
 _BINDING_SLACK = 10
+_USUAL_GRACE = 60
 
 
 class PodAction(Enum):
@@ -41,9 +48,10 @@ def action_for(pod: Pod, drain: DrainState) -> PodAction:
     forced = str(pod) in drain.forced or (drain.overdue and drain.options.force)
     if pod.gone_by is not None:
         # A node that does not answer never reports its pods stopped; ending the instance stops them.
-        if (not drain.node_ready and drain.now > pod.gone_by) or (forced and drain.now > pod.gone_by + _STOPPING_SLACK):
+        late = drain.now > _stops_by(pod, pod.gone_by, drain.options)
+        if (not drain.node_ready and (forced or drain.now > pod.gone_by)) or (forced and late):
             return PodAction.STAYS
-        return PodAction.HELD if drain.now > pod.gone_by + _STOPPING_SLACK else PodAction.LEAVING
+        return PodAction.HELD if late else PodAction.LEAVING
     # A pod that names its node comes back too, without a toleration.
     slack = 0 if pod.needs.tolerates(CORDON) else _BINDING_SLACK
     if pod.owner and pod.created_at >= int(drain.cordoned_at) + slack:
@@ -54,6 +62,13 @@ def action_for(pod: Pod, drain: DrainState) -> PodAction:
     return PodAction.HELD if hold_on(pod, drain.options) else PodAction.EVICT
 
 
+def _stops_by(pod: Pod, gone_by: float, options: Drain) -> float:
+    """A usual grace period is always honoured. A longer one counts only as far as `drain.timeout`."""
+    if pod.grace_seconds > max(options.timeout, _USUAL_GRACE):
+        return gone_by - pod.grace_seconds + options.timeout
+    return gone_by + _STOPPING_SLACK
+
+
 def is_drained(pod: Pod, options: Drain) -> bool:
     return pod.is_workload and matches(parse_selector(options.pod_selector), pod.labels)
 
@@ -61,6 +76,8 @@ def is_drained(pod: Pod, options: Drain) -> bool:
 def hold_on(pod: Pod, options: Drain) -> tuple[str, str] | None:
     """Why a pod is not evicted even if its budgets allow it, and the remedy."""
     if pod.gone_by is not None:
+        if pod.grace_seconds > max(options.timeout, _USUAL_GRACE):
+            return f"it is still stopping, and may take {pod.grace_seconds} s", "Let it stop, or raise drain.timeout"
         return "it was deleted but has not stopped", "Look at its finalizers and its kubelet"
     if pod.do_not_disrupt:
         return "it is annotated not to be disrupted", "Let it finish or remove the annotation"
@@ -87,18 +104,33 @@ def blocker_for(pod: Pod, node: str, budgets: Sequence[Budget], options: Drain, 
         remedy = "Add a replica or relax the budget" if budget.never_opens else unready
     else:
         reason, remedy = f"the eviction was refused: {refusal[:300]}", "Remove what refuses it"
-    return Blocker(
-        node=node,
-        pod=str(pod),
-        owner=str(pod.owner) if pod.owner else None,
-        budgets=[str(budget) for budget in covering],
-        reason=reason,
-        remedy=remedy,
-    )
+    return pod_blocker(pod, node, reason, remedy, covering)
 
 
-def will_block(pod: Pod, budgets: Sequence[Budget], options: Drain) -> bool:
+def pod_blocker(pod: Pod, node: str, reason: str, remedy: str, budgets: Sequence[Budget] = ()) -> Blocker:
+    owner, names = str(pod.owner) if pod.owner else None, [str(budget) for budget in budgets]
+    return Blocker(node=node, pod=str(pod), owner=owner, budgets=names, reason=reason[:600], remedy=remedy)
+
+
+def will_block(pod: Pod, reading: Reading, options: Drain) -> Blocker | None:
+    """What would keep the pod on its node for as long as nothing changes."""
     if not is_drained(pod, options) or pod.gone_by is not None:
-        return False
-    covering = [budget for budget in budgets if budget.covers(pod)]
-    return bool(hold_on(pod, options)) or len(covering) > 1 or any(budget.never_opens for budget in covering)
+        return None
+    if pod.owner and pod.owner.kind == "Job" and (why := why_eviction_fails_job(pod, reading.workload(pod))):
+        return pod_blocker(pod, pod.node or "", *job_is_waited_for(why))
+    covering = [budget for budget in reading.budgets if budget.covers(pod)]
+    shut = any(budget.never_opens for budget in covering)
+    if shut and mode_for(pod, options) == "always":
+        shut = bool(why_no_second_copy(pod, reading.workload(pod), reading, options))
+    blocks = hold_on(pod, options) or len(covering) > 1 or shut
+    return blocker_for(pod, pod.node or "", covering, options) if blocks else None
+
+
+def load_of(pods: Iterable[Pod], reading: Reading, options: Drain, forced: Collection[str] = ()) -> NodeLoad:
+    moved = [pod for pod in pods if is_drained(pod, options)]
+    volumes = (reading.volumes.get(claim) for pod in moved for claim in pod.claims)
+    return NodeLoad(
+        pods=len(moved),
+        pinned=any(volume and all(volume.node_selectors) for volume in volumes),
+        blocked=any(will_block(pod, reading, options) for pod in moved if str(pod) not in forced),
+    )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from poolkeeper.domain.pool.options import Pace
 
@@ -17,7 +17,6 @@ class NodeLoad:
     pods: int = 0
     pinned: bool = False  # a pod's volume ties it to the zone
     blocked: bool = False  # its drain is expected to block
-    must_wait: bool = False  # it runs a workload that has no budget and is already on the move
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Member:
     joining: bool = False
     first: bool = False  # goes before the others: cordoned by someone, or ours to take back
     exempt: bool = False  # skipped by the operator
-    timed_out: bool = False
+    timed_out: bool = False  # or it may not be ended at all
     load: NodeLoad | None = NodeLoad()  # None: not looked at in this step
 
 
@@ -39,6 +38,7 @@ class Situation:
     members: tuple[Member, ...]  # every node that is not on its way out
     zones: tuple[str, ...]
     moving: int = 0
+    waiting_for_jobs: int = 0  # of those that are moving; they take no part of the batch
     ending: int = 0
     promised: int = 0  # desired by the group, not yet launched
     room: int = MAX_JOINING  # below the group's maximum
@@ -46,6 +46,7 @@ class Situation:
     exhausted: Mapping[str, str] = field(default_factory=dict)
     hold: str | None = None  # why no further node may start
     canary: bool = False
+    may_strand: bool = False  # the request accepts that pods are left without a node
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,10 @@ def next_actions(now: Situation, pace: Pace) -> list[NextAction]:
         return [Stuck("Blocked", "the remaining nodes cannot be drained")]
     if not old and missing <= 0 and surplus <= 0:
         return []
+    if now.may_strand and any(m.load and m.load.pinned for m in now.members):
+        # Every node that is left to choose is the last one for some volume.
+        free = (replace(m, load=m.load and replace(m.load, pinned=False)) for m in now.members)
+        return next_actions(replace(now, members=tuple(free)), pace.single())
     return [_obstacle(now, old or kept)]
 
 
@@ -157,7 +162,7 @@ def _retirements(now: Situation, pace: Pace, old: list[Member], kept: list[Membe
     floor = now.size - pace.unavailable
     chosen: list[NextAction] = []
 
-    for _ in range(min(pace.batch, MAX_MOVING) - now.moving):
+    for _ in range(min(pace.batch + now.waiting_for_jobs, MAX_MOVING) - now.moving):
         ready = Counter(m.zone for m in staying.values() if m.ready)
         # An old node that is not Ready still holds a place: if the API is wrong about it, it must not go unreplaced.
         places = ready.total() + sum(m.old and not m.ready for m in staying.values())
@@ -168,7 +173,7 @@ def _retirements(now: Situation, pace: Pace, old: list[Member], kept: list[Membe
             queue += sorted(free, key=lambda m: surplus_rank(m, crowd[m.zone]))
 
         for member in queue:
-            if member.load is None or member.load.must_wait:
+            if member.load is None:
                 continue
             if (ready.total() if member.ready else places) - 1 < floor and (member.ready or member.old):
                 continue
@@ -204,8 +209,6 @@ def _claim(spare: Counter[str], zone: str, short: bool) -> str | None:
 
 
 def _obstacle(now: Situation, candidates: list[Member]) -> NextAction:
-    if any(m.load and m.load.must_wait for m in candidates):
-        return Wait("moved pods are not Ready yet")
     if unready := sorted(m.id for m in now.members if not m.ready):
         listed = ", ".join(unready[:5])
         return Stuck("NotReady", f"{_nodes(len(unready))} not Ready ({listed}), which leaves none to spare")

@@ -1,4 +1,4 @@
-"""Whether the pods that a rollout moved have come back healthy."""
+"""Whether a workload whose pods were moved has as many Ready pods again as it had."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -6,49 +6,61 @@ from dataclasses import dataclass
 from poolkeeper.domain.inventory.workloads import Pod
 from poolkeeper.domain.rollout.journal import MovedWorkload
 
-# If no successor has appeared by then, the workload was scaled down or deleted meanwhile.
+# If no successor has appeared by then, a workload without a replica count wants none.
 _SUCCESSOR_GRACE = 20
 
 
 @dataclass(frozen=True)
 class Recovery:
     healthy_since: float | None = None
-    struggling: bool = False  # a successor is not Ready
-    failure: str | None = None
+    starting: bool = False  # A successor has a node, and is not Ready yet.
+    unschedulable: bool = False
+    failure: str | None = None  # It has not recovered in time, and our nodes are the cause.
+    excused: bool = False  # It has not recovered in time, for a cause that is not ours.
+    settled: bool = False  # It is healthy, and none of its pods is still trying to become Ready.
 
 
-def judge(
-    watch: MovedWorkload,
-    pods: Sequence[Pod],
-    leaving: Collection[str],
-    timeout: int,
-    began: float,
-    now: float,
-    soaking: bool,
-) -> Recovery:
-    """`pods` are the workload's, `leaving` the nodes being drained, and `began` when the timers last restarted."""
-    running = [pod for pod in pods if not pod.finished]
-    successors = [
-        pod for pod in running if pod.created_at >= int(watch.since) and pod.gone_by is None and pod.node not in leaving
-    ]
-    for pod in successors:
+@dataclass(frozen=True)
+class Judge:
+    now: float
+    began: float  # When the timers last restarted.
+    timeout: int
+    leaving: Collection[str]  # The nodes that are being drained.
+    ours: Collection[str]  # The nodes with the configuration that is on trial.
+    soaking: bool = False
+    nodes_are_coming: bool = False
+
+    def recovery(self, watch: MovedWorkload, owner: str, replicas: int | None, pods: Sequence[Pod]) -> Recovery:
+        """`pods` are all of the workload's. Only those of the `owner` that we moved can be held against us."""
+        active = [pod for pod in pods if pod.active and not pod.detachment]
+        own = (pod for pod in active if pod.owner and pod.owner.uid == owner and pod.node not in self.leaving)
+        successors = [pod for pod in own if pod.created_at >= int(watch.since)]
+        unready = [pod for pod in successors if not pod.ready]
+        if any(pod.node in self.leaving and not pod.finished and (pod.gone_by or pod.detachment) for pod in pods):
+            watch.last_seen_leaving = self.now
+        lacks = sum(pod.ready for pod in active) < watch.had(len(active) if replicas is None else replicas)
+        for pod in successors:
+            if (lacks or pod.ready) and self._is_late(pod) and self._is_our_fault(pod):
+                where = f"on {pod.node}" if pod.node else "unscheduled"
+                trouble = pod.trouble or "it keeps losing readiness"
+                failure = f"pod {pod} ({watch.owner}, {where}) was not healthy within {self.timeout} s: {trouble}"
+                return Recovery(failure=failure)
+        if lacks and (in_time := [pod for pod in unready if not self._is_late(pod)]):
+            return Recovery(starting=any(pod.node for pod in in_time), unschedulable=not all(p.node for p in in_time))
+        waited = self.now - max(watch.last_seen_leaving, self.began)
+        if lacks:
+            return Recovery(excused=bool(unready) or waited > self.timeout)
+        if replicas is None and len(active) < (watch.replicas or 0) and waited <= _SUCCESSOR_GRACE:
+            return Recovery()
+        healthy_since = max((pod.ready_since or 0 for pod in successors), default=watch.since)
+        return Recovery(healthy_since=healthy_since, settled=not unready)
+
+    def _is_late(self, pod: Pod) -> bool:
+        if not pod.node and self.nodes_are_coming:
+            return False
         # In a soak, turning Ready only after the deadline is how a pod looks that crashes between two of our looks.
-        healthy_at = now if pod.ready_since is None else pod.ready_since if soaking else 0
-        if healthy_at > max(pod.created_at + 1, began) + timeout:
-            where = f"on {pod.node}" if pod.node else "unscheduled"
-            trouble = pod.trouble or "it keeps losing readiness"
-            return Recovery(failure=f"pod {pod} ({watch.owner}, {where}) was not healthy within {timeout} s: {trouble}")
+        healthy_at = self.now if pod.ready_since is None else pod.ready_since if self.soaking else 0
+        return healthy_at > max(pod.created_at + 1, pod.bound_at + 1, self.began) + self.timeout
 
-    unready = [pod.created_at for pod in successors if not pod.ready]
-    if successors and not soaking:
-        # A pod that has been Ready has passed; a later blip of it, hours into a roll, is not the roll's doing.
-        watch.since = min(unready) if unready else max(pod.created_at for pod in successors) + 1
-        watch.proved = not unready
-    if still_leaving := any(pod.node in leaving for pod in running):
-        watch.last_seen_leaving = now
-    if unready or still_leaving:
-        return Recovery(struggling=bool(unready))
-    if successors:
-        return Recovery(healthy_since=max(pod.ready_since or 0 for pod in successors))
-    settled = watch.proved or now > watch.last_seen_leaving + _SUCCESSOR_GRACE
-    return Recovery(healthy_since=watch.since if settled else None)
+    def _is_our_fault(self, pod: Pod) -> bool:
+        return not pod.node or pod.node in self.ours

@@ -37,6 +37,7 @@ class Retirement(Model):
     targets: list[Target] | None = None
     excluded: bool = False  # It gets the label that keeps load balancer controllers from registering it.
     seen_empty: bool = False  # At the last look, no pod was left to move.
+    waits_for_jobs: bool = False  # All that is left on it are Jobs that an eviction would fail.
     ending: bool = False  # Its termination has been decided, so it no longer counts as capacity.
     returning: bool = False  # It stays after all, and its stages are still to be undone.
 
@@ -45,7 +46,7 @@ class Retirement(Model):
         return not (self.ending or self.returning)
 
     def enter(self, stage: str, now: float) -> None:
-        self.stage, self.since, self.blockers = stage, now, []
+        self.stage, self.since, self.blockers, self.waits_for_jobs = stage, now, [], False
 
     def start_over(self, now: float) -> None:
         self.stage, self.since, self.seen_empty = None, now, False
@@ -78,14 +79,18 @@ class PendingLaunch(Model):
 
 
 class MovedWorkload(Model):
-    """A workload whose pods were moved, until their successors have proved healthy."""
+    """A workload whose pods were moved, until their successors have proved healthy. Its key is its owner's uid."""
 
     namespace: str
     owner: str
-    selector: str = ""
     since: float
     last_seen_leaving: float
-    proved: bool = False  # Every successor so far has been Ready, and `since` has moved past them.
+    replicas: int | None = None  # How many it was to have when its first pod was moved.
+    lacking: int = 0  # How many of those were not Ready then, for reasons that are not ours.
+
+    def had(self, replicas: int) -> int:
+        """How many Ready pods it must have again. Someone may have scaled it meanwhile."""
+        return min(replicas, replicas if self.replicas is None else self.replicas) - self.lacking
 
 
 class Journal(Model):
@@ -109,7 +114,11 @@ class Journal(Model):
     stalled_since: float | None = None
     unreachable_since: float | None = None
 
+    timers_stopped_at: float | None = None  # While the cluster cannot be reached, no timeout comes nearer.
+    reachable_since: float = 0
     moved_workloads: dict[str, MovedWorkload] = Field(default_factory=dict)
+    unplaced: dict[str, int] | None = None  # By their owner's uid, the pods that had no node before we began.
+    unharmed: list[str] = Field(default_factory=list)  # Short digests of the workloads that are counted as safe.
     canary_passed: bool = False
     soak_since: float | None = None  # It is set from a node's choice until its soak has passed.
     gate_closed_since: float | None = None
@@ -123,11 +132,17 @@ class Journal(Model):
     wide_bounds: tuple[int, int] | None = None
     retagged: bool = False
     hook_placed: bool = False
+    has_detached: bool = False  # A pod may have been taken from its ReplicaSet.
 
     @property
     def only_booting(self) -> bool:
         registered = any(node.registered for node in self.joining.values())
         return bool(self.joining) and not (registered or self.retirements or self.moved_workloads)
+
+    @property
+    def only_waits_for_jobs(self) -> bool:
+        waiting = [retirement.waits_for_jobs for retirement in self.retirements.values()]
+        return bool(waiting) and all(waiting) and not (self.joining or self.moved_workloads)
 
     def is_ending(self, instance: str) -> bool:
         return instance in self.retirements and self.retirements[instance].ending
@@ -173,9 +188,21 @@ class Journal(Model):
     def restart_timers(self, now: float) -> None:
         self.blocked.clear()
         self.exhausted.clear()
-        self.stalled_since = self.unreachable_since = self.gate_closed_since = None
+        self.stalled_since = self.unreachable_since = self.timers_stopped_at = self.gate_closed_since = None
         self.soak_since = self.soak_since and now
         for retirement in self.retirements.values():
             retirement.since, retirement.blockers = now, []
         for node in self.joining.values():
             node.since = now
+
+    def discount_outage(self, now: float) -> None:
+        """Moves every timer on by the time since the cluster was last found unreachable."""
+        if self.timers_stopped_at is None:
+            return
+        gap, self.timers_stopped_at, self.reachable_since = now - self.timers_stopped_at, None, now
+        timers = (self.stalled_since, self.gate_closed_since, self.soak_since)
+        self.stalled_since, self.gate_closed_since, self.soak_since = (since and since + gap for since in timers)
+        for retirement in self.retirements.values():
+            retirement.since += gap
+        for node in self.joining.values():
+            node.since += gap

@@ -9,7 +9,7 @@ from poolkeeper.domain.model import Model
 
 WorkloadOutcome = Literal["data-loss", "blocked", "downtime", "unknown", "interrupted"]
 _WORST_FIRST = get_args(WorkloadOutcome)
-_LISTED = 200
+_LISTED = 100
 
 
 class WorkloadAtRisk(Model):
@@ -22,7 +22,7 @@ class WorkloadAtRisk(Model):
 class Workloads(Model):
     safe: int = Field(0, description="How many have pods that move, and fare no worse than in a release of their own")
     at_risk: list[WorkloadAtRisk] = Field(default_factory=list, description=f"The {_LISTED} that fare worst")
-    unlisted: int | None = Field(None, description="How many more are at risk")
+    unlisted: int | None = Field(None, description="About how many more are at risk")
 
     @classmethod
     def of(cls, safe: int, risks: Iterable[WorkloadAtRisk], unlisted: int = 0) -> "Workloads":

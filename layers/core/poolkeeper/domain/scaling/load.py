@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from fractions import Fraction
+from itertools import islice
 
 from pydantic import Field
 
@@ -47,7 +48,7 @@ class Host:
     launched_at: float
     cordoned: bool = False
     tainted_at: float | None = None
-    kept: bool = False  # annotated never to be removed, or its drain would block
+    kept: bool = False  # someone has protected it
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,9 @@ class PoolLoad:
     node_size: Amounts = field(default_factory=dict)  # as last seen
     cools_until: float = 0
     absent: int = 0  # launched long ago and never joined: they take up room, and will hold no pod
+    # The placement model answers these, and only when a decision depends on them.
+    starves: Callable[[], bool] = lambda: False  # a pending pod fits no node in use, and would fit a new one
+    can_go: Callable[[str], bool] = lambda host: True  # its pods have a place, after those of the hosts asked before
 
     @property
     def working(self) -> list[Host]:
@@ -116,7 +120,7 @@ def _delta(settings: BuiltIn, seen: PoolLoad, requested: Amounts, used: Fraction
     if count < low:
         return low - count, "Fewer nodes than the minimum are in use"
     delta, reason = _by_load(settings, seen, requested, used)
-    if delta < 1 and settings.scale_on_starve and count < high and _starves(seen):
+    if delta < 1 and settings.scale_on_starve and count < high and seen.starves():
         delta, reason = 1, "A pending pod fits on no node"
     too_old = settings.max_node_age and any(seen.now - h.launched_at > settings.max_node_age for h in seen.working)
     if delta < 1 and too_old and count == low and not seen.tainted:
@@ -140,20 +144,6 @@ def _by_load(settings: BuiltIn, seen: PoolLoad, requested: Amounts, used: Fracti
     return 0, "Requests are between the thresholds"
 
 
-def _starves(seen: PoolLoad) -> bool:
-    """A pod that not even an empty node would hold does not count: no launch could help it."""
-    free = {host.name: Counter(host.allocatable) for host in seen.working}
-    for demand in seen.demands:
-        if demand.host in free:
-            free[demand.host].subtract(demand.requests)
-
-    def fits(demand: Demand, rooms: Iterable[Amounts]) -> bool:
-        return any(all(asked <= room.get(name, 0) for name, asked in demand.requests.items()) for room in rooms)
-
-    empty = [host.allocatable for host in seen.working]
-    return any(not d.host and not fits(d, free.values()) and fits(d, empty) for d in seen.demands)
-
-
 def _grow(decision: Decision, seen: PoolLoad) -> None:
     newest_first = sorted(seen.tainted, key=lambda host: -host.launched_at)
     decision.untaint = [host.name for host in newest_first[: decision.delta]]
@@ -165,12 +155,14 @@ def _shrink(decision: Decision, settings: BuiltIn, seen: PoolLoad) -> None:
     low, pods = seen.bounds[0], Counter(demand.host for demand in seen.demands)
     # The last node stays while pods ask for the pool, or they would only wake it again.
     count = max(0, min(-decision.delta, len(seen.working) - max(low, bool(seen.demands))))
+    # The pods of nodes that are tainted already have the first claim on the room that is left.
+    free_to_go = [host for host in seen.tainted if not host.kept and seen.can_go(host.name)]
     oldest_first = sorted((host for host in seen.working if not host.kept), key=lambda host: host.launched_at)
-    decision.taint = [host.name for host in oldest_first[:count]]
+    decision.taint = list(islice((host.name for host in oldest_first if seen.can_go(host.name)), count))
 
     def is_due(host: Host) -> bool:
         grace = settings.hard_grace_period if pods[host.name] else settings.soft_grace_period
-        return not host.kept and seen.now - (host.tainted_at or 0) > grace
+        return seen.now - (host.tainted_at or 0) > grace
 
-    due = sorted(filter(is_due, seen.tainted), key=lambda host: (pods[host.name], host.name))
+    due = sorted(filter(is_due, free_to_go), key=lambda host: (pods[host.name], host.name))
     decision.remove = [host.name for host in due[: max(0, min(len(seen.hosts) + seen.coming - low, 100))]]

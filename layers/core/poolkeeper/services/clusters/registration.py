@@ -1,6 +1,7 @@
 """Registering a cluster, and forgetting one."""
 
 from poolkeeper.aws.sessions import RoleRefused
+from poolkeeper.domain.cluster.address import ClusterAddress
 from poolkeeper.domain.cluster.records import Cluster, StackRef
 from poolkeeper.domain.errors import Conflict, Finding, Invalid, Violation
 from poolkeeper.domain.names import cluster_stack_name
@@ -14,7 +15,6 @@ from poolkeeper.domain.resolve.pool import check_defaults
 from poolkeeper.domain.resolve.resolution import ResolveContext
 from poolkeeper.domain.syntax import check_name
 from poolkeeper.services.clusters.obstacles import (
-    ClusterAddress,
     Obstacle,
     address_of,
     in_address,

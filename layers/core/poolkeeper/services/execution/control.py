@@ -78,6 +78,7 @@ def cancel_operation(
     def change(run: Run[Operation]) -> None:
         operation = run.operation
         _exempt_from_fleet_pause(run, by)
+        operation.initiator = "person"  # From here on it may pause, because someone is watching.
         if rollback and isinstance(operation, ParentOperation):
             operation.rolls_children_back = True
         only_stops = isinstance(operation, PoolOperation) and operation.work.direction == "stop"

@@ -89,6 +89,7 @@ def _commit(intake: Intake, draft: Draft) -> Operation:
         created_at=intake.now,
         epoch_started_at=intake.now.timestamp(),
         execution_arn="",
+        initiator=request.initiator,
         parent=request.parent,
         task=request.task.key if request.task else None,
     )

@@ -5,17 +5,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from poolkeeper.aws.errors import AWS_FAILURES
+from poolkeeper.domain.cluster.address import register_command, registered_at
 from poolkeeper.domain.cluster.records import Cluster
-from poolkeeper.domain.errors import Finding, Unreachable
+from poolkeeper.domain.errors import Finding, MissingRight, Unreachable
+from poolkeeper.domain.inventory.needs import ZONE_LABEL
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
+from poolkeeper.domain.inventory.workloads import KubeNode, Pod
 from poolkeeper.domain.plan import predictions
-from poolkeeper.domain.plan.description import likely_surplus
 from poolkeeper.domain.plan.plan import Plan
+from poolkeeper.domain.plan.rehearsal import Rehearsal
+from poolkeeper.domain.plan.surplus import likely_surplus
 from poolkeeper.domain.pool.facts import Catalog
 from poolkeeper.domain.pool.options import Options
 from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.rollout.drain import load_of
+from poolkeeper.domain.rollout.keepers import LocalVolumes, protection_of
 from poolkeeper.domain.rollout.work import Work
 from poolkeeper.kube.cluster import Kube
+from poolkeeper.kube.reading import LazyReading
+from poolkeeper.kube.snapshot import once
 from poolkeeper.services.context import Context
 
 
@@ -28,6 +36,7 @@ class Forecast:
         self._catalog = catalog
         self._kube = kube
         self._deadline = deadline
+        self._reading = once(self._read)
         self._quotas: dict[tuple[str, bool], tuple[str, int] | None] = {}
         self._promised: Counter[str] = Counter()  # vCPUs, to earlier pools of the same batch
 
@@ -54,30 +63,31 @@ class Forecast:
         gone = {node.id for node in old}
         kept = [node for node in inventory.live if node.id not in gone]
         surplus = len(kept) - (work.after.size if work.after else 0)
-        if not old and surplus <= 0:
+        if not old and surplus <= 0 and not (work.relabels and kept):
             return
         with self._or_warn(plan, "the pods that would move"):
             self._check_time()
-            kube = self._kube()
-            pods = kube.all_pods(self._deadline)
-            leaving = old + likely_surplus(kept, Counter(pod.node or "" for pod in pods if pod.is_workload), surplus)
+            reading = self._reading()
+            types = self._catalog.instance_types(work.after.instance_types).values() if work.after else ()
+            kind = min(types, key=lambda found: (found.vcpus, found.memory_mib), default=None)
+            rehearsal = Rehearsal(reading, work, options, kind, self._context.clock.now(), self._check_time)
+            if work.relabels:
+                rehearsal.relabel([node.kube for node in inventory.live if node.kube])
+            leaving = old + _choose_surplus(plan, rehearsal, kept, surplus)
             plan.nodes_to_retire = sorted(node.name for node in leaving)[:100]
-            names = {node.name for node in leaving}
-            moved, budgets = [pod for pod in pods if pod.node in names], kube.budgets()
-            blocked = predictions.drain_blockers(moved, budgets, options.drain)
-            if options.drain.force:
-                plan.warnings += [Finding(code="PodsWillBeForced", message=found.message) for found in blocked]
-            else:
-                plan.blockers += blocked
-            plan.warnings += predictions.drain_warnings(moved, budgets, options.drain)
-
-            staying = [node for node in kube.nodes(deadline=self._deadline) if node.name not in names]
-            types = list(self._catalog.instance_types(work.after.instance_types).values()) if work.after else []
             registered = [node.kube for node in leaving if node.kube]
-            labels = work.before.labels if work.before else {}
-            if work.after and not types:
-                return  # Karpenter will find a type for each pod
-            plan.blockers += predictions.homeless_pods(registered, staying, pods, work.after, types, launching, labels)
+            pods = [pod for node in registered for pod in reading.pods_on(node.name)]
+            reading.read_workloads(pod for pod in pods if pod.is_workload)
+            if registered:
+                rehearsal.retire(registered, launching)
+                _add_data_findings(plan, rehearsal, registered)
+            _add_drain_findings(plan, rehearsal, pods)
+            plan.workloads = rehearsal.workloads
+
+    def _read(self) -> LazyReading:
+        reading = LazyReading(self._kube(), self._context.clock.now(), self._deadline)
+        reading.read_all_pods()
+        return reading
 
     def _check_time(self) -> None:
         if self._context.clock.now() > self._deadline:
@@ -87,5 +97,45 @@ class Forecast:
     def _or_warn(self, plan: Plan, subject: str) -> Iterator[None]:
         try:
             yield
+        except MissingRight as error:
+            again = register_command(self._cluster.name, registered_at(self._cluster))
+            message = (
+                f"No node is retired while the cluster's poolkeeper ClusterRole lacks rights ({error}). Run: {again}"
+            )
+            plan.blockers.append(Finding(code="ClusterRoleOutdated", message=message))
         except (Unreachable, *AWS_FAILURES) as error:
             plan.warnings.append(Finding(code="NotPredicted", message=f"Could not check {subject}: {error}"))
+
+
+def _choose_surplus(plan: Plan, rehearsal: Rehearsal, kept: list[Node], surplus: int) -> list[Node]:
+    if surplus <= 0:
+        return []
+    local, keeps_data = LocalVolumes(rehearsal.reading), "DataLoss" not in rehearsal.options.accept
+    protected = {node.id: blocker for node in kept if (blocker := protection_of(node, None))}
+    with_data = [node for node in kept if keeps_data and node.kube and node.id not in protected and local.on(node.kube)]
+    free = [node for node in kept if node.id not in protected and node not in with_data]
+    chosen = likely_surplus(free, surplus, rehearsal.reading, rehearsal.options.drain)
+    # The shrink will stop at these, so the plan has to speak of them.
+    chosen += with_data[: surplus - len(chosen)]
+    if len(chosen) < surplus:
+        plan.blockers += predictions.drain_blockers("NodeProtected", protected.values())
+    return chosen
+
+
+def _add_data_findings(plan: Plan, rehearsal: Rehearsal, leaving: list[KubeNode]) -> None:
+    local, accepted = LocalVolumes(rehearsal.reading), "DataLoss" in rehearsal.options.accept
+    findings = predictions.drain_blockers("DataLoss", filter(None, map(local.blocker, leaving)))
+    (plan.warnings if accepted else plan.blockers).extend(findings)
+    rehearsal.add_risks(lost for node in leaving for lost in local.losses(node, "data-loss" if accepted else "blocked"))
+
+
+def _add_drain_findings(plan: Plan, rehearsal: Rehearsal, pods: list[Pod]) -> None:
+    reading, drain = rehearsal.reading, rehearsal.options.drain
+    if drain.force:
+        plan.warnings += predictions.drain_blockers("PodsWillBeForced", rehearsal.blockers)
+    else:
+        plan.blockers += predictions.drain_blockers("DrainBlocked", rehearsal.blockers)
+    plan.warnings += predictions.drain_warnings(pods, reading.budgets, drain) if pods else []
+    tied = (pod for pod in rehearsal.homeless if load_of([pod], reading, drain).pinned and pod.node in reading.nodes)
+    zones = {str(pod): reading.nodes[pod.node or ""].labels.get(ZONE_LABEL, "its zone") for pod in tied}
+    plan.blockers += predictions.homeless_pods(rehearsal.homeless, zones)

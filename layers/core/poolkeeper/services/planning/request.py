@@ -7,7 +7,7 @@ from typing import Literal, cast
 
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.ids import digest
-from poolkeeper.domain.operation.operation import OperationType
+from poolkeeper.domain.operation.operation import Initiator, OperationType
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.tasks import Task
 
@@ -36,6 +36,7 @@ class Request:
     execution: Execution | None = None
     parent: str | None = None
     task: Task | None = None
+    initiator: Initiator = "person"
 
     @property
     def type(self) -> OperationType:

@@ -22,7 +22,7 @@ def mark_nodes(step: Step, finishing: bool = False) -> bool:
         return _mark_as_ending(step, kube)
     replacing = not finishing and any(map(operation.work.must_go, inventory.live))
     nodes = sorted(inventory.live, key=lambda node: node.id not in step.journal.retirements)
-    wanted = ((node, wanted_marks(operation, node, replacing)) for node in nodes)
+    wanted = ((node, wanted_marks(operation, node, replacing, finishing)) for node in nodes)
     wrong = [
         (node, replace(node.kube, marks=marks)) for node, marks in wanted if node.kube and node.kube.marks != marks
     ]

@@ -1,8 +1,12 @@
 """The step of the nodes' state machine. Any step can die, and be run again."""
 
-from poolkeeper.domain.errors import Unreachable
+from poolkeeper.domain.cluster.address import register_command, registered_at
+from poolkeeper.domain.errors import MissingRight, Unreachable
 from poolkeeper.domain.operation.pool import Evacuation, Growth, Withdrawal
+from poolkeeper.kube.rbac import missing_rights
 from poolkeeper.services.execution.run import DONE, Outcome, PoolRun
+from poolkeeper.services.rollout.detached_pods import restore_own_pods
+from poolkeeper.services.rollout.failure_policy import stop_for_a_person
 from poolkeeper.services.rollout.pool_change import change_pool
 from poolkeeper.services.rollout.unlocked.evacuation import evacuate
 from poolkeeper.services.rollout.unlocked.growth import grow
@@ -12,16 +16,18 @@ from poolkeeper.services.rollout.unlocked.withdrawal import withdraw
 def move_nodes(run: PoolRun) -> Outcome:
     operation, work = run.operation, run.operation.work
     if operation.paused:
-        return Outcome(next="paused")
+        return _stay_paused(run)
     operation.parked = False
     if operation.touches_nothing or (operation.gave_up and operation.unlocked):
         return DONE
     deploys = work.intent != "delete" and not (operation.unlocked or operation.gave_up or work.committed)
     if deploys and work.deployed_epoch != operation.epoch:
+        restore_own_pods(run)
         run.save()
         return Outcome(next="turned")
-
-    epoch, outcome = operation.epoch, run.poll()
+    epoch, outcome, began = operation.epoch, run.poll(), run.now
+    operation.waiting_for = None
+    operation.journal.discount_outage(began)
     try:
         if operation.pause_requested_by:
             run.pause(f"{operation.pause_requested_by} asked for it.")
@@ -29,11 +35,19 @@ def move_nodes(run: PoolRun) -> Outcome:
             outcome = _take_step(run)
             operation.journal.unreachable_since = None
     except Unreachable as error:
-        _on_unreachable(run, error)
+        _on_unreachable(run, error, began)
+    if outcome == DONE:
+        restore_own_pods(run)
     run.save()
     if operation.paused:
-        return Outcome(next="paused")
+        return _stay_paused(run)
     return Outcome(next="turned") if operation.epoch != epoch and outcome != DONE else outcome
+
+
+def _stay_paused(run: PoolRun) -> Outcome:
+    restore_own_pods(run)
+    run.save()
+    return Outcome(next="paused")
 
 
 def _take_step(run: PoolRun) -> Outcome:
@@ -48,10 +62,25 @@ def _take_step(run: PoolRun) -> Outcome:
             return evacuate(run, unlocked)
 
 
-def _on_unreachable(run: PoolRun, error: Unreachable) -> None:
+def _on_unreachable(run: PoolRun, error: Unreachable, step_began: float) -> None:
     """A node whose pods cannot be seen is never taken for drained, so nothing moves until the API answers."""
     operation, journal = run.operation, run.operation.journal
-    journal.unreachable_since = journal.unreachable_since or run.now
-    operation.status_message = f"Waiting for the Kubernetes API: {error}"
-    if run.now > journal.unreachable_since + operation.options.join_timeout:
+    if isinstance(error, MissingRight) and (missing := _missing_rights(run)):
+        again = register_command(run.cluster.name, registered_at(run.cluster))
+        cause = f"The cluster's poolkeeper ClusterRole lacks rights that moving pods needs ({', '.join(missing)})."
+        stop_for_a_person(run, f"{cause} Register the cluster again: {again}.")
+        return
+    journal.unreachable_since, journal.timers_stopped_at = journal.unreachable_since or run.now, step_began
+    gives_up_at = (
+        journal.unreachable_since + operation.options.join_timeout if operation.initiator == "person" else None
+    )
+    operation.wait_for(f"Waiting for the Kubernetes API: {error}", gives_up_at)
+    if gives_up_at and run.now > gives_up_at:
         run.pause(f"The Kubernetes API cannot be used: {error}. Wait until it answers again.")
+
+
+def _missing_rights(run: PoolRun) -> list[str]:
+    try:
+        return missing_rights(run.context.kube(run.cluster).api)
+    except Unreachable:
+        return []

@@ -14,7 +14,14 @@ from poolkeeper.services.rollout.gates.canary import canary
 from poolkeeper.services.rollout.gates.fleet_pause import fleet_pause
 from poolkeeper.services.rollout.gates.moved_pods import moved_pods
 from poolkeeper.services.rollout.gates.new_nodes import new_nodes
-from poolkeeper.services.rollout.stages import cordon, detach_volumes, leave_load_balancers, move_pods, terminate
+from poolkeeper.services.rollout.stages import (
+    cordon,
+    detach_volumes,
+    keep_data,
+    leave_load_balancers,
+    move_pods,
+    terminate,
+)
 from poolkeeper.services.rollout.step import Leaving, Step
 
 
@@ -31,12 +38,13 @@ class Stage(Protocol):
         """Takes the stage back for nodes that stay after all, whether or not they had reached it."""
 
 
-STAGES: tuple[Stage, ...] = (cordon, leave_load_balancers, move_pods, detach_volumes, terminate)
+STAGES: tuple[Stage, ...] = (cordon, keep_data, leave_load_balancers, move_pods, detach_volumes, terminate)
 # The first answer that is not a pass counts, so the gates that can fail come before those that hold.
 GATES: tuple[Callable[[Step], Answer], ...] = (fleet_pause, new_nodes, alarms, moved_pods, canary, health_gates)
 
 
 def ask_gates(step: Step) -> Answer:
+    step.forget_recovered()
     answers = (gate(step) for gate in GATES if binds(gate.__name__, step.operation.cause))
     return next((answer for answer in answers if not isinstance(answer, Pass)), Pass())
 

@@ -1,6 +1,7 @@
 """One step of the operation that holds a pool: look, ask the gates, decide, journal, act."""
 
 import math
+from collections.abc import Collection
 
 from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.operation import survey
@@ -8,6 +9,8 @@ from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.rollout.answers import Fail, Hold, Pause
 from poolkeeper.domain.rollout.causes import binds
 from poolkeeper.domain.rollout.engine import Launch, NextAction, NodeLoad, Retire, Situation, Stuck, Wait, next_actions
+from poolkeeper.domain.rollout.floor import unplaced_pods
+from poolkeeper.domain.rollout.journal import Blocker
 from poolkeeper.kube.cluster import Kube
 from poolkeeper.services.context import ClusterGone
 from poolkeeper.services.execution.run import AT_ONCE, DONE, Outcome, PoolRun
@@ -16,16 +19,21 @@ from poolkeeper.services.rollout import pipeline
 from poolkeeper.services.rollout.failure_policy import on_failure, on_shortage, on_stuck
 from poolkeeper.services.rollout.idle_taints import lift_taints
 from poolkeeper.services.rollout.launching import complete_launch, launch
-from poolkeeper.services.rollout.loads import MOST_BLOCKED, read_loads
+from poolkeeper.services.rollout.loads import MOST_BLOCKED, read_keepers, read_loads
 from poolkeeper.services.rollout.marks import mark_nodes, relabel_nodes
-from poolkeeper.services.rollout.report import report
+from poolkeeper.services.rollout.report import report, report_wait
 from poolkeeper.services.rollout.stages import terminate
 from poolkeeper.services.rollout.step import Step
 from poolkeeper.services.rollout.termination_hook import keep_hook, place_hook
 
+# A Job may run for hours, and every step costs state transitions.
+_POLLS_SKIPPED_FOR_JOBS = 12
+
 
 def change_pool(run: PoolRun) -> Outcome:
     operation, journal, kube = run.operation, run.operation.journal, _kube(run)
+    if kube and journal.unplaced is None and not operation.gave_up and operation.plan.nodes_to_retire:
+        journal.unplaced = unplaced_pods(kube.unscheduled_pods())
     complete_launch(run)
     step = Step.look(run, kube)
     for name in survey.catch_up(operation, step.inventory, run.now):
@@ -51,13 +59,15 @@ def change_pool(run: PoolRun) -> Outcome:
         return run.poll()
 
     hold = answer if isinstance(answer, Hold) else None
-    now, actions = _decide(step, hold)
-    if not actions and not journal.moved_workloads:
+    now, actions, keepers = _decide(step, hold)
+    if not actions and not (binds("moved_pods", operation.cause) and step.recovering):
         report(step, now)
         return _conclude(step)
-    epoch, look_again = operation.epoch, _act(step, actions, now)
+    epoch, look_again = operation.epoch, _act(step, actions, now, keepers)
     if not operation.paused and operation.epoch == epoch:
         look_again |= _retire(step, now)
+        if not look_again and not any(isinstance(action, Stuck) for action in actions):
+            report_wait(step, hold)
     report(step, now)
     return AT_ONCE if look_again else _wait(run, hold)
 
@@ -82,15 +92,16 @@ def _guard(step: Step) -> None:
         step.driver(goal_stack).guard(run, step.inventory, goal)
 
 
-def _decide(step: Step, hold: Hold | None) -> tuple[Situation, list[NextAction]]:
+def _decide(step: Step, hold: Hold | None) -> tuple[Situation, list[NextAction], Collection[Blocker]]:
     """Pods can only hold a node back, and reading them takes a request a node. So they are read if one could move."""
     operation, inventory, why = step.operation, step.inventory, hold.why if hold else None
     now = survey.situation(operation, inventory, dict.fromkeys(inventory.nodes, NodeLoad()), why)
     actions = [] if _nothing_to_move(operation, now) else _next_actions(operation, now)
     if all(isinstance(action, Wait) for action in actions):
-        return now, actions
-    now = survey.situation(operation, inventory, read_loads(step), why)
-    return now, _next_actions(operation, now)
+        return now, actions, ()
+    keepers = read_keepers(step)
+    now = survey.situation(operation, inventory, read_loads(step, keepers), why, keepers)
+    return now, _next_actions(operation, now), keepers.values()
 
 
 def _nothing_to_move(operation: PoolOperation, now: Situation) -> bool:
@@ -110,7 +121,7 @@ def _next_actions(operation: PoolOperation, now: Situation) -> list[NextAction]:
     return next_actions(now, operation.pace.single() if now.canary or gated else operation.pace)
 
 
-def _act(step: Step, actions: list[NextAction], now: Situation) -> bool:
+def _act(step: Step, actions: list[NextAction], now: Situation, keepers: Collection[Blocker]) -> bool:
     """Returns whether it is worth looking again at once."""
     run, operation, journal = step.run, step.operation, step.journal
     launched = True
@@ -123,11 +134,10 @@ def _act(step: Step, actions: list[NextAction], now: Situation) -> bool:
         elif isinstance(action, Retire) and launched:
             _choose(step, action, now)
         elif isinstance(action, Stuck):
-            on_stuck(run, action)
+            on_stuck(run, action, keepers)
             return False
         elif isinstance(action, Wait):
-            blocker = next((found.blockers[0] for found in journal.retirements.values() if found.blockers), None)
-            operation.status_message = f"Waiting: {blocker}" if blocker else action.reason
+            operation.status_message = action.reason
             if now.promised and not journal.joining and not journal.retirements:
                 if journal.has_stalled(run.now, operation.options.join_timeout):
                     on_failure(run, Fail(f"Auto Scaling did not launch the {now.promised} nodes that it wants."))
@@ -168,8 +178,9 @@ def _retire(step: Step, now: Situation) -> bool:
 
 
 def _wait(run: PoolRun, hold: Hold | None) -> Outcome:
-    settings = run.context.settings
-    seconds = settings.boot_poll_seconds if run.operation.journal.only_booting else settings.node_poll_seconds
+    settings, journal = run.context.settings, run.operation.journal
+    seconds = settings.boot_poll_seconds if journal.only_booting else settings.node_poll_seconds
+    seconds *= _POLLS_SKIPPED_FOR_JOBS if journal.only_waits_for_jobs and not hold else 1
     return run.poll(min(seconds, max(0, math.ceil(hold.until - run.now))) if hold and hold.until else seconds)
 
 

@@ -1,6 +1,7 @@
 """What an operation tells of its nodes while it runs."""
 
 from poolkeeper.domain.operation.operation import NodeStage, Progress
+from poolkeeper.domain.rollout.answers import Hold
 from poolkeeper.domain.rollout.engine import Situation
 from poolkeeper.services.rollout.pipeline import shown_stage
 from poolkeeper.services.rollout.step import Step
@@ -26,3 +27,16 @@ def report(step: Step, now: Situation) -> None:
         operation.progress = Progress(done=journal.retired, total=journal.retired + to_go)
     elif journal.launches or not operation.work.before:
         operation.progress = Progress(done=sum(member.ready for member in now.members), total=now.size)
+
+
+def report_wait(step: Step, hold: Hold | None = None) -> None:
+    """Names the first pod that holds up a drain, or else what the step has said, with the time at which it gives up."""
+    operation, journal = step.operation, step.journal
+    blocked = (found for found in journal.retirements.values() if found.blockers and found.under_way)
+    if first := min(blocked, key=step.deadline, default=None):
+        operation.wait_for(f"Waiting: {first.blockers[0]}", step.deadline(first))
+    elif journal.joining:
+        since = min(node.since for node in journal.joining.values())
+        operation.wait_for(operation.status_message, since + operation.options.join_timeout)
+    else:
+        operation.wait_for(operation.status_message, hold.until if hold else None)

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from poolkeeper.domain.cluster.records import StackRef
 from poolkeeper.domain.inventory.nodes import Group, Node, PoolInventory
-from poolkeeper.domain.inventory.workloads import Pod
+from poolkeeper.domain.inventory.workloads import Owner, Pod
 from poolkeeper.domain.operation.pool import PoolOperation
-from poolkeeper.domain.rollout.health import Recovery, judge
+from poolkeeper.domain.rollout.causes import binds
+from poolkeeper.domain.rollout.health import Judge, Recovery
 from poolkeeper.domain.rollout.journal import Journal, Retirement
 from poolkeeper.kube.cluster import Kube, in_parallel
+from poolkeeper.kube.reading import LazyReading
 from poolkeeper.services.execution.run import PoolRun
 from poolkeeper.services.kinds.driver import Driver
 from poolkeeper.services.kinds.drivers import driver_for, read_inventory
@@ -64,10 +66,32 @@ class Step:
         pods = self.kube.pods_on(filter(None, names.values())) if self.kube else {}
         return {instance: pods.get(name, []) for instance, name in names.items()}
 
+    def deadline(self, retirement: Retirement) -> float:
+        drain = self.operation.options.drain
+        patient = retirement.waits_for_jobs and self.operation.initiator == "person" and not self.operation.unlocked
+        return retirement.since + (drain.job_timeout if patient and not drain.force else drain.timeout)
+
     def is_overdue(self, retirement: Retirement) -> bool:
         """Crashing successors use a budget up. Their health is judged first, so that the true cause is named."""
-        recovering = any(recovery.struggling for recovery in self.recoveries.values())
-        return not recovering and self.run.now >= retirement.since + self.operation.options.drain.timeout
+        if self.run.now < self.deadline(retirement):
+            return False
+        judged = binds("moved_pods", self.operation.cause)
+        waited_for = (found.starting or (judged and found.unschedulable) for found in self.recoveries.values())
+        return self.operation.cause == "evacuation" or not any(waited_for)
+
+    def read_cluster(self) -> LazyReading:
+        """A fresh look. The caller has made sure that the cluster exists."""
+        assert self.kube
+        return LazyReading(self.kube, self.run.now)
+
+    @cached_property
+    def reading(self) -> LazyReading:
+        """One look for all that comes before the step's evictions."""
+        return self.read_cluster()
+
+    def pods_have_moved(self) -> None:
+        for stale in ("reading", "recoveries"):
+            vars(self).pop(stale, None)
 
     @cached_property
     def alarms(self) -> dict[str, str]:
@@ -77,21 +101,34 @@ class Step:
     @cached_property
     def recoveries(self) -> dict[str, Recovery]:
         """How each workload fares whose pods were moved."""
-        operation, moved, kube = self.operation, self.journal.moved_workloads, self.kube
-        if not (kube and moved):
+        operation, journal = self.operation, self.journal
+        if not (self.kube and journal.moved_workloads):
             return {}
-        queries = sorted({(workload.namespace, workload.selector) for workload in moved.values()})
-        pods = dict(zip(queries, in_parallel(lambda query: kube.pods_in(*query), queries), strict=True))
-        leaving = {retirement.name for retirement in self.journal.retirements.values() if retirement.under_way}
-        return {
-            owner: judge(
-                workload,
-                [pod for pod in pods[workload.namespace, workload.selector] if pod.owner and pod.owner.uid == owner],
-                leaving,
-                operation.options.health.timeout,
-                operation.epoch_started_at,
-                self.run.now,
-                soaking=self.journal.soak_since is not None,
-            )
-            for owner, workload in moved.items()
-        }
+        reading, live = self.reading, self.inventory.live
+        judge = Judge(
+            now=self.run.now,
+            began=max(operation.epoch_started_at, journal.reachable_since),
+            timeout=operation.options.health.timeout,
+            leaving={retirement.name for retirement in journal.retirements.values() if retirement.under_way},
+            ours={node.name for node in live if not operation.work.must_go(node)},
+            soaking=journal.soak_since is not None,
+            nodes_are_coming=bool(journal.joining) or (journal.net < 0 and not operation.may_strand_pods),
+        )
+
+        def recovery(uid: str) -> Recovery:
+            watch = journal.moved_workloads[uid]
+            kind, _, name = watch.owner.partition(" ")
+            workload = reading.workload_under(watch.namespace, Owner(kind, name, uid))
+            return judge.recovery(watch, uid, workload.replicas, reading.pods_of(workload))
+
+        return dict(zip(journal.moved_workloads, in_parallel(recovery, journal.moved_workloads), strict=True))
+
+    def forget_recovered(self) -> None:
+        """During a soak a healthy workload is watched further, because it may yet crash."""
+        if self.journal.soak_since is None:
+            for owner in [owner for owner, recovery in self.recoveries.items() if recovery.settled]:
+                del self.journal.moved_workloads[owner], self.recoveries[owner]
+
+    @property
+    def recovering(self) -> bool:
+        return any(found.healthy_since is None and not found.excused for found in self.recoveries.values())

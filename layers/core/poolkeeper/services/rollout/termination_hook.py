@@ -49,4 +49,5 @@ def _is_empty(step: Step, node: Node) -> bool:
         return True
     if not node.kube.cordoned:
         step.kube.mark_ending(node.name, "termination", cordon=True)
-    return not node.kube.has_volumes and not any(pod.is_workload for pod in step.pods_on([node])[node.id])
+    has_pods = any(pod.is_workload for pod in step.pods_on([node])[node.id])
+    return not (has_pods or step.kube.attachments().get(node.name))

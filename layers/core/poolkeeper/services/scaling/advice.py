@@ -39,7 +39,12 @@ def follow_advice(context: Context, pool: Pool) -> None:
         options = unattended(drain, maxSurge=len(going), maxUnavailable=0, maxBatchSize=usual.pace(len(live)).batch)
         body = {"nodes": going, "replace": True, **options}
         try:
-            admit(context, Request("delete-nodes", pool.cluster, "AWS's rebalance notice", pool.name, body))
+            admit(
+                context,
+                Request(
+                    "delete-nodes", pool.cluster, "AWS's rebalance notice", pool.name, body, initiator="automation"
+                ),
+            )
         except (Conflict, Invalid) as obstacle:
             log.info("The advice to replace %s waits: %s", ", ".join(going), obstacle)
             return

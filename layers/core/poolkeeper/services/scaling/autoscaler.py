@@ -89,7 +89,9 @@ def _act(context: Context, pool: Pool, kube: Kube, decision: Decision, seen: Poo
     action: Action = "scale" if decision.launch else "delete-nodes"
     body: Document = {"delta": decision.launch} if decision.launch else {"nodes": decision.remove}
     try:
-        admitted = admit(context, Request(action, pool.cluster, _REQUESTER, pool.name, body | unattended()))
+        admitted = admit(
+            context, Request(action, pool.cluster, _REQUESTER, pool.name, body | unattended(), initiator="automation")
+        )
         decision.operation_id = admitted.id if isinstance(admitted, Operation) else None
     except (Conflict, Invalid) as refusal:
         # The pool has changed since the look, and a later one decides afresh.

@@ -1,17 +1,22 @@
 """What the built-in autoscaler sees of a pool: its nodes, and the pods that run there or wait for it."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
 
+from poolkeeper.domain.errors import MissingRight
+from poolkeeper.domain.inventory.needs import GPU, HOST_LABEL, TYPE_LABEL, ZONE_LABEL, Needs
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
-from poolkeeper.domain.inventory.workloads import KubeNode, Needs, Pod
+from poolkeeper.domain.inventory.workloads import KubeNode, Pod
 from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.pool.spec import PoolSpec
-from poolkeeper.domain.rollout.drain import will_block
+from poolkeeper.domain.rollout.keepers import protection_of
 from poolkeeper.domain.scaling.load import RESOURCES, Demand, Host, PoolLoad
+from poolkeeper.domain.scaling.room import Room
 from poolkeeper.kube.cluster import Kube
 from poolkeeper.kube.marks import IDLE
+from poolkeeper.kube.reading import LazyReading
 from poolkeeper.store.scaling import ScalingMemory
 
 # Beyond this many nodes, one list of the cluster's pods is cheaper than a request for each.
@@ -34,13 +39,11 @@ def look(
     registered = [(node, node.kube) for node in inventory.live if node.kube]
     serving = [(node, found) for node, found in registered if node.id not in young or _is_up(found, spec)]
     absent = sum(not node.kube and node.id not in young for node in inventory.live)
-    pods = _pods(kube, [found.name for _, found in registered], now)
-
-    idle = {found.name for _, found in serving if found.taint_value(IDLE) is not None}
-    budgets = kube.budgets() if any(pod.is_workload for name in idle for pod in pods[name]) else []
-    blocked = {name for name in idle if any(will_block(pod, budgets, options.drain) for pod in pods[name])}
-    stuck = set() if options.drain.force else blocked
-    hosts = [_host(n, found, now, found.name in idle and n.id in named, found.name in stuck) for n, found in serving]
+    reading = LazyReading(kube, now, now + _LIST_SECONDS)
+    if len(registered) > _NODES_READ_SINGLY:
+        reading.read_all_pods()
+    reading.read_pods_on(found.name for _, found in registered)
+    hosts = [_host(node, found, now, node.id in named) for node, found in serving]
     if hosts:
         memory.node_size = {name: min(host.allocatable[name] for host in hosts) for name in RESOURCES}
         # Labels such as EKS's capacity type, which pods select and no spec of ours names.
@@ -48,11 +51,25 @@ def look(
         memory.node_labels = {key: value for key, value in first.items() if all(o.get(key) == value for o in others)}
 
     kinds = _labels_of_new_nodes(spec, memory.node_labels) + [found.labels for _, found in serving]
-    waiting = [pod for pod in pods[""] if not pod.gated and _asks_for(pod, spec, kinds)]
-    running = [pod for _, found in registered for pod in pods[found.name]]
+    waiting = [pod for pod in reading.pending if not pod.gated and _asks_for(pod, spec, kinds)]
+    running = [pod for _, found in registered for pod in reading.pods_on(found.name)]
     demands = [Demand(_amounts(p.needs), p.node) for p in running + waiting if p.is_workload and not p.gone_by]
     coming = _owed(holder) + max(0, sum(group.desired for group in inventory.groups.values()) - len(hosts) - absent)
-    return PoolLoad(hosts, demands, spec.bounds, now, coming, memory.node_size, memory.cools_until, absent)
+    room, like = cache(lambda: Room(reading, spec)), next((found for _, found in serving), None)
+    seen = PoolLoad(hosts, demands, spec.bounds, now, coming, memory.node_size, memory.cools_until, absent)
+    return replace(
+        seen,
+        starves=lambda: bool(waiting) and _if_allowed(lambda: room().starves(waiting, like)),
+        can_go=lambda name: _if_allowed(lambda: room().can_go(name)),
+    )
+
+
+def _if_allowed(answer: Callable[[], bool]) -> bool:
+    """Under a ClusterRole that is out of date, the pool still grows by its load."""
+    try:
+        return answer()
+    except MissingRight:
+        return False
 
 
 def _owed(holder: PoolOperation | None) -> int:
@@ -62,32 +79,22 @@ def _owed(holder: PoolOperation | None) -> int:
 
 def _is_up(node: KubeNode, spec: PoolSpec) -> bool:
     """GPUs show only once the device plugin runs. Until then the node would pass for one that is full."""
-    return node.ready and (spec.accelerator != "nvidia" or bool(node.allocatable.gpus))
-
-
-def _pods(kube: Kube, nodes: list[str], now: float) -> Mapping[str, list[Pod]]:
-    """By node; those that wait for one are under the empty name."""
-    if len(nodes) <= _NODES_READ_SINGLY:
-        return kube.pods_on(nodes) | {"": kube.unscheduled_pods()}
-    found = defaultdict(list)
-    for pod in kube.all_pods(now + _LIST_SECONDS):
-        found[pod.node or ""].append(pod)
-    return found
+    return node.ready and (spec.accelerator != "nvidia" or bool(node.allocatable.get(GPU)))
 
 
 def _amounts(needs: Needs) -> dict[str, int]:
     return dict(zip(RESOURCES, (needs.millicpu, needs.memory_mib, needs.gpus), strict=True))
 
 
-def _host(node: Node, found: KubeNode, now: float, going: bool, stuck: bool) -> Host:
+def _host(node: Node, found: KubeNode, now: float, named: bool) -> Host:
     since = found.taint_value(IDLE)
     return Host(
         name=found.name,
-        allocatable=_amounts(found.allocatable),
+        allocatable=_amounts(Needs(found.allocatable)),
         launched_at=node.instance.launched_at if node.instance else now,
-        cordoned=found.cordoned or found.ending or going,
+        cordoned=found.cordoned or found.ending or (named and since is not None),
         tainted_at=None if since is None else float(since) if since.isdecimal() else 0,
-        kept=found.kept or stuck,
+        kept=protection_of(node, None) is not None,
     )
 
 
@@ -97,12 +104,10 @@ def _own_labels(spec: PoolSpec) -> dict[str, str]:
 
 def _labels_of_new_nodes(spec: PoolSpec, last_seen: Mapping[str, str]) -> list[Mapping[str, str]]:
     platform = {"kubernetes.io/os": spec.kubernetes_os, "kubernetes.io/arch": spec.kubernetes_architecture}
-    known = {key: value for key, value in last_seen.items() if key != "kubernetes.io/hostname"}
+    known = {key: value for key, value in last_seen.items() if key != HOST_LABEL}
     known |= platform | _own_labels(spec)
     return [
-        known | {"topology.kubernetes.io/zone": zone, "node.kubernetes.io/instance-type": kind}
-        for zone in spec.availability_zones
-        for kind in spec.instance_types
+        known | {ZONE_LABEL: zone, TYPE_LABEL: kind} for zone in spec.availability_zones for kind in spec.instance_types
     ]
 
 

@@ -31,7 +31,10 @@ def carry_out_what_is_due(context: Context, pool: Pool) -> None:
     try:
         if size is not None:
             body = {"size": size, **unattended()}
-            admit(context, Request("scale", pool.cluster, f"schedule {memory.due}", pool.name, body, key))
+            admit(
+                context,
+                Request("scale", pool.cluster, f"schedule {memory.due}", pool.name, body, key, initiator="schedule"),
+            )
     except Conflict as obstacle:
         log.info("Schedule %s waits: %s", memory.due, obstacle)
         return

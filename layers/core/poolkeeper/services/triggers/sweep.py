@@ -8,10 +8,12 @@ from poolkeeper.aws.errors import is_retryable
 from poolkeeper.domain.errors import Transient
 from poolkeeper.domain.ids import OPERATION_ID
 from poolkeeper.domain.operation.operation import Abort, Operation
+from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import Run
 from poolkeeper.services.operations.children import wake_if_due
 from poolkeeper.services.operations.types import execution_of
+from poolkeeper.services.rollout.detached_pods import restore_forgotten_pods
 from poolkeeper.services.triggers.stack_events import sync_with_stack
 from poolkeeper.store.scaling import pools_with_a_backlog
 
@@ -60,6 +62,8 @@ def recover(context: Context, cluster: str, operation_id: str, ended: str | None
     if status in ("RUNNING", "PENDING_REDRIVE"):
         if operation.parked:
             wake_if_due(context, operation)
+        if isinstance(operation, PoolOperation) and operation.paused and operation.journal.has_detached:
+            restore_forgotten_pods(context, context.require_cluster(cluster))
         return
     if status:
         _take_over(Run(context, operation), status)
@@ -94,4 +98,8 @@ def _nudge(context: Context, cluster: str, pool_name: str) -> None:
 def _sync(context: Context, cluster_name: str, pool_name: str) -> None:
     pool = context.store.pool(cluster_name, pool_name)
     if pool and not pool.operation_id and (cluster := context.store.cluster(cluster_name)):
+        # An operation that gave up, and so may have left pods detached, leaves its pool in ERROR.
+        gave_up = pool.status == "ERROR"
         sync_with_stack(context, cluster, pool)
+        if gave_up:
+            restore_forgotten_pods(context, cluster)

@@ -5,6 +5,7 @@ from typing import get_args
 
 from poolkeeper.aws.errors import AWS_FAILURES, AwsError, is_denial
 from poolkeeper.aws.sessions import RoleRefused
+from poolkeeper.domain.cluster.address import ClusterAddress, register_command, registered_at
 from poolkeeper.domain.cluster.checks import (
     Check,
     CheckReport,
@@ -25,7 +26,7 @@ from poolkeeper.services.clusters import obstacles
 from poolkeeper.services.clusters.checks.events import check_events
 from poolkeeper.services.clusters.checks.permissions import check_permissions
 from poolkeeper.services.clusters.checks.rbac import check_rbac
-from poolkeeper.services.clusters.obstacles import ClusterAddress, Obstacle
+from poolkeeper.services.clusters.obstacles import Obstacle
 from poolkeeper.services.context import Context
 
 
@@ -57,7 +58,7 @@ class _Checks:
     def run(self) -> dict[Topic, Verdict]:
         context, at = self._context, self._at
         # Our token goes only the registered way, never to a relay that this request names.
-        registered = self._known if self._known and obstacles.registered_at(self._known) == at else None
+        registered = self._known if self._known and registered_at(self._known) == at else None
         self._try("role", self._role)
         self._try("permissions", lambda: check_permissions(context, at), "role")
         self._try("cluster", self._cluster, "role")
@@ -108,7 +109,7 @@ class _Checks:
         )
 
     def _registration(self) -> Verdict:
-        at, known, command = self._at, self._known, obstacles.register_command(self._name, self._at)
+        at, known, command = self._at, self._known, register_command(self._name, self._at)
         if not known:
             return warning("the cluster is not registered", f"When no check fails: {command}")
         if (known.eks_name, known.region, known.account) != (at.eks_name, at.region, at.account):
@@ -119,7 +120,7 @@ class _Checks:
             return warning("it is being registered", f"Check again after: {watch}")
         if known.status != "READY":
             return failed(f"it is {known.status}: {known.status_message}", f"When no other check fails: {command}")
-        if obstacles.registered_at(known) != at:
+        if registered_at(known) != at:
             return warning("it is registered with another role or relay", f"To change to these: {command}")
         return passed("it is READY")
 

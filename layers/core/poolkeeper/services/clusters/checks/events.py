@@ -3,9 +3,9 @@
 from datetime import datetime, timedelta
 
 from poolkeeper.aws.errors import AwsError, is_denial, message_of
+from poolkeeper.domain.cluster.address import ClusterAddress
 from poolkeeper.domain.cluster.checks import Verdict, passed, skipped, warning
 from poolkeeper.domain.cluster.records import Cluster
-from poolkeeper.services.clusters.obstacles import ClusterAddress
 from poolkeeper.services.context import Context
 from poolkeeper.store.deliveries import last_delivery
 

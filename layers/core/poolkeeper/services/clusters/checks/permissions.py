@@ -1,9 +1,9 @@
 """Whether the roles in a cluster's account can do their work. Reads are tried; changes are only simulated."""
 
 from poolkeeper.aws.sessions import ACCESS_TAG
+from poolkeeper.domain.cluster.address import ClusterAddress
 from poolkeeper.domain.cluster.checks import Verdict, failed, passed, warning
 from poolkeeper.domain.names import CLUSTER_TAG
-from poolkeeper.services.clusters.obstacles import ClusterAddress
 from poolkeeper.services.context import Context
 
 

@@ -1,11 +1,11 @@
 """Whether the cluster lets Poolkeeper in, with the rights that it needs and no more."""
 
 from poolkeeper.aws.sessions import RoleRefused
+from poolkeeper.domain.cluster.address import register_command, registered_at
 from poolkeeper.domain.cluster.checks import Verdict, failed, passed, skipped
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.names import KUBERNETES_GROUP
 from poolkeeper.kube.rbac import missing_rights
-from poolkeeper.services.clusters.obstacles import register_command, registered_at
 from poolkeeper.services.context import Context
 
 

@@ -16,14 +16,14 @@ def canary(step: Step) -> Answer:
     if journal.soak_since is None:
         return Pass()
     healthy = [found.healthy_since for found in step.recoveries.values() if found.healthy_since is not None]
-    draining = any(not retirement.ending for retirement in journal.retirements.values())
-    if len(healthy) < len(step.recoveries) or journal.joining or draining:
+    draining = any(not (retirement.ending or retirement.waits_for_jobs) for retirement in journal.retirements.values())
+    if step.recovering or journal.joining or draining:
         journal.soak_since = now
         return Hold("Waiting for the moved pods to be Ready")
     if now < (until := max([journal.soak_since, *healthy]) + soak):
         return Hold(f"Watching the moved pods for {soak} s", until)
     journal.soak_since = None
-    journal.moved_workloads.clear()
+    step.forget_recovered()
     # The canary proves something if a new node runs a workload, or if no old node has one to try it with.
     if not journal.canary_passed and (_hosts_workloads(step, old=False) or not _hosts_workloads(step, old=True)):
         journal.canary_passed = True

@@ -5,10 +5,5 @@ from poolkeeper.services.rollout.step import Step
 
 
 def moved_pods(step: Step) -> Answer:
-    for owner, recovery in step.recoveries.items():
-        if recovery.failure:
-            return Fail(f"A moved {recovery.failure}.", step.new_instances())
-        # During a soak a healthy workload is watched further, because it may yet crash.
-        if recovery.healthy_since is not None and step.journal.soak_since is None:
-            del step.journal.moved_workloads[owner]
-    return Pass()
+    failure = next((recovery.failure for recovery in step.recoveries.values() if recovery.failure), None)
+    return Fail(f"A moved {failure}.", step.new_instances()) if failure else Pass()

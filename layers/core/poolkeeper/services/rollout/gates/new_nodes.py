@@ -1,11 +1,16 @@
-"""A new node must be Ready in Kubernetes within `joinTimeout`, with every DaemonSet that belongs there running."""
+"""A new node must be Ready in Kubernetes within `joinTimeout`, and able to take the old nodes' pods.
 
+Its DaemonSets must run, its startup taints must have been lifted, and its devices must have been registered.
+"""
+
+from poolkeeper.domain.inventory.needs import TYPE_LABEL, is_device
 from poolkeeper.domain.inventory.workloads import DaemonSet, KubeNode, Pod
 from poolkeeper.domain.rollout.answers import Answer, Fail, Pass
 from poolkeeper.kube.cluster import Kube
 from poolkeeper.services.rollout.step import Step
 
 _PER_STEP = 200
+_NODES_SAMPLED = 20
 
 
 def new_nodes(step: Step) -> Answer:
@@ -23,21 +28,22 @@ def _check(step: Step, kube: Kube) -> dict[str, str]:
     daemon_sets = kube.daemon_sets() if ready or journal.broken_daemon_sets is None else []
     if journal.broken_daemon_sets is None:
         # A DaemonSet that runs nowhere before we begin says nothing about our nodes.
-        joined = any(node.ready and node.id not in journal.joining for node in inventory.live)
-        journal.broken_daemon_sets = [found.uid for found in daemon_sets if found.broken_everywhere and joined]
+        ours = sum(node.kube is not None for node in inventory.live if node.id in journal.joining)
+        journal.broken_daemon_sets = [found.uid for found in daemon_sets if found.placed > ours and not found.ready]
     required = [found for found in daemon_sets if found.uid not in journal.broken_daemon_sets]
 
     pods = kube.pods_on(node.name for node in ready.values())
     overdue = dict.fromkeys(journal.abandoned, "never registered with the cluster, and Karpenter gave it up")
     journal.abandoned = []
     for instance, joining in list(journal.joining.items()):
-        lacking = _lacking(ready[instance], pods[ready[instance].name], required) if instance in ready else None
-        if lacking == []:
+        up = ready.get(instance)
+        lacking = (_lacking(up, pods[up.name], required) or _not_set_up(step, up)) if up else ""
+        if up and not lacking:
             del journal.joining[instance]
             run.note("NodeReady", f"{ready[instance].name} is Ready", node=instance)
         elif run.now > joining.since + step.operation.options.join_timeout:
             if lacking:
-                overdue[instance] = f"is Ready, but its DaemonSet {', '.join(lacking)} is not"
+                overdue[instance] = f"is Ready, but {lacking}"
             elif instance not in nodes:
                 overdue[instance] = "launched, but never registered with the cluster"
             elif not nodes[instance].ready:
@@ -45,8 +51,31 @@ def _check(step: Step, kube: Kube) -> dict[str, str]:
     return overdue
 
 
-def _lacking(node: KubeNode, pods: list[Pod], required: list[DaemonSet]) -> list[str]:
+def _lacking(node: KubeNode, pods: list[Pod], required: list[DaemonSet]) -> str:
     running = {pod.owner.uid for pod in pods if pod.owner and pod.ready}
-    return [
-        found.name for found in required if found.uid not in running and found.needs.accepts(node.labels, node.taints)
-    ]
+    names = [one.name for one in required if one.uid not in running and one.needs.accepts(node.selectable, node.taints)]
+    return f"its DaemonSet {', '.join(names)} is not" if names else ""
+
+
+def _not_set_up(step: Step, node: KubeNode) -> str:
+    """What controllers have done to every old node, and the old nodes' pods depend on."""
+    work = step.operation.work
+    old = [found.kube for found in step.inventory.live if found.kube and found.ready and work.must_go(found)]
+    if not (old and work.before and work.after):
+        return ""
+    lifted = {t.key for t in node.taints if all(other.taint_value(t.key) is None for other in old)}
+    # A taint that this very change adds is meant to stay. The placement tells whom that leaves without a node.
+    lifted -= {taint.key for taint in work.before.taints} ^ {taint.key for taint in work.after.taints}
+    taints = [taint for taint in node.taints if taint.key in lifted and not taint.key.startswith("poolkeeper.io/")]
+    alike = [other for other in old if other.labels.get(TYPE_LABEL) == node.labels.get(TYPE_LABEL)]
+    devices = {name for other in alike for name, has in other.allocatable.items() if has and is_device(name)}
+    devices -= {name for name, has in node.allocatable.items() if has}
+    if not (taints or devices):
+        return ""
+    pods = (pod for other in old[:_NODES_SAMPLED] for pod in step.reading.pods_on(other.name) if pod.is_workload)
+    for pod in pods:
+        if taint := pod.needs.barred_by(taints):
+            return f"its taint {taint.key} has not been lifted, which pod {pod} does not tolerate"
+        if device := next(iter(devices & pod.needs.resources.keys()), None):
+            return f"it has no {device} yet, which pod {pod} needs"
+    return ""

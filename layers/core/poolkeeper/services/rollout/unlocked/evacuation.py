@@ -10,6 +10,7 @@ from poolkeeper.domain.rollout.answers import Pass
 from poolkeeper.services.execution.run import DONE, Outcome, PoolRun
 from poolkeeper.services.kinds.drivers import read_groups
 from poolkeeper.services.rollout import pipeline
+from poolkeeper.services.rollout.report import report_wait
 from poolkeeper.services.rollout.step import Step
 
 _HEARTBEAT_SECONDS = 60
@@ -70,7 +71,8 @@ def _drain(run: PoolRun, node: Node, state: Evacuation) -> bool:
     if drained := bool(pipeline.advance(step)):
         run.note("Drained", f"{name} is drained", node=node.id)
     blockers = journal.retirements[node.id].blockers
-    operation.status_message = f"Waiting: {blockers[0]}" if blockers else f"Draining {name}"
+    operation.status_message = f"Draining {name}"
+    report_wait(step)
     operation.progress = Progress(done=int(drained), total=1)
     if overdue := bool(pipeline.timed_out(step)):
         run.fail(f"{name} is left to end undrained, after {operation.options.drain.timeout} s: {blockers[0]}.")

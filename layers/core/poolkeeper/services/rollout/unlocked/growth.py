@@ -13,6 +13,7 @@ from poolkeeper.services.kinds.drivers import read_groups
 from poolkeeper.services.rollout import pipeline
 from poolkeeper.services.rollout.failure_policy import on_shortage
 from poolkeeper.services.rollout.launching import complete_launch, launch
+from poolkeeper.services.rollout.report import report_wait
 from poolkeeper.services.rollout.stages import terminate
 from poolkeeper.services.rollout.step import Step
 from poolkeeper.services.rollout.termination_hook import let_go
@@ -46,6 +47,7 @@ def grow(run: PoolRun, state: Growth) -> Outcome:
     if operation.paused or operation.abort:
         return run.poll()
     operation.status_message = f"Waiting for {len(journal.joining)} of {wanted} new nodes to be Ready"
+    report_wait(step)
     return DONE if journal.net >= wanted and not journal.joining else run.poll()
 
 
@@ -118,16 +120,19 @@ def _roll_back(step: Step, state: Growth) -> Outcome:
     pipeline.bring_back(step)
     terminate.carry_out(step)
     ours = [node for node in step.inventory.live if node.id in state.launched and node.id not in journal.retirements]
-    for node in ours[: MAX_MOVING - len(journal.retirements)]:
+    for node in [node for node in ours if node.id not in journal.blocked][: MAX_MOVING - len(journal.retirements)]:
         journal.record_choice(node.id, node.name, node.member.zone, None, run.now)
         run.note("Retiring", f"Draining {node.name} ahead of its rollback", node=node.id)
+    if not journal.retirements and journal.blocked:
+        run.fail(f"{next(iter(journal.blocked.values()))[0]}. It stays.")
+        return DONE
     if not journal.retirements:
         unseen = any(not node.seen and run.now <= node.since + READ_LAG for node in journal.joining.values())
         return run.poll() if unseen else DONE
     pipeline.advance(step)
     _count_new_nodes(run, state)
-    blocker = next((found.blockers[0] for found in journal.retirements.values() if found.blockers), None)
-    run.operation.status_message = f"Waiting: {blocker}" if blocker else "Retiring the new nodes"
+    run.operation.status_message = "Retiring the new nodes"
+    report_wait(step)
     if not (overdue := pipeline.timed_out(step)):
         return run.poll()
     run.fail(f"{overdue[0].retirement.blockers[0]}. The nodes that could not be drained stay.")

@@ -1,0 +1,56 @@
+"""One look at a cluster, for the rules that decide where pods can go."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from poolkeeper.domain.inventory.needs import PodTerm
+from poolkeeper.domain.inventory.workloads import BoundVolume, Budget, DaemonSet, KubeNode, Pod, Quota, Workload
+from poolkeeper.domain.selectors import Selector
+
+
+class Reading(Protocol):
+    """Each part is read when it is first asked for, and then stays as it was read."""
+
+    @property
+    def nodes(self) -> Mapping[str, KubeNode]: ...
+
+    @property
+    def volumes(self) -> Mapping[str, BoundVolume]:
+        """By claim."""
+
+    @property
+    def attach_limits(self) -> Mapping[str, Mapping[str, int | None]]:
+        """By node, the storage drivers that have registered there, and how many volumes each can attach."""
+
+    @property
+    def budgets(self) -> Sequence[Budget]: ...
+
+    @property
+    def daemon_sets(self) -> Sequence[DaemonSet]: ...
+
+    @property
+    def pending(self) -> Sequence[Pod]:
+        """The pods that have no node."""
+
+    @property
+    def anti_affinities(self) -> Mapping[PodTerm, Sequence[Pod]]:
+        """The pods that keep others away, among those that have been read."""
+
+    def read_all_pods(self) -> None: ...
+
+    def pods_on(self, node: str) -> Sequence[Pod]: ...
+
+    def pods_matching(self, namespaces: frozenset[str] | None, selector: Selector) -> Sequence[Pod]: ...
+
+    def workload(self, pod: Pod) -> Workload: ...
+
+    def pods_of(self, workload: Workload) -> Sequence[Pod]: ...
+
+    def quotas(self, namespace: str) -> Sequence[Quota]: ...
+
+    def services_selecting(self, namespace: str, label: str) -> Mapping[str, Selector]:
+        """By name, the Services whose selector has this label."""
+
+    @property
+    def may_detach(self) -> bool:
+        """Whether the cluster has granted us the right to take a pod from its ReplicaSet."""

@@ -1,0 +1,39 @@
+"""What a node will be like that has yet to be launched."""
+
+from poolkeeper.domain.inventory.needs import GPU, HOST_LABEL, MIB, TYPE_LABEL, ZONE_LABEL, Resources
+from poolkeeper.domain.inventory.workloads import KubeNode
+from poolkeeper.domain.names import POOL_LABEL
+from poolkeeper.domain.pool.facts import InstanceType
+from poolkeeper.domain.pool.spec import PoolSpec
+
+# What the images keep back for the system, rounded up: a new node must not seem larger than it will be.
+_RESERVED_MILLICPU, _RESERVED_MILLICPU_PER_CORE = 70, 5
+_MEMORY_THAT_THE_KERNEL_LEAVES = 0.925
+_RESERVED_MIB, _RESERVED_MIB_PER_POD = 355, 11
+_MOST_PODS_BY_DEFAULT = 110
+
+
+def new_node(
+    name: str, zone: str, spec: PoolSpec, before: PoolSpec | None, like: KubeNode | None, kind: InstanceType | None
+) -> KubeNode:
+    """Controllers will do to it what they did to the old node that it is `like`: add labels, and lift taints."""
+    like = like or KubeNode("", "", ready=True, taints=tuple(spec.taints))
+    labels = {key: value for key, value in like.labels.items() if not before or key not in before.labels}
+    labels |= spec.labels | {POOL_LABEL: spec.name, HOST_LABEL: name}
+    labels |= {"kubernetes.io/arch": spec.kubernetes_architecture, "kubernetes.io/os": spec.kubernetes_os}
+    labels |= {key: zone for key in (ZONE_LABEL, *like.labels) if key.endswith("/zone")}
+    labels |= {TYPE_LABEL: kind.name} if kind else {}
+    lifted = [taint for taint in before.taints if like.taint_value(taint.key) is None] if before else []
+    taints = tuple(taint for taint in spec.taints if taint not in lifted)
+    return KubeNode(name, "", ready=True, labels=labels, taints=taints, allocatable=_room(spec, before, like, kind))
+
+
+def _room(spec: PoolSpec, before: PoolSpec | None, like: KubeNode, kind: InstanceType | None) -> Resources:
+    same_slots = before is not None and before.pod_limit == spec.pod_limit
+    if not kind or kind.name == like.labels.get(TYPE_LABEL):
+        return like.allocatable if same_slots or not spec.pod_limit else {**like.allocatable, "pods": spec.pod_limit}
+    by_addresses = kind.interfaces * (kind.addresses_per_interface - 1) + 2 if kind.interfaces else None
+    pods = spec.pod_limit or by_addresses or _MOST_PODS_BY_DEFAULT
+    memory = int(kind.memory_mib * _MEMORY_THAT_THE_KERNEL_LEAVES) - _RESERVED_MIB - _RESERVED_MIB_PER_POD * pods
+    cpu = kind.vcpus * (1000 - _RESERVED_MILLICPU_PER_CORE) - _RESERVED_MILLICPU
+    return {**like.allocatable, "cpu": cpu, "memory": memory * MIB, "pods": pods, GPU: kind.gpus}

@@ -1,0 +1,184 @@
+"""Playing an operation's moves through on the placement model, to tell how each workload will fare."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from poolkeeper.domain.inventory.needs import HOST_LABEL, NODE_NAME, ZONE_LABEL
+from poolkeeper.domain.inventory.reading import Reading
+from poolkeeper.domain.inventory.workloads import KubeNode, Owner, Pod, Workload
+from poolkeeper.domain.placement.new_nodes import new_node
+from poolkeeper.domain.placement.placement import Place, Placement, by_size, successor_of
+from poolkeeper.domain.pool.facts import InstanceType
+from poolkeeper.domain.pool.options import Options
+from poolkeeper.domain.rollout.drain import blocker_for, is_drained, will_block
+from poolkeeper.domain.rollout.floor import Tally, count, why_not_recreated
+from poolkeeper.domain.rollout.journal import Blocker
+from poolkeeper.domain.rollout.outcomes import WorkloadAtRisk, Workloads
+from poolkeeper.domain.rollout.risks import forced_out, last_pod_stops, risk, stranded, usual_risk
+from poolkeeper.domain.rollout.successors import mode_for, why_no_second_copy
+from poolkeeper.domain.rollout.work import Work
+
+_OF_ONE_NODE = (NODE_NAME, HOST_LABEL, ZONE_LABEL)
+
+
+@dataclass
+class Rehearsal:
+    reading: Reading
+    work: Work
+    options: Options
+    kind: InstanceType | None  # The smallest that a new node may be. None where Karpenter chooses.
+    now: float
+    check_time: Callable[[], None]
+    blockers: list[Blocker] = field(default_factory=list)
+    homeless: list[Pod] = field(default_factory=list)
+    _touched: set[str] = field(default_factory=set)
+    _risks: list[WorkloadAtRisk] = field(default_factory=list)
+    _tallies: dict[str, Tally] = field(default_factory=dict)
+    _launched: int = 0
+
+    def __post_init__(self) -> None:
+        self._placement = Placement(self.reading)
+
+    @property
+    def workloads(self) -> Workloads:
+        return Workloads.of(len(self._touched - {found.workload for found in self._risks}), self._risks)
+
+    def add_risks(self, risks: Iterable[WorkloadAtRisk | None]) -> None:
+        self._risks += filter(None, risks)
+
+    def relabel(self, nodes: Sequence[KubeNode]) -> None:
+        """A running pod keeps its node whatever the labels say, so the harm comes at its next restart."""
+        before, after = self.work.before, self.work.after
+        assert before and after
+        nodes = [node for node in nodes if node.name in self._placement.nodes]
+        for node in nodes:
+            kept = {key: value for key, value in node.labels.items() if key not in before.labels}
+            self._placement.relabel(node.name, kept | after.labels)
+        for node in nodes:
+            changed = self._placement.nodes[node.name]
+            self._check_daemon_sets(node, changed)
+            for pod in self._pods_of(node):
+                dropped = pod.needs.selects(node.selectable) and not pod.needs.selects(changed.selectable)
+                if dropped and not (place := self._placement.find(pod)).node:
+                    reason = f"its pods run on, but have no node once they are restarted: {place.why_none}"
+                    self._strand(pod, risk(self.reading.workload(pod), "downtime", reason, "Change its selector first"))
+
+    def retire(self, leaving: Sequence[KubeNode], launching: int) -> None:
+        placement, deferred = self._placement, []
+        # With maxUnavailable, a node may be drained before its replacement is there.
+        comes_after = self.options.pace(self.work.reference_size).unavailable > 0
+        for node in leaving:
+            placement.cordon(node.name)
+        for _ in range(launching - len(leaving)):
+            self._launch(leaving[0], "")
+        # A pod with a volume needs a replacement in its own zone most.
+        for index, node in enumerate(sorted(leaving, key=lambda n: not any(p.claims for p in self._pods_of(n)))):
+            self.check_time()
+            replaced, zone = index < launching, node.labels.get(ZONE_LABEL, "")
+            new = self._launch(node, zone) if replaced and not comes_after else None
+            unplaced = [pod for pod in self._pods_of(node) if self._moves(pod) and not self._place(pod, new)]
+            # A pod that must be near another has a place once that one has moved.
+            deferred += [pod for pod in unplaced if not (pod.needs.affinity and self._place(pod, new))]
+            placement.remove_node(node.name)
+            if replaced and comes_after:
+                self._launch(node, zone)
+        for pod in deferred:
+            self.check_time()
+            self._place_last(pod, comes_after and launching > 0)
+
+    def _pods_of(self, node: KubeNode) -> list[Pod]:
+        return sorted((pod for pod in self.reading.pods_on(node.name) if pod.is_workload and pod.active), key=by_size)
+
+    def _launch(self, like: KubeNode, zone: str) -> str:
+        spec, self._launched = self.work.after, self._launched + 1
+        assert spec
+        zones = spec.availability_zones
+        zone = zone if zone in zones else zones[self._launched % len(zones)]
+        node = new_node(f"new node {self._launched}", zone, spec, self.work.before, like, self.kind)
+        self._placement.add_node(node)
+        self._check_daemon_sets(like, node)
+        return node.name
+
+    def _check_daemon_sets(self, old: KubeNode, new: KubeNode) -> None:
+        for found in self.reading.daemon_sets:
+            # One that picks its nodes by name or by zone is about single nodes, and not about the pool.
+            same_node = {**new.labels, **{k: v for k, v in old.selectable.items() if k in _OF_ONE_NODE}}
+            if found.needs.accepts(old.selectable, old.taints) and not found.needs.accepts(same_node, new.taints):
+                namespace, name = found.name.split("/")
+                owner, reason = Owner("DaemonSet", name, found.uid), "it no longer runs on the pool's nodes"
+                remedy = "Change its selector or its tolerations first, if it is still needed"
+                self.add_risks([risk(Workload(namespace, owner, owner), "downtime", reason, remedy)])
+
+    def _moves(self, pod: Pod) -> bool:
+        """Notes what keeps the pod where it is. Returns whether a successor will need a place."""
+        workload, drain = self.reading.workload(pod), self.options.drain
+        self._touched.add(str(workload))
+        if not is_drained(pod, drain):
+            reason = "drain.podSelector leaves its pod to end with the node"
+            self.add_risks([risk(workload, "downtime", reason, "Widen drain.podSelector")])
+        elif blocker := will_block(pod, self.reading, drain):
+            self._block(workload, blocker)
+        self.add_risks([usual_risk(pod, workload)])
+        return pod.owner is not None
+
+    def _block(self, workload: Workload, blocker: Blocker) -> None:
+        self.blockers.append(blocker)
+        if self.options.drain.force:
+            self.add_risks([forced_out(workload, f"drain.force is set, and {blocker.reason}")])
+        else:
+            self.add_risks([risk(workload, "blocked", str(blocker), blocker.remedy)])
+
+    def _place(self, pod: Pod, replacement: str | None) -> bool:
+        workload, placement = self.reading.workload(pod), self._placement
+        successor = successor_of(pod, workload)
+        own = placement.find(successor, among=[replacement]).node if replacement else None
+        if why_not_recreated(pod, workload, self.reading.pods_of(workload)):
+            return False
+        if not (node := own or placement.find(successor).node):
+            return False
+        self._check_floor(pod, workload)
+        placement.move(successor, node)
+        placement.rotate(node)
+        # The scheduler chooses among the nodes as it sees fit, and may leave no single gap that is large enough.
+        twin = replace(successor, uid="", needs=replace(successor.needs, anti_affinity=(), spreads=(), host_ports=()))
+        if not own and not placement.find(replace(twin, labels={})).node:
+            reason = "its pod has a place only if the scheduler packs the nodes tightly"
+            self.add_risks([risk(workload, "unknown", reason, "Leave more room")])
+        return True
+
+    def _check_floor(self, pod: Pod, workload: Workload) -> None:
+        if workload.job or not pod.ready or not pod.owner:
+            return
+        if workload.uid not in self._tallies:
+            pods = self.reading.pods_of(workload)
+            self._tallies[workload.uid] = count(workload, pods, self.now, self.options.health.timeout, 0, None)
+        drain, is_last = self.options.drain, self._tallies[workload.uid].ready == 1
+        shut = next((b for b in self.reading.budgets if not b.allowed and b.covers(pod)), None)
+        if mode_for(pod, drain) == "always" or (is_last and not shut):
+            obstacle = why_no_second_copy(pod, workload, self.reading, drain)
+            if not obstacle and self._placement.find(pod, beside_itself=True).node:
+                return
+            if shut and shut.never_opens and not obstacle:
+                self._block(workload, blocker_for(pod, pod.node or "", [shut], drain))
+            self.add_risks([last_pod_stops(workload, obstacle)] if is_last else [])
+        if shut and not shut.never_opens:
+            reason = f"budget {shut} is closed until more of its pods are Ready"
+            self.add_risks([risk(workload, "unknown", reason, "Mend the replicas that are not Ready")])
+
+    def _place_last(self, pod: Pod, waits_for_replacement: bool) -> None:
+        workload = self.reading.workload(pod)
+        why = why_not_recreated(pod, workload, self.reading.pods_of(workload))
+        place = Place(None, why) if why else self._placement.find(successor_of(pod, workload))
+        self._placement.move(pod, place.node)
+        if place.node and waits_for_replacement:
+            reason = "a pod has no node until the one that replaces its own is Ready"
+            self.add_risks([risk(workload, "downtime", reason, "Set maxUnavailable to 0")])
+        elif place.node or (self.work.traits.provisions_for_pods and self.work.after and not why):
+            reason = "a pod has a place only once other nodes have come or gone"
+            self.add_risks([risk(workload, "unknown", reason, "Allow more surge, or leave more room")])
+        else:
+            self._strand(pod, stranded(workload, place))
+
+    def _strand(self, pod: Pod, found: WorkloadAtRisk) -> None:
+        self.homeless.append(pod)
+        self._risks.append(found)

@@ -1,0 +1,46 @@
+"""Which nodes a shrink would best take. The operation prefers the nodes that its plan names."""
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+
+from poolkeeper.domain.inventory.nodes import Node
+from poolkeeper.domain.inventory.reading import Reading
+from poolkeeper.domain.placement.placement import Placement
+from poolkeeper.domain.pool.options import Drain
+from poolkeeper.domain.rollout.drain import is_drained, load_of
+from poolkeeper.domain.rollout.engine import Member, surplus_rank
+
+# Trying a node means placing all of its pods, so only the best few are tried, and only for the first choices.
+_TRIED_PER_CHOICE = 8
+_CHOICES_TRIED = 30
+
+
+def likely_surplus(nodes: Sequence[Node], count: int, reading: Reading, options: Drain) -> list[Node]:
+    """As the engine ranks them, except that a node whose pods have a place goes before one whose pods have none."""
+    by_id, placement = {node.id: node for node in nodes}, Placement(reading)
+    left = {
+        node.id: Member(
+            node.id,
+            node.member.zone,
+            ready=node.ready,
+            first=bool(node.kube and node.kube.cordoned),
+            load=load_of(reading.pods_on(node.name), reading, options),
+        )
+        for node in nodes
+    }
+    zones = Counter(member.zone for member in left.values())
+    for choice in range(min(count, len(left))):
+        best = heapq.nsmallest(
+            _TRIED_PER_CHOICE, left.values(), lambda member: surplus_rank(member, zones[member.zone])
+        )
+        chosen = best[0]
+        for member in best if choice < _CHOICES_TRIED and count < len(nodes) else ():
+            trial, name = placement.copy(), by_id[member.id].name
+            pods = (pod for pod in reading.pods_on(name) if pod.active and is_drained(pod, options))
+            if not (member.load and member.load.blocked) and trial.empty(name, pods):
+                chosen, placement = member, trial
+                break
+        placement.cordon(by_id[chosen.id].name)
+        zones[left.pop(chosen.id).zone] -= 1
+    return [node for node in nodes if node.id not in left]

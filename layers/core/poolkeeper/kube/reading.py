@@ -1,0 +1,153 @@
+"""A look at a cluster that reads no more than its questions need, because a large cluster has gigabytes of pods."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property
+
+from poolkeeper.domain.inventory.needs import PodTerm
+from poolkeeper.domain.inventory.workloads import (
+    BoundVolume,
+    Budget,
+    DaemonSet,
+    KubeNode,
+    Owner,
+    Pod,
+    Quota,
+    Workload,
+    workload_by_owner,
+)
+from poolkeeper.domain.selectors import Selector, format_selector, matches
+from poolkeeper.kube.cluster import Kube, in_parallel
+from poolkeeper.kube.needs import equal_to
+from poolkeeper.kube.objects import read_quota, read_volume
+from poolkeeper.kube.owners import read_workload
+from poolkeeper.kube.rbac import may_patch_pods
+
+# Past this many questions about single nodes, one list of all pods is cheaper.
+_NODES_READ_SINGLY = 30
+_LIST_SECONDS = 60
+# A ReplicaSet is named for its Deployment, whose name is cut if it is very long.
+_KEPT_OF_A_NAME = 240
+
+
+class LazyReading:
+    def __init__(self, kube: Kube, now: float, deadline: float | None = None) -> None:
+        self._kube, self._api, self._deadline = kube, kube.api, deadline or now + _LIST_SECONDS
+        self._all: list[Pod] | None = None
+        self._on_node: dict[str, list[Pod]] = {}
+        self._matching: dict[tuple[frozenset[str] | None, Selector], list[Pod]] = {}
+        self._workloads: dict[str, Workload] = {}
+        self.anti_affinities: dict[PodTerm, list[Pod]] = defaultdict(list)
+        self._in_namespace = cache(lambda name, kind: list(self._api.items(f"/api/v1/namespaces/{name}/{kind}")))
+
+    @cached_property
+    def nodes(self) -> dict[str, KubeNode]:
+        return {node.name: node for node in self._kube.nodes(deadline=self._deadline)}
+
+    @cached_property
+    def volumes(self) -> dict[str, BoundVolume]:
+        found = map(read_volume, self._api.items("/api/v1/persistentvolumes", self._deadline))
+        return {volume.claim: volume for volume in found if volume}
+
+    @cached_property
+    def attach_limits(self) -> dict[str, dict[str, int | None]]:
+        return {
+            node["metadata"]["name"]: {
+                driver["name"]: driver.get("allocatable", {}).get("count") for driver in node["spec"]["drivers"] or []
+            }
+            for node in self._api.items("/apis/storage.k8s.io/v1/csinodes", self._deadline)
+        }
+
+    @cached_property
+    def budgets(self) -> list[Budget]:
+        return self._kube.budgets()
+
+    @cached_property
+    def daemon_sets(self) -> list[DaemonSet]:
+        return self._kube.daemon_sets()
+
+    @cached_property
+    def pending(self) -> list[Pod]:
+        return self._kube.unscheduled_pods() if self._all is None else self._on_node.get("", [])
+
+    @cached_property
+    def may_detach(self) -> bool:
+        return may_patch_pods(self._api)
+
+    def read_all_pods(self) -> None:
+        if self._all is None:
+            self._all, by_node = self._kube.all_pods(self._deadline), defaultdict(list)
+            for pod in self._all:
+                by_node[pod.node or ""].append(pod)
+            self._on_node.clear()
+            self.anti_affinities.clear()
+            self._keep(by_node)
+
+    def read_pods_on(self, nodes: Iterable[str]) -> None:
+        if self._all is None:
+            self._keep(self._kube.pods_on(node for node in nodes if node not in self._on_node))
+
+    def pods_on(self, node: str) -> list[Pod]:
+        if self._all is None and node not in self._on_node and node in self.nodes:
+            if len(self._on_node) >= _NODES_READ_SINGLY:
+                self.read_all_pods()
+            self.read_pods_on([node])
+        return self._on_node.get(node, [])
+
+    def pods_matching(self, namespaces: frozenset[str] | None, selector: Selector) -> list[Pod]:
+        if (key := (namespaces, selector)) not in self._matching:
+            if self._all is not None:
+                candidates = self._all if namespaces is None else (p for n in namespaces for p in self._by_namespace[n])
+                self._matching[key] = [pod for pod in candidates if matches(selector, pod.labels)]
+            elif namespaces is None:
+                self._matching[key] = self._kube.pods_labelled(format_selector(selector))
+            else:
+                text = format_selector(selector)
+                self._matching[key] = [pod for namespace in namespaces for pod in self._kube.pods_in(namespace, text)]
+        return self._matching[key]
+
+    def read_workloads(self, pods: Iterable[Pod]) -> None:
+        """Asks for many at once, so that `workload` need not wait for each."""
+        in_parallel(self.workload, {pod.owner: pod for pod in pods}.values())
+
+    def workload(self, pod: Pod) -> Workload:
+        if not pod.owner:
+            return workload_by_owner(pod)
+        return self.workload_under(pod.namespace, pod.detachment.deployment if pod.detachment else pod.owner)
+
+    def workload_under(self, namespace: str, owner: Owner) -> Workload:
+        if owner.uid not in self._workloads:
+            self._api.check_time(self._deadline, "reading the workloads")
+            self._workloads[owner.uid] = read_workload(self._api, namespace, owner)
+        return self._workloads[owner.uid]
+
+    def pods_of(self, workload: Workload) -> list[Pod]:
+        """Selectors may overlap, so a pod must also be owned as the workload's own are."""
+        found = self.pods_matching(frozenset([workload.namespace]), workload.selector or ())
+        if workload.controller.kind == "Deployment":
+            prefix = workload.controller.name[:_KEPT_OF_A_NAME]
+            return [p for p in found if p.owner and p.owner.name.rpartition("-")[0][:_KEPT_OF_A_NAME] == prefix]
+        return [pod for pod in found if (pod.owner.uid if pod.owner else pod.uid) == workload.uid]
+
+    def services_selecting(self, namespace: str, label: str) -> dict[str, Selector]:
+        services = self._in_namespace(namespace, "services")
+        selectors = {service["metadata"]["name"]: service["spec"].get("selector", {}) for service in services}
+        return {name: equal_to(selector) for name, selector in selectors.items() if label in selector}
+
+    def quotas(self, namespace: str) -> list[Quota]:
+        """Those with scopes are left out. If one of them refuses a successor, its pod stays and the drain waits."""
+        found = self._in_namespace(namespace, "resourcequotas")
+        return [read_quota(quota) for quota in found if not quota["spec"].keys() & {"scopes", "scopeSelector"}]
+
+    @cached_property
+    def _by_namespace(self) -> dict[str, list[Pod]]:
+        found = defaultdict(list)
+        for pod in self._all or []:
+            found[pod.namespace].append(pod)
+        return found
+
+    def _keep(self, by_node: Mapping[str, list[Pod]]) -> None:
+        self._on_node |= by_node
+        for pod in (pod for pods in by_node.values() for pod in pods if not pod.finished):
+            for term in pod.needs.anti_affinity:
+                self.anti_affinities[term].append(pod)
