@@ -228,7 +228,7 @@ class FakeKubernetes:
         if any(selects(rule["labelSelector"], other) for rule in rules for other in neighbours):
             return False
         volumes = (self.api.of("persistentvolumes").get(claim) for claim in _claims(pod))
-        terms = (v["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"][0] for v in volumes if v)
+        terms = (t for v in volumes if v for t in v["spec"]["nodeAffinity"]["required"].get("nodeSelectorTerms", []))
         return all(node.labels[e["key"]] in e["values"] for term in terms for e in term["matchExpressions"])
 
     def _start(self, pod, node):

@@ -15,7 +15,7 @@ from poolkeeper.domain.names import POOL_TAG
 from poolkeeper.domain.parsing import parse
 from poolkeeper.domain.pool.requests import ResumeRequest
 from poolkeeper.kube.cluster import Kube
-from poolkeeper.kube.objects import read_node
+from poolkeeper.kube.objects import read_node, read_pod
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution import control
 from poolkeeper.services.operations.admit import admit
@@ -139,6 +139,12 @@ class World:
     def images(self, pool):
         return [machine.instance.image for machine in self.machines(pool)]
 
+    def node_of(self, app):
+        return self.kube.pods_of(app)[0]["spec"]["nodeName"]
+
+    def detached(self):
+        return [name for name, pod in self.kube.pods.items() if read_pod(pod).detachment]
+
     def fewest_ready(self, app):
         return self.kube.fewest[app]
 
@@ -149,6 +155,7 @@ class World:
         assert (record.status, record.operation_id) == ("READY", None)
         assert (len(machines), group.desired, (group.min_size, group.max_size)) == (size, size, record.spec.bounds)
         assert "Launch" not in group.suspended and not any(machine.member.protected for machine in machines)
+        assert self.detached() == []
         for node in (read_node(self.kube.nodes[machine.name]) for machine in machines):
             assert node.marks == Marks() and not (node.cordoned or node.ending), f"{node.name} keeps {node}"
 

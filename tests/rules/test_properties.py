@@ -150,7 +150,7 @@ def test_a_delete_leaves_no_node_and_no_group(size, pace, dice):
 
 ZONES = ("a", "b")
 few, flags = st.integers(0, 3), st.booleans()
-loads = st.none() | st.builds(NodeLoad, few, flags, flags, flags)
+loads = st.none() | st.builds(NodeLoad, few, flags, flags)
 members = st.builds(Member, st.uuids().map(str), st.sampled_from(ZONES), *[flags] * 6, loads)
 situations = st.builds(
     Situation,

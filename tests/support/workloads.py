@@ -58,3 +58,26 @@ def budget(app, name=None, **limit):
 def apart(app, key=HOST):
     rule = {"labelSelector": _selector(app), "topologyKey": key}
     return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [rule]}}
+
+
+def rolling(**terms):
+    """A Deployment's `spec`. The terms are `maxSurge` and `maxUnavailable`."""
+    return {"strategy": {"type": "RollingUpdate", "rollingUpdate": terms}}
+
+
+RECREATE = {"strategy": {"type": "Recreate"}}
+
+
+def local_volume(claim, node):
+    here = {"matchExpressions": [{"key": HOST, "operator": "In", "values": [node]}]}
+    fields = {"local": {"path": "/mnt/data"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [here]}}}
+    fields |= {"claimRef": {"namespace": "default", "name": claim}, "accessModes": ["ReadWriteOnce"]}
+    return _object("v1", "PersistentVolume", claim, **fields) | {"status": {"phase": "Bound"}}
+
+
+def mounts(claim):
+    return [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]
+
+
+def outcomes(plan_or_operation):
+    return {found.workload.removeprefix("default/"): found.outcome for found in plan_or_operation.workloads.at_risk}

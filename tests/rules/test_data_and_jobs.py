@@ -1,0 +1,135 @@
+"""Unasked, no data is lost and no Job is failed for good."""
+
+import pytest
+
+from tests.support.workloads import deployment, job, local_volume, mounts, outcomes, stateful_set
+
+ELASTIC = {"enabled": True, "minSize": 0, "maxSize": 10}
+
+
+@pytest.fixture
+def keeper(world):
+    """The name of the emptier of two nodes, which holds a local volume."""
+    world.create("web", 2, autoscaling=ELASTIC)
+    world.deploy(deployment("shop", 1))
+    [name] = {machine.name for machine in world.machines("web")} - {world.node_of("shop")}
+    world.kube.apply(local_volume("data", name))
+    return name
+
+
+def names(world):
+    return [machine.name for machine in world.machines("web")]
+
+
+@pytest.mark.parametrize("state", ["in use", "scaled to zero", "dead"])
+def test_a_local_volume_blocks_a_roll_even_with_force(world, keeper, state):
+    if state == "in use":
+        world.deploy(stateful_set("db", 1, volumes=mounts("data")))
+    world.kube.set_ready(keeper, state != "dead")
+    roll = world.do("update", "web", image="ami-2", expect="PAUSED", options={"drain": {"force": True}})
+    assert keeper in names(world) and "claim default/data" in roll.status_message
+    assert "DataLoss" in [blocker.code for blocker in roll.plan.blockers]
+    assert outcomes(roll.plan) == {"StatefulSet/db" if state == "in use" else "PersistentVolumeClaim/data": "blocked"}
+
+
+def test_a_shrink_never_chooses_the_node_with_a_local_volume(world, keeper):
+    world.do("scale", "web", size=1)
+    assert names(world) == [keeper]
+    assert world.do("scale", "web", size=0, expect="PAUSED").blocked_by[0].node == keeper
+
+
+def test_a_delete_stops_at_a_local_volume_until_its_loss_is_accepted(world, keeper):
+    delete = world.do("delete", "web", expect="PAUSED")
+    assert names(world) == [keeper]
+    ended = world.finish(world.resume(delete, options={"accept": ["DataLoss"]}))
+    assert outcomes(ended)["PersistentVolumeClaim/data"] == "data-loss"
+
+
+def test_a_volume_that_is_bound_between_the_choice_and_the_cordon_keeps_its_node(world):
+    world.create("web", 1)
+    [name], patch = names(world), world.kube.api.patch
+
+    def bind_at_the_cordon(resource, which, change):
+        if change.get("spec", {}).get("unschedulable"):
+            world.kube.apply(local_volume("data", name))
+        return patch(resource, which, change)
+
+    world.kube.api.patch = bind_at_the_cordon
+    world.do("delete", "web", expect="PAUSED")
+    assert names(world) == [name]
+
+
+def test_a_generic_ephemeral_volume_on_a_local_disk_holds_nothing(world):
+    world.create("web", 1)
+    world.deploy(stateful_set("cache", 2, volumes=[{"name": "tmp", "ephemeral": {}}]))
+    world.kube.apply(local_volume("cache-0-tmp", names(world)[0]))
+    assert world.plan("update", "web", image="ami-2").blockers == []
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [{"poolkeeper.io/no-delete": "true"}, {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}, None],
+    ids=["no-delete", "scale-down-disabled", "scale-in-protection"],
+)
+def test_a_protected_node_is_never_chosen(world, annotations):
+    world.create("web", 2, autoscaling=ELASTIC)
+    world.deploy(deployment("shop", 1))
+    [kept] = [machine for machine in world.machines("web") if machine.name != world.node_of("shop")]
+    if annotations:
+        world.kube.api.patch("nodes", kept.name, {"metadata": {"annotations": annotations}})
+    else:
+        world.groups.protect(world.group("web").name, [kept.member.id], True)
+    world.do("scale", "web", size=1)
+    stopped = world.do("scale", "web", size=0, expect="PAUSED")
+    assert names(world) == [kept.name] and "NodeProtected" in [blocker.code for blocker in stopped.plan.blockers]
+
+
+def failure_policy(action, **match):
+    return {"podFailurePolicy": {"rules": [{"action": action, **match}]}}
+
+
+DISRUPTION = {"onPodConditions": [{"type": "DisruptionTarget"}]}
+
+
+@pytest.mark.parametrize(
+    ("retries", "spec", "outcome"),
+    [
+        (0, {}, "blocked"),
+        (6, {}, "interrupted"),
+        (6, {"activeDeadlineSeconds": 9000}, "blocked"),
+        (6, {"backoffLimitPerIndex": 0}, "blocked"),
+        (6, failure_policy("FailJob", **DISRUPTION), "blocked"),
+        (6, failure_policy("FailJob", onExitCodes={"operator": "NotIn", "values": [3]}), "blocked"),
+        (6, failure_policy("FailJob", onExitCodes={"operator": "In", "values": [3]}), "interrupted"),
+        (0, failure_policy("Ignore", **DISRUPTION), "interrupted"),
+    ],
+)
+def test_a_job_is_evicted_only_if_it_can_try_again(world, retries, spec, outcome):
+    world.create("web", 1)
+    world.deploy(job("train", 2000, retries, spec))
+    roll = world.do("update", "web", image="ami-2")
+    assert outcomes(roll.plan) == {"Job/train": outcome}
+    assert bool(world.kube.api.evicted) == (outcome == "interrupted")
+
+
+def test_a_node_that_waits_for_a_job_is_cordoned_holds_no_drain_slot_and_says_until_when(world):
+    world.create("web", 2)
+    world.deploy(job("short", 3000), job("long", 30_000))
+    waiting = world.node_of("long")
+    delete = world.start("delete", "web", options={"maxBatchSize": 1})
+    world.wait(600)
+    assert [node.stage for node in world.read(delete).nodes] == ["draining"] * 2
+    world.wait(3000)
+    told = world.read(delete)
+    assert names(world) == [waiting] and world.kube.nodes[waiting]["spec"]["unschedulable"]
+    assert "would fail its Job for good" in told.waiting_for.reason
+    assert 86400 < (told.waiting_for.until - told.created_at).total_seconds() < 87000
+    assert world.finish(delete).waiting_for is None
+
+
+def test_the_wait_for_a_job_ends_at_its_own_timeout(world):
+    world.create("web", 1)
+    world.deploy(job("train", 10**6))
+    roll = world.start("update", "web", image="ami-2", options={"drain": {"jobTimeout": 2000}})
+    assert "raise drain.jobTimeout" in world.finish(roll, "PAUSED", seconds=2500).status_message
+    assert world.kube.api.evicted == []

@@ -1,0 +1,140 @@
+"""Without a budget, a workload loses no more at once than in a release of its own, whatever takes its nodes."""
+
+import pytest
+
+from poolkeeper.store.leases import take_lease
+from tests.support.workloads import RECREATE, apart, budget, deployment, rolling, stateful_set
+
+RETIREMENTS = {
+    "roll": lambda world: world.start("update", "web", image="ami-2", options={"maxSurge": 3}),
+    "shrink": lambda world: world.start("scale", "web", size=0, options={"maxBatchSize": 3}),
+    "delete": lambda world: world.start("delete", "web", options={"maxBatchSize": 3}),
+}
+
+
+@pytest.mark.parametrize("cause", RETIREMENTS)
+@pytest.mark.parametrize(
+    ("workload", "floor"),
+    [
+        (deployment("shop", 3, starts_in=30), 2),
+        (deployment("shop", 8, starts_in=30), 6),
+        (deployment("shop", 6, rolling(maxUnavailable=3), starts_in=30), 3),
+        (deployment("shop", 4, rolling(maxUnavailable="100%"), starts_in=30), 1),
+        (deployment("shop", 4, RECREATE, starts_in=30), 3),
+        (deployment("shop", 8, starts_in=30, volumes=[{"name": "logs", "hostPath": {"path": "/var/log"}}]), 7),
+        (stateful_set("shop", 3, starts_in=30, stops_in=20), 2),
+    ],
+    ids=["three", "a-quarter", "its-own-number", "never-the-last", "recreate", "host-path", "stateful-set"],
+)
+def test_a_workload_keeps_the_floor_of_its_own_rolling_update(world, cause, workload, floor):
+    world.create("web", 1)
+    world.deploy(workload)
+    world.create("other", 1)
+    world.finish(RETIREMENTS[cause](world))
+    assert (world.fewest_ready("shop"), world.kube.killed) == (floor, [])
+
+
+def test_the_floor_holds_across_operations_on_two_pools(world):
+    world.create("a", 2)
+    world.create("b", 2)
+    world.deploy(deployment("shop", 4, starts_in=30, affinity=apart("shop")))
+    world.create("c", 4)
+    for operation in [world.start("delete", pool, options={"maxBatchSize": 2}) for pool in "ab"]:
+        world.finish(operation)
+    assert world.fewest_ready("shop") == 3
+
+
+def test_no_pod_goes_while_another_operation_holds_the_workloads_lease(world):
+    world.create("web", 1)
+    world.deploy(deployment("shop", 2))
+    uid = world.kube.api.of("deployments")["shop"]["metadata"]["uid"]
+    roll = world.start("update", "web", image="ami-2")
+    world.until(lambda: take_lease(world.store.table, uid, "other") and world.events(roll, "Retiring"))
+    world.wait(30)
+    assert world.kube.api.evicted == []
+    world.finish(roll)  # The other has crashed, and its lease expires.
+
+
+def test_a_pod_counts_only_after_its_min_ready_seconds(world):
+    world.create("web", 1)
+    world.deploy(deployment("shop", 3, {"minReadySeconds": 100}))
+    roll = world.start("update", "web", image="ami-2")
+    world.until(lambda: world.kube.api.evicted)
+    world.wait(90)
+    assert len(world.kube.api.evicted) == 1
+    world.finish(roll)
+
+
+def test_the_pace_of_a_slow_workload_does_not_use_up_the_drain_timeout(world):
+    world.create("web", 1)
+    world.kube.apply(stateful_set("db", 6, starts_in=400, stops_in=25))
+    world.wait(500)
+    world.kube.watch("db")
+    roll = world.do("update", "web", image="ami-2")
+    assert (world.fewest_ready("db"), world.events(roll, "DrainBlocked")) == (5, [])
+
+
+def test_a_shrink_takes_no_further_pod_of_a_workload_whose_moved_pod_never_recovers(world):
+    world.create("web", 1)
+    world.deploy(deployment("shop", 3))
+    world.create("other", 1)
+    world.kube.crashing.add(world.machines("other")[0].name)
+    paused = world.do("delete", "web", expect="PAUSED")
+    assert world.fewest_ready("shop") == 2
+    assert "only 2 of its workload's 3 pods are available" in paused.status_message
+
+
+def test_a_replica_that_never_fitted_fails_no_roll(world):
+    world.create("web", 1)
+    world.deploy(deployment("handler", 2, affinity=apart("handler")))
+    world.do("update", "web", image="ami-2")
+    assert world.fewest_ready("handler") == 1
+
+
+def test_a_workload_that_was_broken_before_fails_no_roll(world):
+    world.create("web", 2)
+    world.deploy(deployment("broken", 2, starts_in=10**7), deployment("shop", 2))
+    world.wait(3600)
+    began = world.clock.now()
+    world.do("update", "web", image="ami-2")
+    assert world.clock.now() - began < 600
+
+
+def test_a_neighbours_bad_node_fails_no_roll(world):
+    world.create("web", 2)
+    world.deploy(deployment("shop", 8), budget("shop", minAvailable=4))
+    world.create("bad", 1)
+    world.kube.crashing.add(world.machines("bad")[0].name)
+    roll = world.start("update", "web", image="ami-2")
+    world.until(lambda: world.kube.api.evicted)
+    world.wait(700)
+    assert any(pod["spec"]["nodeName"] in world.kube.crashing for pod in world.kube.pods_of("shop"))
+    world.do("delete", "bad")
+    world.finish(roll)
+
+
+def test_a_bad_image_costs_a_workload_no_more_than_its_floor_and_is_rolled_back(world):
+    world.create("web", 2)
+    world.deploy(deployment("shop", 8))
+    world.groups.images["ami-2"] = "crashes-pods"
+    failed = world.do("update", "web", image="ami-2", expect="FAILED")
+    assert "was not healthy within 600 s" in failed.status_message
+    assert (world.fewest_ready("shop"), world.images("web")) == (6, ["ami-1"] * 2)
+
+
+def test_pods_that_tolerate_the_cordon_move_like_any_other(world):
+    world.create("web", 1)
+    world.deploy(deployment("shop", 8, tolerations=[{"operator": "Exists"}]), budget("shop", minAvailable=7))
+    world.do("update", "web", image="ami-2")
+    assert (world.fewest_ready("shop"), world.kube.killed) == (7, [])
+
+
+@pytest.mark.parametrize(("starts_in", "floor"), [(5, 2), (50, 0)])
+def test_an_evacuation_keeps_the_floor_until_the_last_minute(world, starts_in, floor):
+    world.create("web", 1)
+    world.deploy(deployment("shop", 3, starts_in=starts_in))
+    world.create("other", 1)
+    began = world.clock.now()
+    world.do("evacuate", "web", job="interruption", instance=world.machines("web")[0].member.id)
+    assert world.clock.now() - began < 120
+    assert floor <= world.fewest_ready("shop") <= floor + 1

@@ -1,0 +1,122 @@
+"""No pod is evicted that has nowhere to go, unless that is what the request asks for."""
+
+import pytest
+
+from poolkeeper.services.operations.admit import admit
+from poolkeeper.services.planning.request import Request
+from tests.support.workloads import apart, daemon_set, deployment, outcomes, stateful_set
+
+STARTUP = {"key": "node.cilium.io/agent-not-ready", "value": "true", "effect": "NoSchedule"}
+HERE = {"poolkeeper.io/pool": "web"}
+
+
+@pytest.mark.parametrize(
+    ("change", "pod", "why"),
+    [
+        ({"taints": [{"key": "new", "value": "x", "effect": "NoSchedule"}]}, {}, "has the taint new"),
+        ({"labels": {}, "image": "ami-2"}, {"nodeSelector": {"role": "web"}}, "node selector"),
+        ({"instanceType": "m5.large"}, {"requests": {"cpu": "3"}}, "too little cpu"),
+    ],
+)
+def test_a_roll_pauses_before_it_evicts_a_pod_that_no_node_would_take(world, change, pod, why):
+    world.create("web", 2, labels={"role": "web"}, instanceType="m5.xlarge")
+    world.deploy(deployment("shop", 2, **pod, affinity=apart("shop")))
+    roll = world.do("update", "web", expect="PAUSED", **change)
+    assert why in roll.status_message and world.kube.api.evicted == []
+    assert outcomes(roll.plan) == {"Deployment/shop": "downtime"}
+
+
+def lift_startup_taints(world, unless_image=None):
+    for machine in world.machines("web"):
+        if machine.name in world.kube.nodes and machine.instance.image != unless_image:
+            taints = [taint for taint in world.kube.nodes[machine.name]["spec"]["taints"] if taint != STARTUP]
+            world.kube.api.patch("nodes", machine.name, {"spec": {"taints": taints}})
+
+
+def test_a_node_whose_startup_taint_stays_has_not_joined(world):
+    world.create("web", 1, taints=[STARTUP])
+    world.each_step = lambda: lift_startup_taints(world, unless_image="ami-2")
+    world.each_step()
+    world.deploy(deployment("shop", 2))
+    roll = world.do("update", "web", image="ami-2", expect="FAILED")
+    assert "its taint node.cilium.io/agent-not-ready has not been lifted" in roll.status_message
+    assert (world.kube.api.evicted, outcomes(roll.plan)) == ([], {})
+
+
+def test_a_node_has_joined_only_once_its_devices_are_registered(world):
+    def register_device():
+        for name in world.kube.nodes:
+            world.kube.api.patch("nodes", name, {"status": {"allocatable": {"example.com/fpga": "1"}}})
+
+    world.create("web", 1)
+    register_device()
+    world.deploy(stateful_set("encoder", 1, requests={"example.com/fpga": "1"}))
+    roll = world.start("update", "web", image="ami-2")
+    world.wait(400)
+    assert world.events(roll, "NodeReady") == []
+    register_device()
+    world.finish(roll)
+
+
+def test_a_daemon_set_that_is_broken_everywhere_fails_no_new_pool(world):
+    world.create("web", 1)
+    world.deploy(daemon_set("agent", starts_in=10**7))
+    assert world.do("create", name="extra", size=1, instanceType="m5.large").status == "SUCCEEDED"
+
+
+def test_two_evictions_do_not_count_on_the_same_room(world):
+    world.create("web", 2)
+    world.deploy(stateful_set("a", 1, requests={"cpu": "1500m"}, stops_in=20))
+    world.deploy(stateful_set("b", 1, requests={"cpu": "1500m"}, stops_in=20))
+    world.create("other", 1)
+    options = {"maxBatchSize": 2, "drain": {"failOnError": True}}
+    request = Request("scale", "demo", "test", "web", {"size": 0, "options": options}, initiator="automation")
+    world.finish(admit(world.context, request), "FAILED")
+    assert world.kube.ready("a") == world.kube.ready("b") == 1
+
+
+@pytest.mark.parametrize(("pod", "seconds"), [({}, 400), ({"nodeSelector": HERE}, 100)], ids=["free", "tied-to-pool"])
+def test_a_scale_to_nothing_goes_ahead_and_says_who_went_down(world, pod, seconds):
+    world.create("web", 2)
+    world.deploy(deployment("alone", 1, **pod), deployment("shop", 4, **pod), stateful_set("db", 2, **pod))
+    scale = world.finish(world.start("scale", "web", size=0), seconds=seconds)
+    expected = dict.fromkeys(["Deployment/alone", "Deployment/shop", "StatefulSet/db"], "downtime")
+    assert outcomes(scale) == outcomes(scale.plan) == expected
+    assert world.kube.killed == []
+
+
+def test_a_delete_gives_an_autoscaler_the_time_to_answer(world):
+    world.create("web", 1)
+    world.create("other", 0, autoscaling={"enabled": True, "minSize": 0, "maxSize": 5})
+    world.deploy(deployment("alone", 1), deployment("shop", 4))
+    delete = world.start("delete", "web")
+    world.until(lambda: any("nodeName" not in pod["spec"] for pod in world.kube.pods.values()))
+    world.group("other").desired = 1
+    assert outcomes(world.finish(delete)) == {}
+    assert (world.fewest_ready("alone"), world.fewest_ready("shop")) == (1, 3)
+
+
+def test_a_roll_without_surge_goes_ahead_and_its_plan_says_who_waits(world):
+    world.create("web", 1)
+    world.deploy(deployment("shop", 3))
+    roll = world.do("update", "web", image="ami-2", options={"maxSurge": 0, "maxUnavailable": 1})
+    assert outcomes(roll.plan) == outcomes(roll) == {"Deployment/shop": "downtime"}
+    assert world.kube.ready("shop") == 3
+
+
+def test_a_shrink_takes_the_node_whose_pods_have_a_place(world):
+    world.create("web", 3)
+    world.deploy(stateful_set("db", 1, zonal_volume=True))
+    full = world.node_of("db")
+    world.deploy(deployment("shop", 4))
+    scale = world.do("scale", "web", size=1)
+    assert ([machine.name for machine in world.machines("web")], outcomes(scale.plan)) == ([full], {})
+
+
+def test_a_plan_names_who_would_lose_their_nodes_to_a_change_of_labels(world):
+    world.create("web", 2, labels={"role": "web"})
+    picky = {"nodeSelector": {"role": "web"}}
+    world.deploy(deployment("picky", 2, **picky), daemon_set("agent", **picky), deployment("shop", 2))
+    plan = world.plan("update", "web", labels={"other": "x"})
+    assert outcomes(plan) == {"Deployment/picky": "downtime", "DaemonSet/agent": "downtime"}
+    assert [blocker.code for blocker in plan.blockers] == ["PodsWouldNotFit"]
