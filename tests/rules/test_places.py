@@ -19,7 +19,7 @@ HERE = {"poolkeeper.io/pool": "web"}
     ],
 )
 def test_a_roll_pauses_before_it_evicts_a_pod_that_no_node_would_take(world, change, pod, why):
-    world.create("web", 2, labels={"role": "web"}, instanceType="m5.xlarge")
+    world.create("web", 2, labels={"role": "web"}, instanceType="c5.9xlarge")
     world.deploy(deployment("shop", 2, **pod, affinity=apart("shop")))
     roll = world.do("update", "web", expect="PAUSED", **change)
     assert why in roll.status_message and world.kube.api.evicted == []

@@ -99,7 +99,8 @@ def next_actions(now: Situation, pace: Pace) -> list[NextAction]:
     if missing > 0 and now.exhausted:
         reasons = "; ".join(sorted(set(now.exhausted.values())))
         return [Stuck("NoCapacity", f"EC2 launched no node in {', '.join(sorted(now.exhausted))}: {reasons}")]
-    if not old and any(m.timed_out and (m.old or surplus > 0) for m in now.members):
+    # One that is not Ready also keeps the others from going, because it leaves none to spare.
+    if any(m.timed_out and (m.old or surplus > 0) and not (old and m.ready) for m in now.members):
         return [Stuck("Blocked", "the remaining nodes cannot be drained")]
     if not old and missing <= 0 and surplus <= 0:
         return []

@@ -21,7 +21,7 @@ from poolkeeper.services.rollout.idle_taints import lift_taints
 from poolkeeper.services.rollout.launching import complete_launch, launch
 from poolkeeper.services.rollout.loads import MOST_BLOCKED, read_keepers, read_loads
 from poolkeeper.services.rollout.marks import mark_nodes, relabel_nodes
-from poolkeeper.services.rollout.report import report, report_wait
+from poolkeeper.services.rollout.report import report, report_unrecovered, report_wait
 from poolkeeper.services.rollout.stages import terminate
 from poolkeeper.services.rollout.step import Step
 from poolkeeper.services.rollout.termination_hook import keep_hook, place_hook
@@ -62,6 +62,7 @@ def change_pool(run: PoolRun) -> Outcome:
     now, actions, keepers = _decide(step, hold)
     if not actions and not (binds("moved_pods", operation.cause) and step.recovering):
         report(step, now)
+        report_unrecovered(step)
         return _conclude(step)
     epoch, look_again = operation.epoch, _act(step, actions, now, keepers)
     if not operation.paused and operation.epoch == epoch:

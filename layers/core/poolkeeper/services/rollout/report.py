@@ -3,6 +3,7 @@
 from poolkeeper.domain.operation.operation import NodeStage, Progress
 from poolkeeper.domain.rollout.answers import Hold
 from poolkeeper.domain.rollout.engine import Situation
+from poolkeeper.domain.rollout.risks import risk
 from poolkeeper.services.rollout.pipeline import shown_stage
 from poolkeeper.services.rollout.step import Step
 
@@ -40,3 +41,13 @@ def report_wait(step: Step, hold: Hold | None = None) -> None:
         operation.wait_for(operation.status_message, since + operation.options.join_timeout)
     else:
         operation.wait_for(operation.status_message, hold.until if hold else None)
+
+
+def report_unrecovered(step: Step) -> None:
+    """At the end, for the workloads whose moved pods are neither back nor on their way."""
+    for uid, recovery in step.recoveries.items():
+        if recovery.unschedulable or recovery.excused:
+            workload = step.moved_workload(uid)
+            state = "had no node" if recovery.unschedulable else "was not Ready"
+            reason = f"a moved pod {state} when the operation ended"
+            step.operation.record_move(str(workload), risk(workload, "downtime", reason, "Look at its pods' events"))

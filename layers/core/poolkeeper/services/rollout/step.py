@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from poolkeeper.domain.cluster.records import StackRef
 from poolkeeper.domain.inventory.nodes import Group, Node, PoolInventory
-from poolkeeper.domain.inventory.workloads import Owner, Pod
+from poolkeeper.domain.inventory.workloads import Owner, Pod, Workload
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.rollout.causes import binds
 from poolkeeper.domain.rollout.health import Judge, Recovery
@@ -116,12 +116,15 @@ class Step:
         )
 
         def recovery(uid: str) -> Recovery:
-            watch = journal.moved_workloads[uid]
-            kind, _, name = watch.owner.partition(" ")
-            workload = reading.workload_under(watch.namespace, Owner(kind, name, uid))
-            return judge.recovery(watch, uid, workload.replicas, reading.pods_of(workload))
+            workload = self.moved_workload(uid)
+            return judge.recovery(journal.moved_workloads[uid], uid, workload.replicas, reading.pods_of(workload))
 
         return dict(zip(journal.moved_workloads, in_parallel(recovery, journal.moved_workloads), strict=True))
+
+    def moved_workload(self, uid: str) -> Workload:
+        watch = self.journal.moved_workloads[uid]
+        kind, _, name = watch.owner.partition(" ")
+        return self.reading.workload_under(watch.namespace, Owner(kind, name, uid))
 
     def forget_recovered(self) -> None:
         """During a soak a healthy workload is watched further, because it may yet crash."""

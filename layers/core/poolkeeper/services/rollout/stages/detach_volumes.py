@@ -43,5 +43,7 @@ def _still_in_use(step: Step, pods: list[Pod]) -> set[str]:
 
 
 def _has_arrived(step: Step, one: Leaving, pod: Pod) -> bool:
+    if not pod.active:
+        return False
     action = action_for(pod, drain_state(step, one))
     return pod.created_at > one.retirement.since if action is PodAction.RETURNED else action is not PodAction.STAYS
