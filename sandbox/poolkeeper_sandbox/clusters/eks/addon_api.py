@@ -8,8 +8,8 @@ from poolkeeper_sandbox.clusters.eks.upgrade_api import record_of, replayed, upd
 from poolkeeper_sandbox.clusters.managed.nodegroup import Update
 from poolkeeper_sandbox.clusters.managed.rules import refusal
 from poolkeeper_sandbox.compute.calls import AwsError, Call, Document
-from poolkeeper_sandbox.compute.ec2.public_images import VERSIONS
 from poolkeeper_sandbox.compute.timeline import Timeline
+from poolkeeper_sandbox.versions import VERSIONS
 
 SETTLE_SECONDS = 0.5
 # How far each add-on's minor version lies below Kubernetes'. The numbers are made up.

@@ -12,9 +12,9 @@ from moto.eks.models import Cluster, eks_backends
 from moto.eks.responses import EKSResponse
 
 from poolkeeper_sandbox.clusters.eks.access import ClusterId
-from poolkeeper_sandbox.clusters.plane.binaries import KUBERNETES_VERSION
 from poolkeeper_sandbox.clusters.plane.certificates import Authority
 from poolkeeper_sandbox.clusters.plane.control_plane import SERVICE_CIDR
+from poolkeeper_sandbox.versions import KUBERNETES_VERSION
 
 # A cluster can only move to the right, one step at a time.
 MODES = ("CONFIG_MAP", "API_AND_CONFIG_MAP", "API")

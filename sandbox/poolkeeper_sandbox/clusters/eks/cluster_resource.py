@@ -7,11 +7,9 @@ from typing import Any
 from moto.eks.models import eks_backends
 
 from poolkeeper_sandbox.clusters.eks.access import ClusterId
-from poolkeeper_sandbox.clusters.plane.binaries import KUBERNETES_VERSION
 from poolkeeper_sandbox.clusters.plane.control_plane import SERVICE_CIDR
 from poolkeeper_sandbox.compute.calls import AwsError, Document, tag_map
 from poolkeeper_sandbox.compute.ec2.network import backend
-from poolkeeper_sandbox.compute.ec2.public_images import VERSIONS
 from poolkeeper_sandbox.compute.providers import (
     Properties,
     Provisioned,
@@ -21,6 +19,7 @@ from poolkeeper_sandbox.compute.providers import (
 )
 from poolkeeper_sandbox.compute.resources.properties import origin_tags, place_of
 from poolkeeper_sandbox.compute.timeline import Timeline
+from poolkeeper_sandbox.versions import KUBERNETES_VERSION, VERSIONS
 
 ACCESS = ("EndpointPublicAccess", "EndpointPrivateAccess", "PublicAccessCidrs")
 NETWORK = ("SubnetIds", "SecurityGroupIds")

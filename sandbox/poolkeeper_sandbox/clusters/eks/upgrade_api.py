@@ -8,10 +8,9 @@ from moto.eks.responses import EKSResponse
 
 from poolkeeper_sandbox.clusters.managed.nodegroup import Update
 from poolkeeper_sandbox.clusters.managed.rules import refusal
-from poolkeeper_sandbox.clusters.plane.binaries import KUBERNETES_VERSION
 from poolkeeper_sandbox.compute.calls import AwsError, Call, Document
-from poolkeeper_sandbox.compute.ec2.public_images import VERSIONS
 from poolkeeper_sandbox.compute.timeline import Timeline
+from poolkeeper_sandbox.versions import KUBERNETES_VERSION, VERSIONS
 
 UPGRADE_SECONDS = 2.0
 

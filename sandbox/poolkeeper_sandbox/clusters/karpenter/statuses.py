@@ -22,10 +22,10 @@ from poolkeeper_sandbox.clusters.karpenter.offerings import DOMAIN
 from poolkeeper_sandbox.clusters.karpenter.requirements import Resources, amounts, one_of, quantities, total
 from poolkeeper_sandbox.clusters.karpenter.view import View
 from poolkeeper_sandbox.clusters.plane.api import Object
-from poolkeeper_sandbox.clusters.plane.binaries import KUBERNETES_VERSION
 from poolkeeper_sandbox.compute.ec2.network import backend
 from poolkeeper_sandbox.compute.ec2.public_images import Image
 from poolkeeper_sandbox.compute.services import Services
+from poolkeeper_sandbox.versions import KUBERNETES_VERSION
 
 CLASS_FINALIZER = f"{DOMAIN}/termination"
 ALIASES = {"al2023": "AL2023_", "al2": "AL2_", "bottlerocket": "BOTTLEROCKET_"}

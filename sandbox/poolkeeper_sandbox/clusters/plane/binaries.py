@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from poolkeeper_sandbox.errors import SandboxError
+from poolkeeper_sandbox.versions import KUBERNETES_VERSION, VERSION_VARIABLE, VERSIONS
 
-KUBERNETES_VERSION = "1.34"
 PACKAGES = (f"kubernetes-server {KUBERNETES_VERSION}.*", f"kubernetes-client {KUBERNETES_VERSION}.*", "etcd >=3.4")
 PROGRAMS = frozenset({"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"})
 # conda-forge's recipe for kubernetes-server skips Windows, Intel Macs, and Linux on Arm and POWER.
@@ -33,6 +33,8 @@ def check_platform(system: str, machine: str) -> None:
 def ensure_binaries(channel: str = "conda-forge") -> Path:
     """Answers the directory that holds PROGRAMS."""
     check_platform(platform.system(), platform.machine())
+    if KUBERNETES_VERSION not in VERSIONS:
+        raise SandboxError(f"{VERSION_VARIABLE} is {KUBERNETES_VERSION!r}. Set it to one of {', '.join(VERSIONS)}.")
     prefix = cache_directory() / f"kubernetes-{KUBERNETES_VERSION}"
     if not _is_complete(prefix):
         try:

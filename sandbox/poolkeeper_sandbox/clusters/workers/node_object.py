@@ -3,10 +3,10 @@
 from dataclasses import asdict
 
 from poolkeeper_sandbox.clusters.plane.api import Object, timestamp
-from poolkeeper_sandbox.clusters.plane.binaries import KUBERNETES_VERSION
 from poolkeeper_sandbox.clusters.workers.kubelet_settings import KubeletSettings
 from poolkeeper_sandbox.compute.ec2.public_images import FAMILIES
 from poolkeeper_sandbox.machine import Machine
+from poolkeeper_sandbox.versions import KUBERNETES_VERSION
 
 READY_REASONS = {
     "True": ("KubeletReady", "kubelet is posting ready status"),

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from poolkeeper_sandbox.clusters.plane.api import EXISTS, OVERTAKEN, KubeApi, KubeError, Object
@@ -16,6 +16,7 @@ from poolkeeper_sandbox.machine import Machine
 
 READY_SECONDS = 0.3
 LOST_SECONDS = 10.0
+STATUS_SECONDS = 10.0
 # Slower than a real kubelet's 10 s, which would keep a core busy at a few hundred nodes.
 LEASE_SECONDS = 30.0
 NODES = "/api/v1/nodes"
@@ -29,6 +30,8 @@ class Kubelet:
     node_uid: str | None = None
     ready_at: float = 0
     lease_due: float = 0
+    allocatable: Object = field(default_factory=dict)
+    status_due: float | None = None  # It is set only while the Node has something to correct.
     silent_since: float | None = None
     is_lost: bool = False
     is_terminated: bool = False
@@ -125,7 +128,8 @@ class Nodes:
             self._announce(kubelet)
         if kubelet.lease_due <= time.monotonic():
             self._renew_lease(kubelet)
-        return kubelet.lease_due - time.monotonic()
+        self._report_allocatable(kubelet, node)
+        return min(kubelet.lease_due, kubelet.status_due or kubelet.lease_due) - time.monotonic()
 
     def _register(self, kubelet: Kubelet) -> None:
         wanted = new_node(kubelet.machine, kubelet.settings, time.time())
@@ -134,6 +138,7 @@ class Nodes:
         if node["spec"].get("providerID") != provider_id(kubelet.machine):
             raise KubeError(f"node {kubelet.name} still belongs to another instance")
         kubelet.node_uid = node["metadata"]["uid"]
+        kubelet.allocatable = node["status"]["allocatable"]
         kubelet.ready_at = time.monotonic() + READY_SECONDS
 
     def _remove(self, kubelet: Kubelet) -> None:
@@ -166,6 +171,18 @@ class Nodes:
         in_use = sorted({volume for pod in pods for volume in volumes_of(pod, self._mirrors) or ()})
         if in_use != node["status"].get("volumesInUse", []):
             self._patch_status(node, {"volumesInUse": in_use or None})
+
+    def _report_allocatable(self, kubelet: Kubelet, node: Object) -> None:
+        """A kubelet does not watch its figures. It writes its own again at its next periodic status update."""
+        now = time.monotonic()
+        if kubelet.allocatable.items() <= node["status"].get("allocatable", {}).items():
+            kubelet.status_due = None
+            return
+        is_due = kubelet.status_due is not None and kubelet.status_due <= now
+        if is_due:
+            self._api.patch(f"{NODES}/{kubelet.name}/status", {"status": {"allocatable": kubelet.allocatable}})
+        if is_due or kubelet.status_due is None:
+            kubelet.status_due = now + STATUS_SECONDS - (now - kubelet.ready_at) % STATUS_SECONDS
 
     def _patch_status(self, node: Object, status: Object) -> None:
         patch = {"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "status": status}

@@ -17,9 +17,9 @@ from poolkeeper_sandbox.compute.ec2.public_images import (
     public_parameters,
 )
 from poolkeeper_sandbox.compute.patches import Patches
+from poolkeeper_sandbox.versions import KUBERNETES_VERSION
 
 BEHAVIOURS = ("good", "never-joins", "crashes-pods")
-CUSTOM_VERSION = "1.34"
 
 
 class NodeAmi(Ami):  # type: ignore[misc]
@@ -47,10 +47,10 @@ class Images:
             raise ValueError(f"behaviour must be one of {', '.join(BEHAVIOURS)}")
         if architecture not in ARCHITECTURES:
             raise ValueError(f"architecture must be one of {', '.join(ARCHITECTURES)}")
-        name = f"amazon-eks-node-al2023-{architecture}-standard-{CUSTOM_VERSION}-v{RELEASED:%Y%m%d}"
+        name = f"amazon-eks-node-al2023-{architecture}-standard-{KUBERNETES_VERSION}-v{RELEASED:%Y%m%d}"
         image_id = f"ami-0{secrets.token_hex(8)}"
         name += f"-{len(self._custom) + 1}"
-        self._custom[image_id] = Image(image_id, name, architecture, CUSTOM_VERSION, behaviour)
+        self._custom[image_id] = Image(image_id, name, architecture, KUBERNETES_VERSION, behaviour)
         return image_id
 
     def find(self, ec2: Any, image_id: str) -> Image | None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache, partial
 
-VERSIONS = ("1.32", "1.33", "1.34", "1.35")
+from poolkeeper_sandbox.versions import VERSIONS
+
 ARCHITECTURES = ("x86_64", "arm64")
 RELEASED = datetime(2026, 12, 1, tzinfo=UTC)
 BOTTLEROCKET_RELEASE = "1.62.0-4f1a7c20"

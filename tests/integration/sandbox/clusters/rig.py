@@ -20,6 +20,7 @@ from botocore.credentials import Credentials
 from poolkeeper_sandbox.clusters.plane.api import KubeApi
 from poolkeeper_sandbox.compute import Compute
 from poolkeeper_sandbox.machine import Machine
+from poolkeeper_sandbox.versions import KUBERNETES_VERSION
 
 ACCOUNT, REGION, CLUSTER = "123456789012", "us-east-1", "rig"
 ADMIN_POLICY = "arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"
@@ -153,7 +154,7 @@ class Rig:
             image_id="ami-1",
             image_architecture="x86_64",
             image_behaviour="good",
-            image_kubernetes_version="1.34",
+            image_kubernetes_version=KUBERNETES_VERSION,
             user_data=self.user_data(*flags),
             role_arn=self.node_role,
         )

@@ -1,4 +1,7 @@
+import os
 import socket
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -73,3 +76,14 @@ def test_a_cache_that_cannot_be_written_is_reported(cache):
 def test_a_platform_without_binaries_is_refused_at_once(platform):
     with pytest.raises(SandboxError, match=f"cannot run on {' '.join(platform)}"):
         check_platform(*platform)
+
+
+def test_another_version_is_chosen_by_a_variable_and_must_be_one_that_eks_offers(cache):
+    def printed(version, expression):
+        code = f"from poolkeeper_sandbox.clusters.plane.binaries import *; print({expression})"
+        environment = os.environ | {"POOLKEEPER_SANDBOX_KUBERNETES": version}
+        done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    assert "kubernetes-server 1.32.*" in printed("1.32", "PACKAGES")
+    assert "Set it to one of 1.32, " in printed("1.9", "ensure_binaries()")

@@ -3,6 +3,7 @@ import base64
 import pytest
 
 from poolkeeper_sandbox.clusters.plane.certificates import Authority
+from poolkeeper_sandbox.clusters.workers import nodes
 from tests.integration.sandbox.clusters.rig import ACCOUNT, CLUSTER, REGION, condition, is_ready, until
 
 
@@ -115,3 +116,13 @@ def test_a_new_instance_can_reuse_the_address_of_a_terminated_one(rig):
 def test_a_cluster_that_exists_or_cannot_exist_is_refused(rig, place, reason):
     with pytest.raises(ValueError, match=reason):
         rig.clusters.add_cluster(*place)
+
+
+def test_a_kubelet_writes_its_own_allocatable_figures_back_at_each_status_update(rig, monkeypatch):
+    monkeypatch.setattr(nodes, "STATUS_SECONDS", 1.0)
+    machine = rig.ready_node()
+    path, own = f"/api/v1/nodes/{machine.private_dns_name}/status", rig.node(machine)["status"]["allocatable"]
+
+    for _ in range(2):
+        assert rig.kube.patch(path, {"status": {"allocatable": {"pods": "0"}}})["status"]["allocatable"]["pods"] == "0"
+        until(lambda: rig.node(machine)["status"]["allocatable"] == own, seconds=15)
