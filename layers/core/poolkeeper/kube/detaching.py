@@ -1,7 +1,7 @@
 """Taking a Deployment's pod away from its ReplicaSet for a while, so that a successor starts before it stops.
 
 The ReplicaSet selects its pods by `pod-template-hash`, and Services and budgets do not. The admission policy in
-`kube/rbac.py` confines our patches of pods to exactly what this module writes.
+`kube/pod_policy.py` confines our patches of pods to exactly what this module writes.
 """
 
 import json

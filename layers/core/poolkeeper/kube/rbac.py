@@ -1,11 +1,16 @@
-"""The narrow role that day-to-day work runs under."""
+"""The narrow role that day-to-day work runs under, and the optional right to patch pods."""
 
+from collections.abc import Callable
 from typing import Any
 
+from poolkeeper.domain.clock import Clock
 from poolkeeper.domain.names import KUBERNETES_GROUP
+from poolkeeper.kube import pod_policy
 from poolkeeper.kube.api import KubeApi
 
 _RBAC = "rbac.authorization.k8s.io"
+# The API server loads changed policies once a second, and changed roles sooner.
+_LOADING_SECONDS = 20
 _RULES = (
     ("", "nodes", ["get", "list", "patch"]),
     # Only to tell the scheduler that a leaving node is full, for pods that tolerate its cordon.
@@ -32,14 +37,28 @@ _RULES = (
 
 
 def manifests() -> list[dict[str, Any]]:
-    head = {"apiVersion": f"{_RBAC}/v1", "metadata": {"name": "poolkeeper"}}
-    rules = [{"apiGroups": [group], "resources": [resource], "verbs": verbs} for group, resource, verbs in _RULES]
+    """The policy comes before the right that it confines."""
+    return [*pod_policy.manifests(), *_required_role(), *_patching_role()]
+
+
+def _required_role() -> list[dict[str, Any]]:
+    return _bound_role({"name": "poolkeeper"}, *_RULES)
+
+
+def _patching_role() -> list[dict[str, Any]]:
+    return _bound_role(pod_policy.METADATA, ("", "pods", ["patch"]))
+
+
+def _bound_role(metadata: dict[str, Any], *rights: tuple[str, str, list[str]]) -> list[dict[str, Any]]:
+    head = {"apiVersion": f"{_RBAC}/v1"}
+    rules = [{"apiGroups": [group], "resources": [resource], "verbs": verbs} for group, resource, verbs in rights]
     return [
-        {**head, "kind": "ClusterRole", "rules": rules},
+        {**head, "kind": "ClusterRole", "metadata": metadata, "rules": rules},
         {
             **head,
             "kind": "ClusterRoleBinding",
-            "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "poolkeeper"},
+            "metadata": metadata,
+            "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": metadata["name"]},
             "subjects": [{"apiGroup": _RBAC, "kind": "Group", "name": KUBERNETES_GROUP}],
         },
     ]
@@ -62,6 +81,56 @@ def _may(api: KubeApi, group: str, resource: str, verb: str) -> bool:
 
 
 def install(api: KubeApi) -> None:
-    for manifest in manifests():
-        path = f"/apis/{_RBAC}/v1/{manifest['kind'].lower()}s/poolkeeper?fieldManager=poolkeeper&force=true"
+    _apply(api, _required_role())
+
+
+def grant_pod_patching(api: KubeApi, clock: Clock) -> bool:
+    """Answers False, and leaves us without the right, if the API server does not come to enforce the policy."""
+    _apply(api, pod_policy.manifests())
+    if not _soon(clock, lambda: pod_policy.state(api) == "enforced"):
+        _delete(api, _patching_role())
+        return False
+    _apply(api, _patching_role())
+    return True
+
+
+def revoke_pod_patching(api: KubeApi, clock: Clock) -> bool:
+    """Answers False, and leaves the policy in place, if someone else's binding still gives our group the right."""
+    _delete(api, _patching_role())
+    if not _soon(clock, lambda: not _group_may_patch_pods(api)):
+        return False
+    _delete(api, pod_policy.manifests())
+    return True
+
+
+def _group_may_patch_pods(api: KubeApi) -> bool:
+    """We cannot ask about ourselves here, because the borrowed admin may do everything."""
+    review = {"groups": [KUBERNETES_GROUP], "resourceAttributes": {"resource": "pods", "verb": "patch"}}
+    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    return bool(api.call("POST", path, {"spec": review}).body["status"]["allowed"])
+
+
+def _soon(clock: Clock, holds: Callable[[], bool]) -> bool:
+    deadline = clock.now() + _LOADING_SECONDS
+    while not holds():
+        if clock.now() > deadline:
+            return False
+        clock.sleep(0.5)
+    return True
+
+
+def _apply(api: KubeApi, objects: list[dict[str, Any]]) -> None:
+    for manifest in objects:
+        path = f"{_path(manifest)}?fieldManager=poolkeeper&force=true"
         api.call("PATCH", path, manifest, content_type="application/apply-patch+yaml")
+
+
+def _delete(api: KubeApi, objects: list[dict[str, Any]]) -> None:
+    for manifest in reversed(objects):
+        api.call("DELETE", _path(manifest), expect=[404])
+
+
+def _path(manifest: dict[str, Any]) -> str:
+    kind = manifest["kind"].lower()
+    plural = f"{kind[:-1]}ies" if kind.endswith("y") else f"{kind}s"
+    return f"/apis/{manifest['apiVersion']}/{plural}/{manifest['metadata']['name']}"

@@ -23,7 +23,15 @@ from poolkeeper.domain.resolve.resolution import Resolution
 
 POOLS_PER_DOCUMENT = 100
 Version = Annotated[str, like(r"1\.[0-9]{2,3}", '"1.34", in quotes')]
-REGISTRATION_FIELDS = ("region", "eksName", "roleArn", "relayFunctionArn", "encryptedFiles", "defaults")
+REGISTRATION_FIELDS = (
+    "region",
+    "eksName",
+    "roleArn",
+    "relayFunctionArn",
+    "encryptedFiles",
+    "successorFirst",
+    "defaults",
+)
 
 
 class ClusterDocument(Input):
@@ -33,6 +41,7 @@ class ClusterDocument(Input):
     role_arn: Annotated[TargetRoleArn | None, Unset] = None
     relay_function_arn: Annotated[RelayArn | None, Unset] = None
     encrypted_files: bool | None = None
+    successor_first: bool | None = None
     defaults: ClusterDefaults | None = None
     version: Annotated[Version | None, Unset] = None
     control_plane: ControlPlaneInput | None = None

@@ -21,6 +21,7 @@ class Registration(ClusterOperation):
 
     borrowed_admin: bool = False
     unreachable_since: float | None = None
+    shortfall: str | None = None  # What it could not install and succeeded without, with the remedy.
 
     def resume(self, now: float) -> None:
         super().resume(now)

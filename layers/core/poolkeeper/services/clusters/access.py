@@ -1,10 +1,14 @@
 """The steps of a registration: the cluster's stack, and narrow access to its Kubernetes API."""
 
 from poolkeeper.aws.errors import AwsError, code_of
+from poolkeeper.domain.cluster.checks import Verdict
 from poolkeeper.domain.cluster.records import Identity, StackRef
 from poolkeeper.domain.errors import OperationFailed, Unreachable
+from poolkeeper.domain.names import KUBERNETES_GROUP
 from poolkeeper.domain.operation.cluster import Registration
-from poolkeeper.kube import rbac
+from poolkeeper.kube import pod_policy, rbac
+from poolkeeper.kube.api import KubeApi
+from poolkeeper.services.clusters.pod_patching import APPLY, APPLY_REQUIRED, UNENFORCED, UNSERVED, judge_pod_patching
 from poolkeeper.services.execution.converge import NEVER_LIVED, StackWork
 from poolkeeper.services.execution.run import DONE, Outcome, Run
 from poolkeeper.stacks.cluster import cluster_template
@@ -45,7 +49,7 @@ def secure_access(run: Run[Registration]) -> Outcome:
     operation.borrowed_admin |= run.cluster.owes_admin
     try:
         if not operation.abort:
-            _install_role(run, identity.access_role_arn)
+            _note_shortfall(run, _install_rights(run, identity.access_role_arn))
     except Unreachable as error:
         operation.unreachable_since = operation.unreachable_since or run.now
         if run.now > operation.unreachable_since + poll * _POLLS_OF_PATIENCE:
@@ -59,17 +63,25 @@ def secure_access(run: Run[Registration]) -> Outcome:
         operation.borrowed_admin = run.cluster.owes_admin = False
         run.note("AdminReturned", "Gave cluster admin back")
         run.save(run.cluster)
+    run.save()
     return DONE
 
 
-def _install_role(run: Run[Registration], role_arn: str) -> None:
+def _install_rights(run: Run[Registration], role_arn: str) -> Verdict | None:
+    """Answers with what falls short of the request without failing it."""
     operation, api = run.operation, run.context.kube(run.cluster).api
-    # While admin is borrowed every right seems to be there, so the role is installed without asking.
+    # While admin is borrowed every right seems to be there, so everything is installed without asking.
     if not operation.borrowed_admin:
-        if not (missing := rbac.missing_rights(api)):
-            return
+        if missing := rbac.missing_rights(api):
+            purpose = f"to grant ourselves: {', '.join(missing)}"
+        elif (patching := judge_pod_patching(api, run.cluster.successor_first)).status == "passed":
+            return None
+        elif patching is UNSERVED:
+            return patching
+        else:
+            purpose = f"because {patching.message}"
         operation.borrowed_admin = True
-        run.note("AdminBorrowed", f"Borrowing cluster admin to grant ourselves: {', '.join(missing)}")
+        run.note("AdminBorrowed", f"Borrowing cluster admin {purpose}")
         run.save()
     try:
         run.aws.eks.lend_admin(run.cluster.eks_name, role_arn)
@@ -77,9 +89,41 @@ def _install_role(run: Run[Registration], role_arn: str) -> None:
         if code_of(error) != "AccessDeniedException":
             raise
         operation.borrowed_admin = run.cluster.owes_admin
+        run.note("AdminRefused", "This deployment may not borrow cluster admin")
         run.save()
-        raise OperationFailed(
-            "The poolkeeper ClusterRole is missing or incomplete, and this deployment may not borrow cluster admin. "
-            "Run: kubectl apply -f templates/cluster-role.yaml, then register again."
-        ) from error
+        return _do_without_admin(run, api)
     rbac.install(api)
+    return _settle_pod_patching(run, api)
+
+
+def _settle_pod_patching(run: Run[Registration], api: KubeApi) -> Verdict | None:
+    wanted, clock = run.cluster.successor_first, run.context.clock
+    if wanted and pod_policy.is_served(api):
+        return None if rbac.grant_pod_patching(api, clock) else UNENFORCED
+    if not rbac.revoke_pod_patching(api, clock):
+        raise OperationFailed(
+            f"A ClusterRoleBinding that is not Poolkeeper's lets group {KUBERNETES_GROUP} patch pods. "
+            "Find it with `kubectl get clusterrolebindings -o wide`, take the group out of it, then register again."
+        )
+    return UNSERVED if wanted else None
+
+
+def _do_without_admin(run: Run[Registration], api: KubeApi) -> Verdict | None:
+    wanted, refusal = run.cluster.successor_first, "this deployment may not borrow cluster admin"
+    # An admin policy that is still to be given back would hide what is missing.
+    if run.cluster.owes_admin or rbac.missing_rights(api):
+        raise OperationFailed(
+            f"The poolkeeper ClusterRole is missing or incomplete, and {refusal}. "
+            f"Run: {APPLY if wanted else APPLY_REQUIRED}, then register again."
+        )
+    patching = judge_pod_patching(api, wanted)
+    if patching.status == "failed":
+        raise OperationFailed(f"The {patching.message}, and {refusal}. {patching.remedy}, then register again.")
+    return None if patching.status == "passed" else patching
+
+
+def _note_shortfall(run: Run[Registration], shortfall: Verdict | None) -> None:
+    message = f"Registered, but {shortfall.message}. {shortfall.remedy}." if shortfall else None
+    if message and message != run.operation.shortfall:
+        run.note("Warning", message)
+    run.operation.shortfall = message

@@ -54,6 +54,9 @@ def draft_registration(intake: Intake) -> ClusterDraft:
     if violations or not plane:
         raise Invalid(violations, "ClusterUnusable")
 
+    successor_first = asked.successor_first
+    if successor_first is None:
+        successor_first = earlier.successor_first if earlier else True
     stack = StackRef(name=cluster_stack_name(context.settings.deployment, name, at.eks_name))
     cluster = Cluster(
         name=name,
@@ -63,6 +66,7 @@ def draft_registration(intake: Intake) -> ClusterDraft:
         role_arn=at.role_arn,
         relay_function_arn=at.relay_arn,
         encrypted_files=has_keys or bool(asked.encrypted_files),
+        successor_first=successor_first,
         kubernetes_version=plane.version,
         defaults=defaults,
         stack=stack,
@@ -86,10 +90,13 @@ def draft_registration(intake: Intake) -> ClusterDraft:
     steps = [
         "Deploy the cluster's stack: the node role, the access role and their access entries",
         "If the poolkeeper ClusterRole is missing, borrow cluster admin, install it and give admin back",
+        "Likewise install the policy that confines patches of pods and, once it is enforced, the right to patch them"
+        if successor_first
+        else "Likewise remove the right to patch pods and then its policy, if they are there",
     ]
     if cluster.encrypted_files and not has_keys:
         steps.append("Make the two KMS keys that encrypted files need")
-    given = filter(None, [at.role_arn, at.relay_arn, cluster.encrypted_files])
+    given = filter(None, [at.role_arn, at.relay_arn, cluster.encrypted_files, not successor_first and "evict first"])
     plan = Plan(id=plan_id("register", plane.arn, defaults.wire(), *given), steps=steps, blockers=blockers)
     return ClusterDraft(intake.id, "register", plan, cluster, Registration)
 

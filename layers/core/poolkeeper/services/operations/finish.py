@@ -45,7 +45,8 @@ def _unguard(run: PoolRun) -> bool:
 def _close(run: Run[Operation]) -> None:
     operation, now = run.operation, run.context.clock.timestamp()
     size = operation.journal.size if isinstance(operation, PoolOperation) else None
-    operation.end(closing_words(operation), now)
+    shortfall = operation.shortfall if isinstance(operation, Registration) and not operation.abort else None
+    operation.end(shortfall or closing_words(operation), now)
     run.note(operation.status.capitalize(), operation.status_message)
     match operation:
         case PoolOperation(unlocked=None):

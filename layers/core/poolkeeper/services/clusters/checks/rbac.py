@@ -6,6 +6,7 @@ from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.names import KUBERNETES_GROUP
 from poolkeeper.kube.rbac import missing_rights
 from poolkeeper.services.clusters.obstacles import register_command, registered_at
+from poolkeeper.services.clusters.pod_patching import APPLY, APPLY_REQUIRED, UNSERVED, judge_pod_patching
 from poolkeeper.services.context import Context
 
 
@@ -24,10 +25,17 @@ def check_rbac(context: Context, cluster: Cluster | None) -> Verdict:
         command = f"aws eks disassociate-access-policy {which} --policy-arn {entry.policy_arns[0]}"
         return failed(f"{role} holds {', '.join(entry.policy_arns)}, more than it needs", f"Take it away: {command}")
     try:
-        missing = missing_rights(context.kube(cluster).api)
+        missing = missing_rights(api := context.kube(cluster).api)
     except RoleRefused as error:
         return failed(str(error), f"Its trust policy must admit {context.access_principal(cluster)}; restore that")
     if missing:
-        remedy = f"Run `kubectl apply -f templates/cluster-role.yaml`, or have it installed by: {again}"
+        remedy = f"Run `{APPLY if cluster.successor_first else APPLY_REQUIRED}`, or have it installed by: {again}"
         return failed(f"group {KUBERNETES_GROUP} may not {', '.join(missing)}", remedy)
-    return passed(f"{role} signs in, and has every right that it needs")
+    if entry.policy_arns:
+        return skipped("a registration has borrowed cluster admin, which hides the rights that will remain")
+    patching = judge_pod_patching(api, cluster.successor_first)
+    if patching.status == "passed":
+        return passed(f"{role} signs in, and has every right that it needs; {patching.message}")
+    if patching is UNSERVED:
+        return patching
+    return patching.model_copy(update={"remedy": f"{patching.remedy}, or have it mended by: {again}"})

@@ -175,7 +175,7 @@ def propose_decommission(
         identity.warnings += foreign
         if plane:
             message = (
-                f"EKS cluster {cluster.eks_name} stays, with our ClusterRole and its binding, which then admit nobody."
+                f"EKS cluster {cluster.eks_name} stays, with our ClusterRoles and policy, which then apply to nobody."
             )
             identity.warnings.append(Finding(code="ControlPlaneKept", message=message))
 
