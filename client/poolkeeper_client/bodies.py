@@ -11,6 +11,8 @@ class Drain(TypedDict, total=False):
     force: bool
     podSelector: str
     waitForJobs: bool
+    jobTimeout: int
+    successorFirst: Literal["last", "always", "never"]
 
 
 class Health(TypedDict, total=False):
@@ -29,6 +31,12 @@ class Options(TypedDict, total=False):
     health: Health
     onFailure: Literal["rollback", "pause"]
     roll: bool
+
+
+class RequestOptions(Options, total=False):
+    """Harm is accepted for one request at a time, so a pool's `defaultOptions` cannot name any."""
+
+    accept: list[Literal["DataLoss"]]
 
 
 class BuiltIn(TypedDict, total=False):
@@ -102,7 +110,7 @@ class PoolFields(NodeFields, total=False):
 
 
 class OptionsRequest(TypedDict, total=False):
-    options: Options
+    options: RequestOptions
 
 
 class PoolRequest(PoolFields, OptionsRequest, total=False):
@@ -155,6 +163,7 @@ class RegisterRequest(TypedDict, total=False):
     roleArn: str
     relayFunctionArn: str
     encryptedFiles: bool
+    successorFirst: bool
     defaults: ClusterDefaults
 
 

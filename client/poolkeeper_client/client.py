@@ -10,8 +10,8 @@ from poolkeeper_client.bodies import (
     AdoptRequest,
     CreateRequest,
     DeleteNodesRequest,
-    Options,
     PoolRequest,
+    RequestOptions,
     ResumeRequest,
     ScaleRequest,
 )
@@ -31,6 +31,9 @@ DELETE_PARAMETERS = {
     "drain.failOnError": "failOnError",
     "drain.podSelector": "podSelector",
     "drain.waitForJobs": "waitForJobs",
+    "drain.jobTimeout": "jobTimeout",
+    "drain.successorFirst": "successorFirst",
+    "accept": "accept",
 }
 
 
@@ -87,21 +90,23 @@ class Client(ClusterCalls):
         return plan_in(self._transport.send("POST", _pools(cluster, pool, "plan"), {}, body))
 
     def delete_pool(
-        self, cluster: str, pool: str, options: Options | None = None, **terms: Unpack[Terms]
+        self, cluster: str, pool: str, options: RequestOptions | None = None, **terms: Unpack[Terms]
     ) -> Operation | None:
         """None if there is no such pool."""
         reply = self._start("DELETE", _pools(cluster, pool), None, _delete_query(options or {}), terms)
         return None if reply is None else operation_in(reply)
 
-    def plan_delete(self, cluster: str, pool: str, options: Options | None = None) -> Plan | None:
+    def plan_delete(self, cluster: str, pool: str, options: RequestOptions | None = None) -> Plan | None:
         """None if there is no such pool."""
         reply = self._transport.send("DELETE", _pools(cluster, pool), {**_delete_query(options or {}), "dryRun": True})
         return None if reply is None else plan_in(reply)
 
-    def repair_pool(self, cluster: str, pool: str, options: Options | None = None, **terms: Unpack[Terms]) -> Operation:
+    def repair_pool(
+        self, cluster: str, pool: str, options: RequestOptions | None = None, **terms: Unpack[Terms]
+    ) -> Operation:
         return operation_in(self._start("POST", _pools(cluster, pool, "repair"), {"options": options or {}}, {}, terms))
 
-    def plan_repair(self, cluster: str, pool: str, options: Options | None = None) -> Plan:
+    def plan_repair(self, cluster: str, pool: str, options: RequestOptions | None = None) -> Plan:
         path = _pools(cluster, pool, "repair")
         return self._dry_run("POST", path, {"options": options or {}})
 
@@ -201,4 +206,6 @@ def _delete_query(options: Mapping[str, object]) -> Query:
     given = {name: value for name, value in flat.items() if value is not None}
     if unknown := sorted(given.keys() - DELETE_PARAMETERS.keys()):
         raise UsageError(f"A delete does not take {', '.join(unknown)}. It takes {', '.join(DELETE_PARAMETERS)}.")
+    if isinstance(codes := given.get("accept"), list):
+        given["accept"] = ",".join(map(str, codes)) if codes else None
     return {DELETE_PARAMETERS[name]: value for name, value in given.items()}

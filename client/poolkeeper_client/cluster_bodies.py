@@ -44,6 +44,7 @@ class ClusterDocument(OptionsRequest, total=False):
     roleArn: str
     relayFunctionArn: str
     encryptedFiles: bool
+    successorFirst: bool
     defaults: ClusterDefaults
     version: str
     nodePools: dict[str, PoolRequest]

@@ -25,6 +25,8 @@ def document_of(
     document = {"name": cluster.name} | {
         name: found[name] for name in (*_REGISTRATION, *_CONTROL_PLANE) if found.get(name)
     }
+    if not cluster.successor_first:
+        document["successorFirst"] = False
     if cluster.eks_name == cluster.name:
         del document["eksName"]
     document["nodePools"] = {pool.name: _pool(pool, cluster.defaults, images) for pool in pools}

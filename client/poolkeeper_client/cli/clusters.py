@@ -43,13 +43,18 @@ def register(
     encrypted_files: Annotated[
         bool, typer.Option("--encrypted-files", help="Make the KMS keys that nodes' encrypted files need, for good.")
     ] = False,
+    successor_first: Annotated[
+        bool | None,
+        typer.Option(help="Install the confined right to patch pods, which moves them without a gap; or remove it."),
+    ] = None,
     file: File = None,
     flags: WorkFlags,
     api: Connection,
 ) -> None:
     """Register an EKS cluster. Registering it again replaces what you give, and keeps the rest."""
     source = read_source(file, RegisterRequest)
-    document = overlay(address.over(source.document), {"encryptedFiles": encrypted_files or None})
+    choices = {"encryptedFiles": encrypted_files or None, "successorFirst": successor_first}
+    document = overlay(address.over(source.document), choices)
     if not document.get("region"):
         raise UsageError("Give the cluster's region, with --region or in the file.")
     body = cast(RegisterRequest, document)
@@ -65,11 +70,10 @@ def register(
 @command(app, "check")
 def check(cluster: ClusterName, *, address: AddressFlags, file: File = None, api: Connection) -> None:
     """Test every link to a cluster, and name the remedy for each failure. It need not be registered."""
-    # The file is the one for `register`, of which two fields have no part in this.
+    # The file is the one for `register`, of which these fields have no part in this.
+    unused = ("defaults", "encryptedFiles", "successorFirst")
     document = address.over(read_document(file, RegisterRequest))
-    body = cast(
-        CheckRequest, {name: value for name, value in document.items() if name not in ("defaults", "encryptedFiles")}
-    )
+    body = cast(CheckRequest, {name: value for name, value in document.items() if name not in unused})
     report = api.client.check_cluster(cluster, body)
     api.show(report, details.checks)
     raise typer.Exit(exits.DONE if report.ok else exits.FAILED)

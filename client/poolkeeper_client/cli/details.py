@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from poolkeeper_client.cli import rows
-from poolkeeper_client.cli.plans import show_plan
+from poolkeeper_client.cli.plans import show_plan, show_workloads
 from poolkeeper_client.cli.tables import show_fields, show_rows, spell
 from poolkeeper_client.cli.terminal import Write, show, status_colour, tell
 
@@ -78,10 +78,15 @@ def history(found: models.PoolHistory) -> None:
 
 
 def operation(found: models.Operation) -> None:
-    apart = {"plan", "nodes", "blocked_by", "children", "tasks"}
-    _fields(found.model_dump(by_alias=True, exclude=apart) | {"progress": rows.progress(found)})
+    apart = {"plan", "nodes", "blocked_by", "children", "tasks", "workloads"}
+    spelt = {"progress": rows.progress(found), "waitingFor": _wait(found.waiting_for)}
+    _fields(found.model_dump(by_alias=True, exclude=apart) | spelt)
     show()
     show_plan(found.plan)
+    if found.workloads:
+        show()
+        show("What happened", "bold")
+        show_workloads(found.workloads)
     if found.nodes:
         show()
         show_rows([{"INSTANCE": n.instance_id, "NAME": n.name, "ZONE": n.zone, "STAGE": n.stage} for n in found.nodes])
@@ -94,10 +99,18 @@ def operation(found: models.Operation) -> None:
     _blockers(found, show)
 
 
+def _wait(found: models.WaitingFor | None) -> str:
+    if not found:
+        return ""
+    return f"{found.reason} (until {spell(found.until)})" if found.until else found.reason
+
+
 def outcome(found: models.Operation) -> None:
     # What blocks it is told in full by `advice`.
     message = "" if found.status == "PAUSED" and found.blocked_by else rows.message(found)
     show(": ".join(filter(None, [f"{title(found)} {found.status}", message])), status_colour(found.status))
+    if found.at_rest:
+        show_workloads(found.workloads)
 
 
 def advice(found: models.Operation) -> None:

@@ -8,7 +8,7 @@ import typer
 
 from poolkeeper_client.cli.documents import Document
 from poolkeeper_client.cli.help import flags_under
-from poolkeeper_client.cli.overlay import overlay
+from poolkeeper_client.cli.overlay import listed, overlay
 
 _flag = flags_under("Rollout")
 _UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
@@ -49,6 +49,14 @@ class DrainFlags(JoinFlags):
     force: Annotated[bool | None, _flag("Delete blocked pods at the drain timeout.")] = None
     pod_selector: Annotated[str | None, _flag("Evict only these pods; others die with the node.", "SELECTOR")] = None
     wait_for_jobs: Annotated[bool | None, _flag("Let the pods of Jobs finish.")] = None
+    job_timeout: Annotated[int | None, _duration("How long a node waits for its Jobs (24h).")] = None
+    successor_first: Annotated[
+        Literal["last", "always", "never"] | None,
+        _flag("Which pods of a Deployment stay until their successor is Ready (last)."),
+    ] = None
+    accept: Annotated[list[str] | None, _flag("Go ahead despite this harm, such as DataLoss. Repeatable.", "CODE")] = (
+        None
+    )
 
     def options(self) -> Document:
         return super().options() | {
@@ -61,7 +69,10 @@ class DrainFlags(JoinFlags):
                 "force": self.force,
                 "podSelector": self.pod_selector,
                 "waitForJobs": self.wait_for_jobs,
+                "jobTimeout": self.job_timeout,
+                "successorFirst": self.successor_first,
             },
+            "accept": listed(self.accept),
         }
 
 

@@ -29,17 +29,35 @@ def show_plan(found: models.Plan, write: Write = show) -> None:
     named = ", ".join(retired[:_NODES_NAMED]) + (", and more" if len(retired) > _NODES_NAMED else "")
     new = {change.node_pool for change in found.changes if (change.field, change.before) == ("image", None)}
     sections = [
-        ("Changes", "", [line for each in found.changes for line in _change(each, several, each.node_pool in new)]),
-        ("Steps", "", steps),
-        ("Nodes to retire", "", [named] if retired else []),
-        ("Blockers", "red", [f"{finding.message} ({finding.code})" for finding in found.blockers]),
-        ("Warnings", "yellow", [f"{finding.message} ({finding.code})" for finding in found.warnings]),
+        ("Changes", [line for each in found.changes for line in _change(each, several, each.node_pool in new)]),
+        ("Steps", steps),
+        ("Nodes to retire", [named] if retired else []),
     ]
-    for heading, style, lines in sections:
-        if lines:
-            write(f"  {heading}", style)
-        for line in lines:
-            write(f"    {line}", style)
+    for heading, lines in sections:
+        _section(heading, lines, write, "")
+    show_workloads(found.workloads, write)
+    for heading, style, findings in (("Blockers", "red", found.blockers), ("Warnings", "yellow", found.warnings)):
+        _section(heading, [f"{finding.message} ({finding.code})" for finding in findings], write, style)
+
+
+def show_workloads(found: models.Workloads | None, write: Write = show) -> None:
+    if found is None:
+        return
+    at_risk = len(found.at_risk) + (found.unlisted or 0)
+    write(f"  Workloads: {found.safe} safe, {at_risk or 'none'} at risk", "yellow" if at_risk else "")
+    for each in found.at_risk:
+        colour = "red" if each.outcome in ("data-loss", "blocked") else "yellow"
+        write(f"    {each.workload} ({each.outcome}): {each.reason}", colour)
+        write(f"      Remedy: {each.remedy}", "")
+    if found.unlisted:
+        write(f"    and {found.unlisted} more", "yellow")
+
+
+def _section(heading: str, lines: list[str], write: Write, style: str) -> None:
+    if lines:
+        write(f"  {heading}", style)
+    for line in lines:
+        write(f"    {line}", style)
 
 
 def _tree(tasks: list[models.PlannedTask]) -> list[str]:

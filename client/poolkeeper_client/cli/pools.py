@@ -5,7 +5,7 @@ from typing import Annotated, cast
 
 import typer
 
-from poolkeeper_client.bodies import CreateRequest, Options, OptionsRequest, PoolRequest
+from poolkeeper_client.bodies import CreateRequest, OptionsRequest, PoolRequest, RequestOptions
 from poolkeeper_client.cli import details, rows
 from poolkeeper_client.cli.arguments import AnyCluster, ClusterName, File, Limit, PoolName
 from poolkeeper_client.cli.connection import Connection
@@ -134,11 +134,11 @@ def repair(
     flags.carry_out(work, api)
 
 
-def _options_alone(file: Path | None, options: DrainFlags) -> Options:
+def _options_alone(file: Path | None, options: DrainFlags) -> RequestOptions:
     document = options.over(read_document(file, OptionsRequest))
     if others := sorted(document.keys() - {"options"}):
         raise UsageError(f"This command takes only `options` from a file, not {', '.join(others)}.")
-    return cast(Options, map_at(document, "options"))
+    return cast(RequestOptions, map_at(document, "options"))
 
 
 @command(app, "nodes")

@@ -53,7 +53,7 @@ def follow(states: Iterable[Operation]) -> Operation:
 
 
 def _headline(operation: Operation) -> str:
-    return "  ".join(filter(None, [operation.status, rows.progress(operation), operation.status_message]))
+    return "  ".join(filter(None, [operation.status, rows.progress(operation), rows.message(operation)]))
 
 
 def _child_changes(before: Operation | None, now: Operation) -> Iterator[str]:

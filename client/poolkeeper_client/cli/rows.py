@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from poolkeeper_client.cli.tables import spell
+
 if TYPE_CHECKING:
     from poolkeeper_client import models
 
@@ -173,7 +175,13 @@ def fleet_operation(found: models.FleetOperation) -> Row:
 
 def message(found: models.Operation) -> str:
     """What it says beyond its status."""
-    return "" if found.status_message == "Done" else found.status_message.removeprefix("Paused: ")
+    said = "" if found.status_message == "Done" else found.status_message.removeprefix("Paused: ")
+    if not found.waiting_for or found.at_rest:
+        return said
+    reason, until = found.waiting_for.reason, found.waiting_for.until
+    # A status message may tell of the wait already, and the reason is then not said twice.
+    told = said if reason in said else " ".join(filter(None, [said, f"[waiting: {reason}]"]))
+    return f"{told} [until {spell(until)}]" if until else told
 
 
 def progress(found: models.Operation) -> str:

@@ -136,7 +136,7 @@ def _with_children(parent: "Operation", api: Connection) -> Iterator["Operation"
         running = [task for task in parent.tasks or [] if task.status == "RUNNING" and task.operation_id]
         for task in [] if parent.at_rest else running[:_CHILDREN_READ]:
             child = api.client.get_operation(parent.cluster, task.operation_id or "")
-            task.message = " ".join(filter(None, [rows.progress(child), child.status_message]))
+            task.message = " ".join(filter(None, [rows.progress(child), rows.message(child)]))
             parent.nodes = [*parent.nodes, *child.nodes]
         yield parent
 

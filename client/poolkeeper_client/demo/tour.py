@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from poolkeeper_client.bodies import Options, PoolRequest
+from poolkeeper_client.bodies import PoolRequest, RequestOptions
 from poolkeeper_client.cli import details
 from poolkeeper_client.cli.plans import show_plan
 from poolkeeper_client.cli.progress import follow
@@ -75,7 +75,7 @@ class Tour:
     def _roll_badly(self) -> str:
         before, good = self._images(), self.client.get_pool(CLUSTER, POOL).image
         image = self.make_image("crashes-pods")
-        options: Options = {"maxSurge": 2, "health": {"soak": 2, "timeout": 8}}
+        options: RequestOptions = {"maxSurge": 2, "health": {"soak": 2, "timeout": 8}}
         _as_typed("update", f"--image {image} --max-surge 2 --health-soak 2s --health-timeout 8s")
         fewest = self._update({"image": image, "options": options}, "FAILED")
         after = self._images()

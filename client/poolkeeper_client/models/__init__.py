@@ -16,6 +16,9 @@ from poolkeeper_client.models.operations import (
     PlannedTask,
     Progress,
     Task,
+    WaitingFor,
+    WorkloadAtRisk,
+    Workloads,
 )
 from poolkeeper_client.models.pools import (
     Adoption,
@@ -78,4 +81,7 @@ __all__ = [
     "Task",
     "Violation",
     "Volume",
+    "WaitingFor",
+    "WorkloadAtRisk",
+    "Workloads",
 ]

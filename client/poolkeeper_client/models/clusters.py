@@ -16,6 +16,7 @@ class Cluster(Model):
     role_arn: str | None = None
     relay_function_arn: str | None = None
     encrypted_files: bool = False
+    successor_first: bool = True
     control_plane: dict[str, Any] | None = None
     addons: dict[str, str] | None = None
     version: str

@@ -38,6 +38,23 @@ class Task(PlannedTask):
     message: str = ""
 
 
+class WorkloadAtRisk(Model):
+    """`workload` is namespace/Kind/name. `outcome` is data-loss, blocked, downtime, unknown or interrupted."""
+
+    workload: str
+    outcome: str
+    reason: str
+    remedy: str
+
+
+class Workloads(Model):
+    """`unlisted` counts those that are at risk beyond the ones in `at_risk`."""
+
+    safe: int = 0
+    at_risk: list[WorkloadAtRisk] = Field(default_factory=list)
+    unlisted: int | None = None
+
+
 class Plan(Model):
     id: str
     changes: list[Change] = Field(default_factory=list)
@@ -45,6 +62,7 @@ class Plan(Model):
     nodes_to_retire: list[str] = Field(default_factory=list)
     steps: list[str] = Field(default_factory=list)
     tasks: list[PlannedTask] | None = None
+    workloads: Workloads | None = None
     blockers: list[Finding] = Field(default_factory=list)
     warnings: list[Finding] = Field(default_factory=list)
 
@@ -77,6 +95,11 @@ class Child(Model):
     status: str
 
 
+class WaitingFor(Model):
+    reason: str
+    until: datetime | None = None
+
+
 class Operation(Model):
     id: str
     type: str
@@ -93,6 +116,8 @@ class Operation(Model):
     options: dict[str, Any] = Field(default_factory=dict)
     plan: Plan
     blocked_by: list[Blocker] | None = None
+    waiting_for: WaitingFor | None = None
+    workloads: Workloads | None = None
     parent: str | None = None
     children: list[Child] | None = None
     tasks: list[Task] | None = None

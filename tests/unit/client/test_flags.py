@@ -47,13 +47,16 @@ def test_every_option_has_a_flag(sent):
         "pool update demo web -y --image latest --max-surge 0 --max-unavailable 25% --max-batch-size 3 --no-roll"
         " --drain-timeout 0 --fail-on-error --no-force --pod-selector app=shop --wait-for-jobs --join-timeout 90s"
         " --health-soak 2m --health-timeout 30 --health-alarm 'a, b' --health-gate '' --on-failure pause"
+        " --job-timeout 2h --successor-first always --accept DataLoss"
     )
     assert request.body["options"] == {
         "maxSurge": 0,
         "maxUnavailable": "25%",
         "maxBatchSize": 3,
         "roll": False,
-        "drain": {"timeout": 0, "failOnError": True, "force": False, "podSelector": "app=shop", "waitForJobs": True},
+        "drain": {"timeout": 0, "failOnError": True, "force": False, "podSelector": "app=shop", "waitForJobs": True}
+        | {"jobTimeout": 7200, "successorFirst": "always"},
+        "accept": ["DataLoss"],
         "joinTimeout": 90,
         "health": {"soak": 120, "timeout": 30, "alarms": ["a, b"], "gates": []},
         "onFailure": "pause",

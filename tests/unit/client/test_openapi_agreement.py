@@ -67,7 +67,7 @@ def differences(hint, schema, path):
 
 def single_differences(hint, schema, path):
     if get_origin(hint) is Literal:
-        if set(get_args(hint)) != set(schema["enum"]):
+        if set(get_args(hint)) != set(schema.get("enum") or [schema["const"]]):
             yield f"{path}: the values differ"
     elif get_origin(hint) is list:
         yield from differences(get_args(hint)[0], schema["items"], f"{path}[]")
