@@ -46,4 +46,6 @@ def test_the_command_works_once_installed_and_the_demo_runs_with_the_extra(sourc
     run(UV, "pip", "install", "--python", python, f"poolkeeper[sandbox] @ {url}", cwd=tmp_path)
     where = run(python, "-c", "import poolkeeper_sandbox; print(poolkeeper_sandbox.__file__)", cwd=tmp_path)
     assert Path(where.stdout).is_relative_to(tmp_path)
-    assert "Every step ended as it should" in run(poolkeeper, "demo", cwd=tmp_path).stdout
+    told = run(poolkeeper, "demo", cwd=tmp_path).stdout
+    assert "Every step ended as it should" in told
+    assert "and 1 of 1 for the single replica" in told

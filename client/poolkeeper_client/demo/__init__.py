@@ -15,7 +15,7 @@ from botocore.awsrequest import AWSRequest
 from poolkeeper_client.cli import exits
 from poolkeeper_client.cli.terminal import show, tell
 from poolkeeper_client.client import Client
-from poolkeeper_client.demo.shop import DemoFailed, Kubectl, Shop
+from poolkeeper_client.demo.shop import App, DemoFailed, Kubectl, Shop
 from poolkeeper_client.demo.tour import CLUSTER, POOL, Tour
 from poolkeeper_client.errors import PoolkeeperError
 from poolkeeper_client.transport import http_session
@@ -32,9 +32,9 @@ def run() -> int:
             info = running.enter_context(Sandbox(on_progress=lambda line: tell(f"  {line}"))).info
             session = boto3.Session(info["accessKeyId"], info["secretAccessKey"], region_name=info["region"])
             client = running.enter_context(Client(info["apiUrl"], session=session))
-            shop = Shop(Kubectl(info["kubectl"], info["clusters"][CLUSTER]["kubeconfig"]), POOL)
-            running.callback(shop.stop_watching)
-            Tour(client, shop, partial(_make_image, info["controlUrl"])).take()
+            kubectl = Kubectl(info["kubectl"], info["clusters"][CLUSTER]["kubeconfig"])
+            apps = Shop(kubectl, POOL), App(kubectl, POOL, "till", replicas=1)
+            Tour(client, *apps, partial(_make_image, info["controlUrl"])).take()
     except SandboxError as error:
         for line in str(error).splitlines():
             tell(line, "red")

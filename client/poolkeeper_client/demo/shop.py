@@ -1,10 +1,11 @@
-"""The demo's app, and a watch that counts its Ready pods."""
+"""The demo's apps, and a watch that counts their Ready pods."""
 
 import json
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 Object = dict[str, Any]
@@ -14,7 +15,6 @@ MIN_AVAILABLE = 5
 
 _DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
 _BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
-_PODS = "/api/v1/namespaces/default/pods?labelSelector=app%3Dshop"
 _PATIENCE_SECONDS = 60
 
 
@@ -77,55 +77,73 @@ class Availability:
             self.ready = now
 
 
-class Shop:
-    def __init__(self, kubectl: Kubectl, pool: str) -> None:
+class App:
+    """A Deployment on one pool. Without `min_available` it has no disruption budget."""
+
+    def __init__(self, kubectl: Kubectl, pool: str, name: str, replicas: int, min_available: int | None = None) -> None:
         self._kubectl = kubectl
         self._pool = pool
-        self._watch: subprocess.Popen[str] | None = None
+        self._name = name
+        self._replicas = replicas
+        self._min_available = min_available
+        self._pods = f"/api/v1/namespaces/default/pods?labelSelector=app%3D{name}"
 
     def open(self) -> None:
-        name, labels = {"name": "shop"}, {"app": "shop"}
-        container = {**name, "image": "example.invalid/shop", "resources": {"requests": {"cpu": "250m"}}}
+        name, labels = {"name": self._name}, {"app": self._name}
+        container = {
+            **name,
+            "image": f"example.invalid/{self._name}",
+            "resources": {"requests": {"cpu": "250m"}},
+            "readinessProbe": {"httpGet": {"port": 8080}},
+        }
         pod = {"containers": [container], "nodeSelector": {"poolkeeper.io/pool": self._pool}}
         selector = {"selector": {"matchLabels": labels}}
-        deployment = {**selector, "replicas": REPLICAS, "template": {"metadata": {"labels": labels}, "spec": pod}}
+        deployment = {**selector, "replicas": self._replicas, "template": {"metadata": {"labels": labels}, "spec": pod}}
         self._kubectl.call("create", _DEPLOYMENTS, {"metadata": name, "spec": deployment})
-        self._kubectl.call("create", _BUDGETS, {"metadata": name, "spec": {**selector, "minAvailable": MIN_AVAILABLE}})
-        until(
-            lambda: self._kubectl.call("get", f"{_BUDGETS}/shop")["status"]["currentHealthy"] == REPLICAS,
-            "the app's pods to be Ready",
-        )
+        if self._min_available is not None:
+            budget = {**selector, "minAvailable": self._min_available}
+            self._kubectl.call("create", _BUDGETS, {"metadata": name, "spec": budget})
+        until(lambda: self._healthy() == self._replicas, f"the pods of {self._name} to be Ready")
+
+    def _healthy(self) -> int:
+        """A budget allows no eviction until it has counted the pods itself."""
+        if self._min_available is None:
+            return len(_ready_among(self._kubectl.call("get", self._pods)))
+        return int(self._kubectl.call("get", f"{_BUDGETS}/{self._name}")["status"]["currentHealthy"])
 
     def close(self) -> None:
-        self._kubectl.call("delete", f"{_DEPLOYMENTS}/shop")
-        self._kubectl.call("delete", f"{_BUDGETS}/shop")
-        until(lambda: not self._kubectl.call("get", _PODS)["items"], "the app's pods to go")
+        self._kubectl.call("delete", f"{_DEPLOYMENTS}/{self._name}")
+        if self._min_available is not None:
+            self._kubectl.call("delete", f"{_BUDGETS}/{self._name}")
+        until(lambda: not self._kubectl.call("get", self._pods)["items"], f"the pods of {self._name} to go")
 
     def node_labels(self) -> list[dict[str, str]]:
         listing = self._kubectl.call("get", f"/api/v1/nodes?labelSelector=poolkeeper.io/pool%3D{self._pool}")
         return [node["metadata"]["labels"] for node in listing["items"]]
 
-    def fewest_ready_during(self, action: Callable[[], object]) -> int:
-        """Counts until the action is over and every pod is Ready again."""
-        listing = self._kubectl.call("get", _PODS)
+    @contextmanager
+    def watched(self) -> Iterator[Availability]:
+        """Counts until the block is over and every pod is Ready again."""
+        listing = self._kubectl.call("get", self._pods)
         availability, version = Availability(listing), listing["metadata"]["resourceVersion"]
-        self._watch = self._kubectl.stream(f"{_PODS}&watch=1&resourceVersion={version}")
-        follower = threading.Thread(target=availability.follow, args=[self._watch.stdout], daemon=True)
-        follower.start()
+        watch = self._kubectl.stream(f"{self._pods}&watch=1&resourceVersion={version}")
+        follower = threading.Thread(target=availability.follow, args=[watch.stdout], daemon=True)
 
         def caught_up() -> bool:
             if not follower.is_alive():
-                raise DemoFailed("the watch on the app's pods ended early, so its count cannot be trusted.")
-            ready = _ready_among(self._kubectl.call("get", _PODS))
-            return len(ready) == REPLICAS and ready == availability.ready
+                raise DemoFailed(f"the watch on the pods of {self._name} ended early, so its count cannot be trusted.")
+            ready = _ready_among(self._kubectl.call("get", self._pods))
+            return len(ready) == self._replicas and ready == availability.ready
 
-        action()
-        until(caught_up, "the app's pods to be Ready again")
-        self.stop_watching()
-        return availability.fewest
+        try:
+            follower.start()
+            yield availability
+            until(caught_up, f"the pods of {self._name} to be Ready again")
+        finally:
+            watch.terminate()
+            watch.wait()
 
-    def stop_watching(self) -> None:
-        if self._watch:
-            self._watch.terminate()
-            self._watch.wait()
-            self._watch = None
+
+class Shop(App):
+    def __init__(self, kubectl: Kubectl, pool: str) -> None:
+        super().__init__(kubectl, pool, "shop", REPLICAS, MIN_AVAILABLE)

@@ -9,7 +9,7 @@ from poolkeeper_client.cli.plans import show_plan
 from poolkeeper_client.cli.progress import follow
 from poolkeeper_client.cli.terminal import show
 from poolkeeper_client.client import Client
-from poolkeeper_client.demo.shop import MIN_AVAILABLE, REPLICAS, DemoFailed, Shop, until
+from poolkeeper_client.demo.shop import MIN_AVAILABLE, REPLICAS, App, DemoFailed, Shop, until
 from poolkeeper_client.errors import WaitTimeout
 from poolkeeper_client.models import Operation
 
@@ -24,13 +24,14 @@ _OPERATION_SECONDS = 240
 class Tour:
     client: Client
     shop: Shop
+    single: App
     make_image: Callable[[str], str]
     _launched: set[str] = field(default_factory=set)
 
     def take(self) -> None:
         steps = {
             "Create a pool": self._create,
-            "Run an app on it, under a disruption budget": self._open_shop,
+            "Run an app on it under a disruption budget, and one with a single replica": self._open_apps,
             "Change a label": self._relabel,
             "Roll to a new image": self._roll,
             "Try an image on which pods crash": self._roll_badly,
@@ -51,9 +52,10 @@ class Tour:
         zones = {node.zone for node in self.client.list_nodes(CLUSTER, POOL)}
         return f"{len(self._images())} nodes are Ready, in {len(zones)} zones."
 
-    def _open_shop(self) -> str:
+    def _open_apps(self) -> str:
         self.shop.open()
-        return f"{REPLICAS} pods are Ready. Their budget needs {MIN_AVAILABLE} at all times."
+        self.single.open()
+        return f"{REPLICAS} pods are Ready, of which a budget needs {MIN_AVAILABLE}. The single replica has no budget."
 
     def _relabel(self) -> str:
         before = self._images()
@@ -68,9 +70,14 @@ class Tour:
     def _roll(self) -> str:
         image = self.make_image("good")
         _as_typed("update", f"--image {image} --max-surge 2 --health-soak 2s")
-        fewest = self._update({"image": image, "options": {"maxSurge": 2, "health": {"soak": 2}}})
+        with self.single.watched() as single:
+            fewest = self._update({"image": image, "options": {"maxSurge": 2, "health": {"soak": 2}}})
+        self.single.close()
         _expect(set(self._images().values()) == {image}, "some nodes do not run the new image.")
-        return f"All {SIZE} nodes run the new image. Fewest Ready pods at any moment: {fewest} of {REPLICAS}."
+        return (
+            f"All {SIZE} nodes run the new image. Fewest Ready pods at any moment: {fewest} of {REPLICAS} under the "
+            f"budget, and {single.fewest} of 1 for the single replica."
+        )
 
     def _roll_badly(self) -> str:
         before, good = self._images(), self.client.get_pool(CLUSTER, POOL).image
@@ -101,11 +108,9 @@ class Tour:
         plan = self.client.plan_update(CLUSTER, POOL, change)
         show_plan(plan)
         self._launched = set()
-
-        def carry_out() -> None:
+        with self.shop.watched() as shop:
             self._follow(self.client.update_pool(CLUSTER, POOL, change, plan=plan.id), expected, change.get("image"))
-
-        fewest = self.shop.fewest_ready_during(carry_out)
+        fewest = shop.fewest
         _expect(fewest >= MIN_AVAILABLE, f"only {fewest} pods were Ready; the budget needs {MIN_AVAILABLE}.")
         return fewest
 
