@@ -20,6 +20,7 @@ from poolkeeper.kube.api import MERGE_PATCH, KubeApi
 from poolkeeper.kube.detaching import DETACHED, HASH, RECORD, STRATEGIC_MERGE, detach_patch, restore_patch
 from poolkeeper.services.clusters.access import secure_access
 from poolkeeper.stacks.workloads import DOCUMENT_GROUP
+from poolkeeper_sandbox.versions import KUBERNETES_VERSION
 from tests.support.box import CLUSTER
 from tests.support.kube import is_ready, path_of
 from tests.support.waiting import until
@@ -114,6 +115,12 @@ def rbac_check(box):
 def kubectl(box, *words):
     command = [box.info["kubectl"], f"--kubeconfig={box.info['clusters']['demo']['kubeconfig']}", "--cache-dir="]
     subprocess.run([*command, *words], check=True, capture_output=True)
+
+
+def test_these_tests_run_on_the_version_that_eks_reports(box):
+    served = box.kube.call("GET", "/version")["gitVersion"]
+    assert served.startswith(f"v{box.get(CLUSTER)['version']}.")
+    assert not box.is_sandbox or served.startswith(f"v{KUBERNETES_VERSION}.")
 
 
 def test_a_detached_pod_gets_a_successor_and_a_restored_one_is_adopted_again(box, ours):
