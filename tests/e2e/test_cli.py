@@ -150,3 +150,12 @@ def test_a_pipeline_plans_applies_twice_and_exports_a_document_that_plans_nothin
     for document in (DOCUMENT, exported):
         assert "Nothing to do" in cli("plan -f - --detailed-exitcode", stdin=document)
     assert "web: size: 1 -> 2" in cli("plan -f - --set size=2", stdin=DOCUMENT)
+
+
+def test_the_options_for_moving_workloads_reach_a_delete(cli, box):
+    box.create("web", 1)
+    options = cli("pool delete demo web --successor-first never --job-timeout 2h --accept DataLoss -y -o json")[
+        "options"
+    ]
+    drain = options["drain"]
+    assert (drain["successorFirst"], drain["jobTimeout"], options["accept"]) == ("never", 7200, ["DataLoss"])
