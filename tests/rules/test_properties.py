@@ -95,8 +95,8 @@ def test_what_the_autoscaler_does_during_a_roll_stays_and_dead_nodes_are_replace
             group.desired += 1
             expected += 1
         elif choice < 0.2:
-            world.groups.end(dice.choice(free), hook=False)
-            if choice < 0.15 and expected > 1 and group.desired > group.min_size:
+            world.groups.end(victim := dice.choice(free), hook=False)
+            if choice < 0.15 and victim not in journal.joining and expected > 1 and group.desired > group.min_size:
                 group.desired -= 1
                 expected -= 1
 

@@ -253,3 +253,14 @@ def test_a_sweep_reads_what_is_in_flight_and_only_a_few_pools_at_rest(context):
         sweep(context)
         seen.append(sum(pool.stack_status is not None for pool in context.store.pools("demo", None, 100).found))
     assert seen == [5, 10, 12]
+
+
+def test_a_lowered_desired_size_that_ends_our_booting_node_does_not_shrink_the_pool(world):
+    world.create("web", 2, autoscaling={"enabled": True, "minSize": 1, "maxSize": 10})
+    roll = world.start("update", "web", image="ami-2")
+    world.until(lambda: world.events(roll, "Launched"))
+    [booting] = world.read(roll).journal.joining
+    world.groups.end(booting, hook=False)
+    world.group("web").desired = 2
+    world.finish(roll)
+    assert world.images("web") == ["ami-2"] * 2

@@ -36,13 +36,13 @@ def catch_up(operation: PoolOperation, inventory: PoolInventory, now: float) -> 
                 # Someone uncordoned it before the call was made, so it may have pods again.
                 journal.revoke_termination(instance, now)
             retirement.cordoned_at = now  # This step cordons it.
-    _follow_joining(operation, inventory, now)
-    _settle_size(operation, inventory)
+    _settle_size(operation, inventory, _follow_joining(operation, inventory, now))
     return gone
 
 
-def _follow_joining(operation: PoolOperation, inventory: PoolInventory, now: float) -> None:
-    work, journal = operation.work, operation.journal
+def _follow_joining(operation: PoolOperation, inventory: PoolInventory, now: float) -> list[str]:
+    """Returns the zones of the nodes that we launched into a group, and that ended before they had joined."""
+    work, journal, wasted = operation.work, operation.journal, []
     for instance, joining in list(journal.joining.items()):
         node = inventory.nodes.get(instance)
         joining.seen = joining.seen or node is not None
@@ -54,6 +54,8 @@ def _follow_joining(operation: PoolOperation, inventory: PoolInventory, now: flo
             # There is no Auto Scaling group that would replace it.
             journal.spare[joining.zone] = journal.spare.get(joining.zone, 0) - 1
             journal.abandoned += [] if joining.registered else [instance]
+        elif lost and joining.epoch == operation.epoch:
+            wasted.append(joining.zone)
         if lost or (node and work.must_go(node)):
             del journal.joining[instance]
 
@@ -65,6 +67,7 @@ def _follow_joining(operation: PoolOperation, inventory: PoolInventory, now: flo
         stays = not work.must_go(node) and node.id not in journal.retirements
         if unproven and ours and stays and len(journal.joining) < MAX_JOINING:
             journal.joining.setdefault(node.id, JoiningNode(zone=node.member.zone, since=now, seen=True))
+    return wasted
 
 
 def situation(
@@ -152,11 +155,15 @@ def _promised(operation: PoolOperation, inventory: PoolInventory) -> int:
     return max(0, group.desired - group.live - _unseen(operation, inventory)) if group else 0
 
 
-def _settle_size(operation: PoolOperation, inventory: PoolInventory) -> None:
+def _settle_size(operation: PoolOperation, inventory: PoolInventory, wasted: list[str]) -> None:
     """The size is what is there less our own surge, so that whatever an autoscaler adds or removes stays."""
     work, journal = operation.work, operation.journal
     counted = [node for node in inventory.live if not journal.is_ending(node.id)]
     capacity = len(counted) + _unseen(operation, inventory) + _promised(operation, inventory)
+    # A booting instance cannot be protected yet. If a lowered desired size takes it, that undoes our launch alone.
+    for zone in wasted[: max(0, (journal.base or 0) - (capacity - journal.net))]:
+        journal.net -= 1
+        journal.spare[zone] = journal.spare.get(zone, 0) - 1
     base = capacity - journal.net
     if work.traits.provisions_for_pods and work.roll and journal.base is not None and base < journal.base:
         # Its consolidation is held, so a node that went was lost, and is no reason to retire another unreplaced.
