@@ -16,5 +16,5 @@ def health_gates(step: Step) -> Answer:
         return Pass()
     journal.gate_closed_since = journal.gate_closed_since or now
     if now > journal.gate_closed_since + health.timeout:
-        return Pause(f"Gate {closed} was not OK within {health.timeout} s. Wait until it is.")
+        return Pause(f"The gate {closed} was not OK within {health.timeout} s. Wait until it is.")
     return Hold(f"Waiting for gate {closed} to be OK")
