@@ -72,5 +72,5 @@ def test_the_layer_has_bytecode_that_outlasts_a_zip_and_every_service_that_the_c
     caches = [source.parent / f"__pycache__/{source.stem}.cpython-313.pyc" for source in sources]
     assert {cache.read_bytes()[4] for cache in caches} == {UNCHECKED_HASH}
     code = "".join(source.read_text() for source in (layer / "poolkeeper/aws").glob("*.py"))
-    called = {"dynamodb", *re.findall(r'clients\.get\("([a-z0-9-]+)"', code)}
+    called = {"dynamodb", *re.findall(r'(?:clients\.get|client_of)\("([a-z0-9-]+)"', code)}
     assert len(called) > 15 and called <= {folder.name for folder in (layer / "botocore/data").iterdir()}

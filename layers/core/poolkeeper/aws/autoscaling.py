@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from botocore.exceptions import ClientError
 
-from poolkeeper.aws.clients import Adapter, chunks, client_of, tags_in
+from poolkeeper.aws.clients import Adapter, chunks, tags_in
 from poolkeeper.aws.errors import code_of, is_retryable, message_of, tolerating
 from poolkeeper.domain.inventory.nodes import Group, GroupMember
 from poolkeeper.domain.views import PoolEvent
-
-if TYPE_CHECKING:
-    from types_boto3_autoscaling import AutoScalingClient
 
 _HOOK = "poolkeeper-drain"
 # With no heartbeat for this long, as when Poolkeeper is down or gone, the group carries on.
@@ -20,20 +17,18 @@ _HOOK_SECONDS = 300
 
 
 class Groups(Adapter):
-    _api: "AutoScalingClient" = client_of("autoscaling")
-
     def describe(self, names: Sequence[str]) -> dict[str, Group]:
         """Without names it makes no call, because AWS would list every group of the account."""
         groups: list[Group] = []
         for some in chunks(names, 50):
-            for page in self._api.get_paginator("describe_auto_scaling_groups").paginate(AutoScalingGroupNames=some):
-                groups += map(_group, page["AutoScalingGroups"])
+            pages = self._autoscaling.get_paginator("describe_auto_scaling_groups").paginate(AutoScalingGroupNames=some)
+            groups += map(_group, pages.search("AutoScalingGroups[]"))
         return {group.name: group for group in groups}
 
     def launch(self, group: str, zone: str, count: int, token: str) -> tuple[list[str], str | None]:
         """Returns the new instances, and why there are fewer than asked."""
         try:
-            reply = self._api.launch_instances(
+            reply = self._autoscaling.launch_instances(
                 AutoScalingGroupName=group,
                 RequestedCapacity=count,
                 ClientToken=token,
@@ -51,7 +46,7 @@ class Groups(Adapter):
     def terminate(self, instance: str, decrement: bool) -> str | None:
         """Returns the refusal, if any. One code covers an instance that is ending and a group at its minimum."""
         # It has no token, so a blind retry could lower the desired capacity twice.
-        api: AutoScalingClient = self._clients.get("autoscaling", once=True)
+        api = self._clients.get("autoscaling", once=True)
         try:
             api.terminate_instance_in_auto_scaling_group(InstanceId=instance, ShouldDecrementDesiredCapacity=decrement)
         except ClientError as error:
@@ -65,7 +60,7 @@ class Groups(Adapter):
         whole = True
         for some in chunks(instances, 50):
             with tolerating("ValidationError"):
-                self._api.set_instance_protection(
+                self._autoscaling.set_instance_protection(
                     AutoScalingGroupName=group, InstanceIds=some, ProtectedFromScaleIn=protected
                 )
                 continue
@@ -73,27 +68,27 @@ class Groups(Adapter):
         return whole
 
     def set_desired(self, group: str, desired: int) -> None:
-        self._api.set_desired_capacity(AutoScalingGroupName=group, DesiredCapacity=desired)
+        self._autoscaling.set_desired_capacity(AutoScalingGroupName=group, DesiredCapacity=desired)
 
     def set_bounds(self, group: str, low: int, high: int) -> None:
-        self._api.update_auto_scaling_group(AutoScalingGroupName=group, MinSize=low, MaxSize=high)
+        self._autoscaling.update_auto_scaling_group(AutoScalingGroupName=group, MinSize=low, MaxSize=high)
 
     def suspend(self, group: str, process: str) -> None:
-        self._api.suspend_processes(AutoScalingGroupName=group, ScalingProcesses=[process])
+        self._autoscaling.suspend_processes(AutoScalingGroupName=group, ScalingProcesses=[process])
 
     def resume(self, group: str, process: str) -> None:
-        self._api.resume_processes(AutoScalingGroupName=group, ScalingProcesses=[process])
+        self._autoscaling.resume_processes(AutoScalingGroupName=group, ScalingProcesses=[process])
 
     def tag(self, group: str, tags: Mapping[str, str], propagate: bool = False) -> None:
         wanted = [_tag(group, key) | {"Value": value, "PropagateAtLaunch": propagate} for key, value in tags.items()]
         for some in chunks(wanted, 25):
-            self._api.create_or_update_tags(Tags=some)
+            self._autoscaling.create_or_update_tags(Tags=some)
 
     def untag(self, group: str, key: str) -> None:
-        self._api.delete_tags(Tags=[_tag(group, key)])
+        self._autoscaling.delete_tags(Tags=[_tag(group, key)])
 
     def put_hook(self, group: str, owner: str) -> None:
-        self._api.put_lifecycle_hook(
+        self._autoscaling.put_lifecycle_hook(
             AutoScalingGroupName=group,
             LifecycleHookName=_HOOK,
             LifecycleTransition="autoscaling:EC2_INSTANCE_TERMINATING",
@@ -104,18 +99,18 @@ class Groups(Adapter):
 
     def delete_hook(self, group: str) -> None:
         with tolerating("ValidationError", saying="No Lifecycle Hook"):
-            self._api.delete_lifecycle_hook(AutoScalingGroupName=group, LifecycleHookName=_HOOK)
+            self._autoscaling.delete_lifecycle_hook(AutoScalingGroupName=group, LifecycleHookName=_HOOK)
 
     def keep_holding(self, group: str, instance: str) -> None:
         with tolerating("ValidationError", saying="No active Lifecycle Action"):
-            self._api.record_lifecycle_action_heartbeat(
+            self._autoscaling.record_lifecycle_action_heartbeat(
                 AutoScalingGroupName=group, LifecycleHookName=_HOOK, InstanceId=instance
             )
 
     def let_end(self, group: str, instance: str) -> None:
         # The hook may have been deleted, or its lifecycle action may have timed out.
         with tolerating("ValidationError"):
-            self._api.complete_lifecycle_action(
+            self._autoscaling.complete_lifecycle_action(
                 AutoScalingGroupName=group,
                 LifecycleHookName=_HOOK,
                 InstanceId=instance,
@@ -124,7 +119,7 @@ class Groups(Adapter):
 
     def activities(self, group: str, limit: int) -> list[PoolEvent]:
         with tolerating("ValidationError", saying="not found"):
-            pages = self._api.get_paginator("describe_scaling_activities").paginate(
+            pages = self._autoscaling.get_paginator("describe_scaling_activities").paginate(
                 AutoScalingGroupName=group, PaginationConfig={"MaxItems": limit, "PageSize": limit}
             )
             return [

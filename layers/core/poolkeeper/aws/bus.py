@@ -5,23 +5,18 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from poolkeeper.aws.clients import Adapter, Clients
+from poolkeeper.aws.clients import Adapter, Clients, paged
 from poolkeeper.domain.errors import Transient
 
 
+@dataclass(frozen=True)
 class Bus:
-    def __init__(self, clients: Clients, name: str) -> None:
-        self._clients = clients
-        self._name = name
+    clients: Clients
+    name: str
 
     def publish(self, detail_type: str, detail: dict[str, Any]) -> None:
-        entry = {
-            "Source": "poolkeeper",
-            "DetailType": detail_type,
-            "Detail": json.dumps(detail),
-            "EventBusName": self._name,
-        }
-        reply = self._clients.get("events").put_events(Entries=[entry])
+        event = {"Source": "poolkeeper", "DetailType": detail_type, "Detail": json.dumps(detail)}
+        reply = self.clients.get("events").put_events(Entries=[event | {"EventBusName": self.name}])
         if reply.get("FailedEntryCount"):
             raise Transient(f"EventBridge did not take the event: {reply['Entries'][0].get('ErrorMessage')}")
 
@@ -47,5 +42,5 @@ class Forwarding(Adapter):
     def rules_sending_to(self, bus_arn: str) -> dict[str, bool]:
         """Returns each rule's name, and whether it is enabled."""
         api = self._clients.get("events")
-        names = api.get_paginator("list_rule_names_by_target").paginate(TargetArn=bus_arn).search("RuleNames[]")
+        names = paged(api, "list_rule_names_by_target", "RuleNames", TargetArn=bus_arn)
         return {name: api.describe_rule(Name=name)["State"].startswith("ENABLED") for name in names}

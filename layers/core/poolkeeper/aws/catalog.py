@@ -1,23 +1,18 @@
 """The lookups that planning needs. Answers are kept for one request, in which a batch asks the same things often."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from poolkeeper.aws.clients import Adapter, Clients, client_of
+from poolkeeper.aws.clients import Adapter, Clients, filters_of, paged
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.pool.facts import Image, InstanceType, Reservation, Subnet, TargetGroup
 from poolkeeper.domain.pool.requests import Accelerator, Architecture
-
-if TYPE_CHECKING:
-    from types_boto3_ec2 import EC2Client
 
 T = TypeVar("T")
 _ARCHITECTURES: tuple[Architecture, ...] = ("x86_64", "arm64")
 
 
 class AwsCatalog(Adapter):
-    _ec2: "EC2Client" = client_of("ec2")
-
     def __init__(self, clients: Clients) -> None:
         super().__init__(clients)
         self._known: dict[tuple[str, str], Any] = {}
@@ -38,7 +33,7 @@ class AwsCatalog(Adapter):
         return self._cached("group", ids, self._security_groups)
 
     def has_key_pair(self, name: str) -> bool:
-        found = self._ec2.describe_key_pairs(Filters=[{"Name": "key-name", "Values": [name]}])["KeyPairs"]
+        found = self._ec2.describe_key_pairs(Filters=filters_of({"key-name": [name]}))["KeyPairs"]
         return any(pair["KeyName"] == name for pair in found)
 
     def placement_strategy(self, name: str) -> str | None:
@@ -58,23 +53,21 @@ class AwsCatalog(Adapter):
     def target_group(self, arn: str) -> TargetGroup | None:
         # An ARN of another account or region is a ValidationError.
         with tolerating("TargetGroupNotFound", "ValidationError"):
-            for found in self._clients.get("elbv2").describe_target_groups(TargetGroupArns=[arn])["TargetGroups"]:
+            for found in self._elbv2.describe_target_groups(TargetGroupArns=[arn])["TargetGroups"]:
                 return TargetGroup(found.get("VpcId"), found["TargetType"])
         return None
 
     def instance_profiles(self, role_arn: str) -> list[str] | None:
-        iam, name = self._clients.get("iam"), role_arn.rpartition("/")[2]
+        name = role_arn.rpartition("/")[2]
         with tolerating("NoSuchEntity"):
-            pages = iam.get_paginator("list_instance_profiles_for_role").paginate(RoleName=name)
-            profiles = list(pages.search("InstanceProfiles[]"))
+            profiles = list(paged(self._iam, "list_instance_profiles_for_role", "InstanceProfiles", RoleName=name))
             if all(role["Arn"] == role_arn for profile in profiles for role in profile["Roles"]):
                 return [profile["Arn"] for profile in profiles]
         return None
 
     def access_entry_type(self, eks_name: str, role_arn: str) -> str | None:
         with tolerating("ResourceNotFoundException"):
-            reply = self._clients.get("eks").describe_access_entry(clusterName=eks_name, principalArn=role_arn)
-            return str(reply["accessEntry"]["type"])
+            return self._eks.describe_access_entry(clusterName=eks_name, principalArn=role_arn)["accessEntry"]["type"]
         return None
 
     def _cached(self, kind: str, keys: Sequence[str], fetch: Callable[[list[str]], dict[str, T]]) -> dict[str, T]:
@@ -86,16 +79,13 @@ class AwsCatalog(Adapter):
     def _instance_types(self, names: list[str]) -> dict[str, InstanceType]:
         # Offerings come first: they pass over an unknown name, where DescribeInstanceTypes fails the whole call.
         zones: dict[str, set[str]] = {}
-        offerings = self._ec2.get_paginator("describe_instance_type_offerings").paginate(
-            LocationType="availability-zone", Filters=[{"Name": "instance-type", "Values": names}]
-        )
-        for offering in offerings.search("InstanceTypeOfferings[]"):
+        asked = {"LocationType": "availability-zone", "Filters": filters_of({"instance-type": names})}
+        for offering in paged(self._ec2, "describe_instance_type_offerings", "InstanceTypeOfferings", **asked):
             zones.setdefault(offering["InstanceType"], set()).add(offering["Location"])
         if not zones:
             return {}
-        offered: Any = list(zones)
-        pages = self._ec2.get_paginator("describe_instance_types").paginate(InstanceTypes=offered)
-        return {t["InstanceType"]: _instance_type(t, zones[t["InstanceType"]]) for t in pages.search("InstanceTypes[]")}
+        types = paged(self._ec2, "describe_instance_types", "InstanceTypes", InstanceTypes=list(zones))
+        return {info["InstanceType"]: _instance_type(info, zones[info["InstanceType"]]) for info in types}
 
     def _images(self, ids: list[str]) -> dict[str, Image]:
         with tolerating("InvalidAMIID.NotFound", "InvalidAMIID.Malformed", "InvalidAMIID.Unavailable"):
@@ -104,12 +94,11 @@ class AwsCatalog(Adapter):
 
     def _parameters(self, names: list[str]) -> dict[str, str]:
         with tolerating("ParameterNotFound"):
-            return {name: self._clients.get("ssm").get_parameter(Name=name)["Parameter"]["Value"] for name in names}
+            return {name: self._ssm.get_parameter(Name=name)["Parameter"]["Value"] for name in names}
         return {}
 
     def _subnets(self, ids: list[str]) -> dict[str, Subnet]:
-        pages = self._ec2.get_paginator("describe_subnets").paginate(Filters=[{"Name": "subnet-id", "Values": ids}])
-        subnets = list(pages.search("Subnets[]"))
+        subnets = list(paged(self._ec2, "describe_subnets", "Subnets", Filters=filters_of({"subnet-id": ids})))
         public = self._cached("routes", [subnet["VpcId"] for subnet in subnets], self._routes)
         return {
             subnet["SubnetId"]: Subnet(
@@ -126,8 +115,7 @@ class AwsCatalog(Adapter):
     def _routes(self, vpcs: list[str]) -> dict[str, dict[str, bool]]:
         """Per VPC: whether each subnet's route table, and the main one, leads to an internet gateway."""
         public: dict[str, dict[str, bool]] = {vpc: {} for vpc in vpcs}
-        pages = self._ec2.get_paginator("describe_route_tables").paginate(Filters=[{"Name": "vpc-id", "Values": vpcs}])
-        for table in pages.search("RouteTables[]"):
+        for table in paged(self._ec2, "describe_route_tables", "RouteTables", Filters=filters_of({"vpc-id": vpcs})):
             is_public = any(route.get("GatewayId", "").startswith("igw-") for route in table.get("Routes", []))
             for association in table.get("Associations", []):
                 subnet = "main" if association.get("Main") else association.get("SubnetId", "")
@@ -135,9 +123,8 @@ class AwsCatalog(Adapter):
         return public
 
     def _security_groups(self, ids: list[str]) -> dict[str, str]:
-        by_id: Any = [{"Name": "group-id", "Values": ids}]
-        pages = self._ec2.get_paginator("describe_security_groups").paginate(Filters=by_id)
-        return {group["GroupId"]: group.get("VpcId", "no VPC") for group in pages.search("SecurityGroups[]")}
+        groups = paged(self._ec2, "describe_security_groups", "SecurityGroups", Filters=filters_of({"group-id": ids}))
+        return {group["GroupId"]: group.get("VpcId", "no VPC") for group in groups}
 
 
 def _instance_type(info: Any, zones: set[str]) -> InstanceType:

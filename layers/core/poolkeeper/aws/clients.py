@@ -1,13 +1,21 @@
 """boto3 clients for one account and region, made on first use and kept while the function is warm."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import boto3
 from botocore.config import Config
+
+if TYPE_CHECKING:
+    from types_boto3_autoscaling import AutoScalingClient
+    from types_boto3_cloudformation import CloudFormationClient
+    from types_boto3_ec2 import EC2Client
+    from types_boto3_eks import EKSClient
+    from types_boto3_elbv2 import ElasticLoadBalancingv2Client
+    from types_boto3_stepfunctions import SFNClient
 
 T = TypeVar("T")
 
@@ -45,16 +53,27 @@ class Clients:
             return _client(self._session, self.region, service, keys, once)
 
 
-class Adapter:
-    """The base of the classes that call AWS in one account and region."""
-
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
-
-
 def client_of(service: str) -> Any:
     """Declares an adapter's client. Each use asks for it again, so that it has the role's current keys."""
     return property(lambda adapter: adapter._clients.get(service))
+
+
+class Adapter:
+    """The base of the classes that call AWS in one account and region."""
+
+    _autoscaling: "AutoScalingClient" = client_of("autoscaling")
+    _cfn: "CloudFormationClient" = client_of("cloudformation")
+    _cloudwatch = client_of("cloudwatch")
+    _ec2: "EC2Client" = client_of("ec2")
+    _eks: "EKSClient" = client_of("eks")
+    _elb = client_of("elb")
+    _elbv2: "ElasticLoadBalancingv2Client" = client_of("elbv2")
+    _iam = client_of("iam")
+    _ssm = client_of("ssm")
+    _stepfunctions: "SFNClient" = client_of("stepfunctions")
+
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
 
 
 @lru_cache(maxsize=64)
@@ -66,8 +85,17 @@ def _client(session: Any, region: str, service: str, keys: Keys | None, once: bo
     return session.client(service, region_name=region, config=config, **(asdict(keys) if keys else {}))
 
 
+def paged(client: Any, action: str, path: str, **asked: Any) -> Iterator[Any]:
+    """Yields what a JMESPath finds on each page. No call is made until the first item is asked for."""
+    return (each for each in client.get_paginator(action).paginate(**asked).search(path) if each is not None)
+
+
 def chunks(items: Sequence[T], size: int) -> Iterator[list[T]]:
     return (list(items[start : start + size]) for start in range(0, len(items), size))
+
+
+def filters_of(values: Mapping[str, Sequence[str]]) -> Any:
+    return [{"Name": name, "Values": list(some)} for name, some in values.items()]
 
 
 def tags_in(resource: Any) -> dict[str, str]:

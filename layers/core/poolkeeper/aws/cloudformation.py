@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from poolkeeper.aws.clients import Adapter, Clients, client_of
+from poolkeeper.aws.clients import Adapter, Clients
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.views import PoolEvent, StackResource
 from poolkeeper.stacks.template import Template, body_of
-
-if TYPE_CHECKING:
-    from types_boto3_cloudformation import CloudFormationClient
 
 _OPENS_AN_OPERATION = ("CREATE_IN_PROGRESS", "UPDATE_IN_PROGRESS", "DELETE_IN_PROGRESS", "IMPORT_IN_PROGRESS")
 # Reads can fill a page. CloudTrail allows two lookups a second, so the search cannot go far back.
@@ -58,15 +55,13 @@ class ChangeSet:
 
 
 class Stacks(Adapter):
-    _api: "CloudFormationClient" = client_of("cloudformation")
-
     def __init__(self, clients: Clients, service_role_arn: str) -> None:
         super().__init__(clients)
         self._role = service_role_arn
 
     def describe(self, name_or_id: str) -> Stack | None:
         with tolerating("ValidationError", saying="does not exist"):
-            stack = self._api.describe_stacks(StackName=name_or_id)["Stacks"][0]
+            stack = self._cfn.describe_stacks(StackName=name_or_id)["Stacks"][0]
             return Stack(
                 id=stack["StackId"],
                 name=stack["StackName"],
@@ -79,7 +74,7 @@ class Stacks(Adapter):
 
     def template(self, stack_id: str) -> Any:
         """botocore decodes JSON; a template that someone replaced with YAML stays text."""
-        body = self._api.get_template(StackName=stack_id, TemplateStage="Original")["TemplateBody"]
+        body = self._cfn.get_template(StackName=stack_id, TemplateStage="Original")["TemplateBody"]
         return json.loads(json.dumps(body))
 
     def resources(self, stack_id: str) -> list[StackResource]:
@@ -91,12 +86,12 @@ class Stacks(Adapter):
                 status=resource["ResourceStatus"],
                 reason=resource.get("ResourceStatusReason"),
             )
-            for resource in self._api.describe_stack_resources(StackName=stack_id)["StackResources"]
+            for resource in self._cfn.describe_stack_resources(StackName=stack_id)["StackResources"]
         ]
 
     def events(self, stack_id: str) -> Iterator[StackEvent]:
         """Newest first; pages are fetched as they are needed."""
-        for page in self._api.get_paginator("describe_stack_events").paginate(StackName=stack_id):
+        for page in self._cfn.get_paginator("describe_stack_events").paginate(StackName=stack_id):
             for event in page["StackEvents"]:
                 yield StackEvent(
                     at=event["Timestamp"],
@@ -124,7 +119,7 @@ class Stacks(Adapter):
 
     def create(self, name: str, template: Template, tags: dict[str, str], token: str) -> None:
         with tolerating("AlreadyExistsException", "TokenAlreadyExistsException"):
-            self._api.create_stack(
+            self._cfn.create_stack(
                 StackName=name,
                 TemplateBody=body_of(template),
                 ClientRequestToken=token,
@@ -138,7 +133,7 @@ class Stacks(Adapter):
 
     def propose(self, stack_id: str, template: Template, token: str) -> None:
         with tolerating("AlreadyExistsException"):
-            self._api.create_change_set(
+            self._cfn.create_change_set(
                 StackName=stack_id,
                 ChangeSetName=token,
                 TemplateBody=body_of(template),
@@ -148,9 +143,8 @@ class Stacks(Adapter):
 
     def change_set(self, stack_id: str, name: str) -> ChangeSet | None:
         with tolerating("ChangeSetNotFound", "ChangeSetNotFoundException"):
-            pages = list(
-                self._api.get_paginator("describe_change_set").paginate(StackName=stack_id, ChangeSetName=name)
-            )
+            paginator = self._cfn.get_paginator("describe_change_set")
+            pages = list(paginator.paginate(StackName=stack_id, ChangeSetName=name))
             changes = [change["ResourceChange"] for page in pages for change in page.get("Changes", [])]
             return ChangeSet(
                 status=pages[0]["Status"],
@@ -167,23 +161,23 @@ class Stacks(Adapter):
     def execute(self, stack_id: str, token: str) -> None:
         # If the change set is no longer executable, the next read tells why.
         with tolerating("TokenAlreadyExistsException", "InvalidChangeSetStatus", "InvalidChangeSetStatusException"):
-            self._api.execute_change_set(
+            self._cfn.execute_change_set(
                 StackName=stack_id, ChangeSetName=token, ClientRequestToken=token, DisableRollback=False
             )
 
     def discard(self, stack_id: str, name: str) -> None:
         with tolerating("ChangeSetNotFound", "ChangeSetNotFoundException"):
-            self._api.delete_change_set(StackName=stack_id, ChangeSetName=name)
+            self._cfn.delete_change_set(StackName=stack_id, ChangeSetName=name)
 
     def continue_rollback(self, stack_id: str, token: str) -> None:
         with tolerating("TokenAlreadyExistsException"):
-            self._api.continue_update_rollback(StackName=stack_id, ClientRequestToken=token, RoleARN=self._role)
+            self._cfn.continue_update_rollback(StackName=stack_id, ClientRequestToken=token, RoleARN=self._role)
 
     def delete(self, stack: Stack, token: str) -> None:
         if stack.protected:
-            self._api.update_termination_protection(StackName=stack.id, EnableTerminationProtection=False)
+            self._cfn.update_termination_protection(StackName=stack.id, EnableTerminationProtection=False)
         with tolerating("TokenAlreadyExistsException"):
-            self._api.delete_stack(StackName=stack.id, ClientRequestToken=token, RoleARN=self._role)
+            self._cfn.delete_stack(StackName=stack.id, ClientRequestToken=token, RoleARN=self._role)
 
 
 class CloudTrail(Adapter):

@@ -4,7 +4,8 @@ import base64
 import re
 from typing import Any
 
-from poolkeeper.aws.clients import Adapter, client_of, tags_in
+from poolkeeper.aws.clients import Adapter, filters_of, paged, tags_in
+from poolkeeper.aws.eks import described_node_groups
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.adoption.groups import Disk, EksctlStack, EksNodeGroup, LaunchSettings
 
@@ -18,15 +19,12 @@ _EFFECTS = {"NO_SCHEDULE": "NoSchedule", "PREFER_NO_SCHEDULE": "PreferNoSchedule
 
 
 class Discovery(Adapter):
-    _autoscaling = client_of("autoscaling")
-    _ec2 = client_of("ec2")
-
     def eksctl_stacks(self, eks_name: str) -> list[EksctlStack]:
         found = []
         # The first releases tagged nothing, and these were their names.
         untagged = {f"eksctl-{eks_name}-nodegroup-0": "legacy-nodegroup-0"}
         untagged |= {f"{prefix}-{eks_name}-DefaultNodeGroup": "legacy-default" for prefix in ("EKS", "eksctl")}
-        for stack in self._clients.get("cloudformation").get_paginator("describe_stacks").paginate().search("Stacks[]"):
+        for stack in paged(self._cfn, "describe_stacks", "Stacks"):
             name, tags = stack["StackName"], tags_in(stack)
             owners = {tags[key] for key in _CLUSTER_TAGS if key in tags}
             if stack["StackStatus"] != "DELETE_COMPLETE" and (eks_name in owners or (not owners and name in untagged)):
@@ -36,26 +34,21 @@ class Discovery(Adapter):
         return found
 
     def node_groups(self, eks_name: str) -> list[EksNodeGroup]:
-        eks, found = self._clients.get("eks"), []
-        for name in eks.get_paginator("list_nodegroups").paginate(clusterName=eks_name).search("nodegroups[]"):
-            with tolerating("ResourceNotFoundException"):
-                group = eks.describe_nodegroup(clusterName=eks_name, nodegroupName=name)["nodegroup"]
-                found.append(_node_group(name, group))
-        return found
+        return list(map(_node_group, described_node_groups(self._eks, eks_name)))
 
     def group_names(self, eks_name: str) -> list[str]:
-        pages = self._autoscaling.get_paginator("describe_auto_scaling_groups")
-        tagged = [{"Name": "tag-key", "Values": [f"kubernetes.io/cluster/{eks_name}"]}]
-        return list(pages.paginate(Filters=tagged).search("AutoScalingGroups[].AutoScalingGroupName"))
+        tagged = filters_of({"tag-key": [f"kubernetes.io/cluster/{eks_name}"]})
+        pages = self._autoscaling.get_paginator("describe_auto_scaling_groups").paginate(Filters=tagged)
+        return list(pages.search("AutoScalingGroups[].AutoScalingGroupName"))
 
     def cluster_tagged(self, security_groups: list[str], eks_name: str) -> set[str]:
-        reply = self._ec2.describe_security_groups(Filters=[{"Name": "group-id", "Values": security_groups}])
+        reply = self._ec2.describe_security_groups(Filters=filters_of({"group-id": security_groups}))
         tag = f"kubernetes.io/cluster/{eks_name}"
         return {group["GroupId"] for group in reply["SecurityGroups"] if tag in tags_in(group)}
 
     def launch_settings(self, name: str) -> LaunchSettings | None:
         """None if the group, or what it launches from, is gone."""
-        groups = self._autoscaling.describe_auto_scaling_groups(AutoScalingGroupNames=[name])["AutoScalingGroups"]
+        groups: Any = self._autoscaling.describe_auto_scaling_groups(AutoScalingGroupNames=[name])["AutoScalingGroups"]
         if not groups or (data := self._launch_data(group := groups[0])) is None:
             return None
         mixed = group.get("MixedInstancesPolicy", {})
@@ -97,17 +90,17 @@ class Discovery(Adapter):
             or group["MixedInstancesPolicy"]["LaunchTemplate"]["LaunchTemplateSpecification"]
         )
         with tolerating("InvalidLaunchTemplateId.NotFound", "InvalidLaunchTemplateId.VersionNotFound"):
-            reply = self._ec2.describe_launch_template_versions(
+            found = self._ec2.describe_launch_template_versions(
                 LaunchTemplateId=template["LaunchTemplateId"], Versions=[template.get("Version", "$Default")]
             )
-            return reply["LaunchTemplateVersions"][0]["LaunchTemplateData"]
+            return found["LaunchTemplateVersions"][0]["LaunchTemplateData"]
         return None
 
 
-def _node_group(name: str, group: Any) -> EksNodeGroup:
+def _node_group(group: Any) -> EksNodeGroup:
     behind = group.get("resources", {}).get("autoScalingGroups", [])
     return EksNodeGroup(
-        name=name,
+        name=group["nodegroupName"],
         status=group["status"],
         group=behind[0]["name"] if behind else None,
         role_arn=group["nodeRole"],

@@ -1,15 +1,13 @@
 """EKS clusters, with their access entries, OpenID Connect issuers and managed node groups."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
-from poolkeeper.aws.clients import Adapter, Clients, client_of
+from poolkeeper.aws.clients import Adapter, Clients, paged
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.cluster.records import HealthIssue, NodeGroupStatus
 from poolkeeper.domain.pool.facts import ControlPlane
-
-if TYPE_CHECKING:
-    from types_boto3_eks import EKSClient
 
 
 @dataclass(frozen=True)
@@ -26,11 +24,9 @@ class AccessEntry:
 
 
 class Eks(Adapter):
-    _api: "EKSClient" = client_of("eks")
-
     def describe(self, name: str) -> ControlPlane | None:
         with tolerating("ResourceNotFoundException"):
-            cluster = self._api.describe_cluster(name=name)["cluster"]
+            cluster = self._eks.describe_cluster(name=name)["cluster"]
             # A cluster that is being created, or only connected to EKS, lacks most of these.
             vpc, network = cluster.get("resourcesVpcConfig", {}), cluster.get("kubernetesNetworkConfig", {})
             ipv6 = network.get("ipFamily") == "ipv6"
@@ -52,40 +48,34 @@ class Eks(Adapter):
         return None
 
     def lend_admin(self, cluster: str, role_arn: str) -> None:
-        self._api.associate_access_policy(
-            clusterName=cluster,
-            principalArn=role_arn,
-            policyArn=_admin_policy(role_arn),
-            accessScope={"type": "cluster"},
-        )
+        self._eks.associate_access_policy(**_admin_policy(cluster, role_arn), accessScope={"type": "cluster"})
 
     def revoke_admin(self, cluster: str, role_arn: str) -> None:
         with tolerating("ResourceNotFoundException"):
-            self._api.disassociate_access_policy(
-                clusterName=cluster, principalArn=role_arn, policyArn=_admin_policy(role_arn)
-            )
+            self._eks.disassociate_access_policy(**_admin_policy(cluster, role_arn))
 
     def issuer_of(self, eks_name: str) -> Issuer:
-        cluster = self._clients.get("eks").describe_cluster(name=eks_name)["cluster"]
+        cluster = self._eks.describe_cluster(name=eks_name)["cluster"]
         url = cluster["identity"]["oidc"]["issuer"]
         _, partition, _, _, account, _ = cluster["arn"].split(":", 5)
         arn = f"arn:{partition}:iam::{account}:oidc-provider/{url.removeprefix('https://')}"
         with tolerating("NoSuchEntity"):
-            found = self._clients.get("iam").get_open_id_connect_provider(OpenIDConnectProviderArn=arn)
+            found = self._iam.get_open_id_connect_provider(OpenIDConnectProviderArn=arn)
             return Issuer(url, arn, found.get("ClientIDList", []))
         return Issuer(url, arn, None)
 
     def access_entry(self, eks_name: str, role_arn: str) -> AccessEntry | None:
-        api, which = self._clients.get("eks"), {"clusterName": eks_name, "principalArn": role_arn}
+        which: Any = {"clusterName": eks_name, "principalArn": role_arn}
         with tolerating("ResourceNotFoundException"):
-            groups = api.describe_access_entry(**which)["accessEntry"].get("kubernetesGroups", [])
-            pages = api.get_paginator("list_associated_access_policies").paginate(**which)
-            return AccessEntry(groups, list(pages.search("associatedAccessPolicies[].policyArn")))
+            groups = self._eks.describe_access_entry(**which)["accessEntry"].get("kubernetesGroups", [])
+            policies = paged(self._eks, "list_associated_access_policies", "associatedAccessPolicies", **which)
+            return AccessEntry(groups, [policy["policyArn"] for policy in policies])
         return None
 
 
-def _admin_policy(role_arn: str) -> str:
-    return f"arn:{role_arn.split(':')[1]}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"
+def _admin_policy(cluster: str, role_arn: str) -> dict[str, Any]:
+    policy = f"arn:{role_arn.split(':')[1]}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"
+    return {"clusterName": cluster, "principalArn": role_arn, "policyArn": policy}
 
 
 @dataclass(frozen=True)
@@ -101,15 +91,13 @@ class NodeGroup:
 
 
 class NodeGroups(Adapter):
-    _api: "EKSClient" = client_of("eks")
-
     def __init__(self, clients: Clients, cluster: str) -> None:
         super().__init__(clients)
         self._cluster = cluster
 
     def describe(self, name: str) -> NodeGroup | None:
         with tolerating("ResourceNotFoundException"):
-            found = self._api.describe_nodegroup(clusterName=self._cluster, nodegroupName=name)["nodegroup"]
+            found = self._eks.describe_nodegroup(clusterName=self._cluster, nodegroupName=name)["nodegroup"]
             issues = [
                 HealthIssue(code=issue.get("code", "Unknown"), message=issue.get("message", "")[:500])
                 for issue in found.get("health", {}).get("issues", [])[:10]
@@ -126,8 +114,12 @@ class NodeGroups(Adapter):
     def set_sizes(self, name: str, low: int, desired: int, high: int) -> None:
         # EKS refuses while another update is running, which the next read will show.
         with tolerating("ResourceInUseException"):
-            self._api.update_nodegroup_config(
-                clusterName=self._cluster,
-                nodegroupName=name,
-                scalingConfig={"minSize": low, "desiredSize": desired, "maxSize": high},
-            )
+            sizes: Any = {"minSize": low, "desiredSize": desired, "maxSize": high}
+            self._eks.update_nodegroup_config(clusterName=self._cluster, nodegroupName=name, scalingConfig=sizes)
+
+
+def described_node_groups(eks: Any, cluster: str) -> Iterator[Any]:
+    """Leaves out a group that goes between the list and its description."""
+    for name in paged(eks, "list_nodegroups", "nodegroups", clusterName=cluster):
+        with tolerating("ResourceNotFoundException"):
+            yield eks.describe_nodegroup(clusterName=cluster, nodegroupName=name)["nodegroup"]

@@ -2,15 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from poolkeeper.aws.clients import Adapter, chunks, client_of, tags_in
+from poolkeeper.aws.clients import Adapter, chunks, filters_of, paged, tags_in
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.inventory.nodes import Instance
 from poolkeeper.domain.names import CLUSTER_TAG, CONFIG_TAG, POOL_TAG
-
-if TYPE_CHECKING:
-    from types_boto3_ec2 import EC2Client
 
 # Family -> the quota codes for on-demand and spot. Any other family of the standard letters shares one pair.
 _STANDARD = ("L-1216C47A", "L-34B43A08")
@@ -29,8 +26,6 @@ _QUOTAS = {
 
 
 class Instances(Adapter):
-    _api: "EC2Client" = client_of("ec2")
-
     def of_groups(self, groups: Sequence[str]) -> dict[str, Instance]:
         return self._running({"aws:autoscaling:groupName": groups})
 
@@ -67,15 +62,12 @@ class Instances(Adapter):
         return bool(found) and found["State"]["Name"] in ("pending", "running")
 
     def _describe(self, instance: str) -> Any:
-        reply = self._api.describe_instances(Filters=[{"Name": "instance-id", "Values": [instance]}])
+        reply = self._ec2.describe_instances(Filters=filters_of({"instance-id": [instance]}))
         return next((each for reservation in reply["Reservations"] for each in reservation["Instances"]), {})
 
     def _matching(self, filters: Mapping[str, Sequence[str]]) -> Iterator[Any]:
-        pages = self._api.get_paginator("describe_instances").paginate(
-            Filters=[{"Name": name, "Values": list(values)} for name, values in filters.items()],
-            PaginationConfig={"PageSize": 1000},
-        )
-        return pages.search("Reservations[].Instances[]")
+        asked = {"Filters": filters_of(filters), "PaginationConfig": {"PageSize": 1000}}
+        return paged(self._ec2, "describe_instances", "Reservations[].Instances[]", **asked)
 
     def running_vcpus(self, spot: bool) -> dict[str, int]:
         """Returns the vCPUs in use by instance type, across the account and region."""
@@ -90,15 +82,15 @@ class Instances(Adapter):
     def console_output(self, instance: str) -> str:
         with tolerating("InvalidInstanceID.NotFound"):
             with tolerating("UnsupportedOperation"):  # only Nitro instances have the latest
-                return self._api.get_console_output(InstanceId=instance, Latest=True).get("Output", "")
-            return self._api.get_console_output(InstanceId=instance).get("Output", "")
+                return self._ec2.get_console_output(InstanceId=instance, Latest=True).get("Output", "")
+            return self._ec2.get_console_output(InstanceId=instance).get("Output", "")
         return ""
 
     def retag(self, resources: Sequence[str], tags: Mapping[str, str], remove: Sequence[str]) -> None:
         for some in chunks(resources, 500):
             if remove:
-                self._api.delete_tags(Resources=some, Tags=[{"Key": key} for key in remove])
-            self._api.create_tags(Resources=some, Tags=[{"Key": key, "Value": value} for key, value in tags.items()])
+                self._ec2.delete_tags(Resources=some, Tags=[{"Key": key} for key in remove])
+            self._ec2.create_tags(Resources=some, Tags=[{"Key": key, "Value": value} for key, value in tags.items()])
 
 
 class Quotas(Adapter):

@@ -2,13 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from poolkeeper.aws.clients import Adapter, Clients, chunks, client_of, tags_in
+from poolkeeper.aws.clients import Adapter, Clients, chunks, filters_of, paged, tags_in
 from poolkeeper.aws.errors import tolerating
-
-if TYPE_CHECKING:
-    from types_boto3_ec2 import EC2Client
 
 _CONTROLLER_TAG = "elbv2.k8s.aws/cluster"
 _SOURCES = {
@@ -51,33 +48,33 @@ class Leftovers(Adapter):
         """What is still in use stays, for the next try."""
         with tolerating("ResourceInUse", "DependencyViolation", "LoadBalancerNotFound", "InvalidGroup.NotFound"):
             if item.kind == "load balancer":
-                self._clients.get("elbv2").delete_load_balancer(LoadBalancerArn=item.id)
+                self._elbv2.delete_load_balancer(LoadBalancerArn=item.id)
             elif item.kind == "classic load balancer":
-                self._clients.get("elb").delete_load_balancer(LoadBalancerName=item.id)
+                self._elb.delete_load_balancer(LoadBalancerName=item.id)
             elif item.kind == "target group":
-                self._clients.get("elbv2").delete_target_group(TargetGroupArn=item.id)
+                self._elbv2.delete_target_group(TargetGroupArn=item.id)
             else:
                 self._revoke_rules_naming(item.id)
-                self._clients.get("ec2").delete_security_group(GroupId=item.id)
+                self._ec2.delete_security_group(GroupId=item.id)
 
     def volumes(self) -> dict[str, str]:
         """Returns each volume's state by its id. A node's own volumes go with the node, and are left out."""
         return {
             volume["VolumeId"]: volume["State"]
             for tag in ({f"tag:{self._owner_tag}": "owned"}, {"tag:KubernetesCluster": self._cluster})
-            for volume in self._ec2("describe_volumes", "Volumes", tag)
+            for volume in self._matching("describe_volumes", "Volumes", tag)
             if volume["State"] != "deleted"
             and not any(attachment.get("DeleteOnTermination") for attachment in volume.get("Attachments", []))
         }
 
     def delete_volume(self, volume_id: str) -> None:
         with tolerating("InvalidVolume.NotFound", "VolumeInUse"):
-            self._clients.get("ec2").delete_volume(VolumeId=volume_id)
+            self._ec2.delete_volume(VolumeId=volume_id)
 
     def profiles_of(self, role_name: str) -> list[str]:
         with tolerating("NoSuchEntity"):
-            pages = self._clients.get("iam").get_paginator("list_instance_profiles_for_role")
-            return list(pages.paginate(RoleName=role_name).search("InstanceProfiles[].Arn"))
+            profiles = paged(self._iam, "list_instance_profiles_for_role", "InstanceProfiles", RoleName=role_name)
+            return [profile["Arn"] for profile in profiles]
         return []
 
     def instances_with(self, profile_arns: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -85,7 +82,7 @@ class Leftovers(Adapter):
         return {
             instance["InstanceId"]: tags_in(instance)
             for arn in profile_arns
-            for reservation in self._ec2("describe_instances", "Reservations", {"iam-instance-profile.arn": arn})
+            for reservation in self._matching("describe_instances", "Reservations", {"iam-instance-profile.arn": arn})
             for instance in reservation["Instances"]
             if instance["State"]["Name"] not in ("shutting-down", "terminated")
         }
@@ -93,10 +90,8 @@ class Leftovers(Adapter):
     def _tagged(self, kind: str, service: str, key: str, id_field: str) -> Iterator[LoadBalancerPart]:
         api = self._clients.get(service)
         action = "describe_target_groups" if kind == "target group" else "describe_load_balancers"
-        listed = api.get_paginator(action).paginate().search(f"{key}[]")
-        ids = [
-            each[id_field] for each in listed if each and self._vpc_id in (None, each.get("VpcId", each.get("VPCId")))
-        ]
+        listed = paged(api, action, key)
+        ids = [each[id_field] for each in listed if self._vpc_id in (None, each.get("VpcId", each.get("VPCId")))]
         name = "ResourceArn" if service == "elbv2" else id_field
         batches = list(chunks(ids, _TAGS_PER_CALL))
         while batches:
@@ -116,47 +111,42 @@ class Leftovers(Adapter):
         ids = {
             group["GroupId"]
             for tag in by_tags
-            for group in self._ec2("describe_security_groups", "SecurityGroups", tag)
+            for group in self._matching("describe_security_groups", "SecurityGroups", tag)
             # The cluster's and the nodes' groups have the first tag too.
             if group["GroupName"].startswith("k8s-") and self._vpc_id in (None, group.get("VpcId"))
         }
         return [LoadBalancerPart("security group", each) for each in sorted(ids)]
 
     def _revoke_rules_naming(self, group_id: str) -> None:
-        for group in self._ec2("describe_security_groups", "SecurityGroups", {"ip-permission.group-id": group_id}):
-            rules = [
+        for group in self._matching("describe_security_groups", "SecurityGroups", {"ip-permission.group-id": group_id}):
+            rules: Any = [
                 {name: rule[name] for name in ("IpProtocol", "FromPort", "ToPort") if name in rule}
                 | {"UserIdGroupPairs": [{"GroupId": group_id}]}
                 for rule in group["IpPermissions"]
                 if any(pair.get("GroupId") == group_id for pair in rule.get("UserIdGroupPairs", []))
             ]
             with tolerating("InvalidPermission.NotFound"):
-                self._clients.get("ec2").revoke_security_group_ingress(GroupId=group["GroupId"], IpPermissions=rules)
+                self._ec2.revoke_security_group_ingress(GroupId=group["GroupId"], IpPermissions=rules)
 
-    def _ec2(self, action: str, key: str, filters: dict[str, str]) -> list[Any]:
-        asked = [{"Name": name, "Values": [value]} for name, value in filters.items()]
-        pages = self._clients.get("ec2").get_paginator(action).paginate(Filters=asked)
-        return [each for page in pages for each in page[key]]
+    def _matching(self, action: str, key: str, filters: dict[str, str]) -> list[Any]:
+        asked = filters_of({name: [value] for name, value in filters.items()})
+        return list(paged(self._ec2, action, key, Filters=asked))
 
 
 class Interfaces(Adapter):
     """Network interfaces that the VPC CNI left behind, which keep a security group from being deleted."""
 
-    _api: "EC2Client" = client_of("ec2")
-
     def leaked(self, security_group: str) -> list[str]:
         """Returns the group's detached interfaces that the CNI made for a node. No others are provably a pool's."""
-        pages = self._api.get_paginator("describe_network_interfaces").paginate(
-            Filters=[{"Name": "group-id", "Values": [security_group]}, {"Name": "status", "Values": ["available"]}],
-            PaginationConfig={"PageSize": 1000},
-        )
+        detached = filters_of({"group-id": [security_group], "status": ["available"]})
+        asked = {"Filters": detached, "PaginationConfig": {"PageSize": 1000}}
         return [
             found["NetworkInterfaceId"]
-            for found in pages.search("NetworkInterfaces[]")
+            for found in paged(self._ec2, "describe_network_interfaces", "NetworkInterfaces", **asked)
             if not found.get("RequesterManaged")
             and any(tag["Key"] == _MADE_FOR_INSTANCE for tag in found.get("TagSet", []))
         ]
 
     def delete(self, interface: str) -> None:
         with tolerating("InvalidNetworkInterfaceID.NotFound"):
-            self._api.delete_network_interface(NetworkInterfaceId=interface)
+            self._ec2.delete_network_interface(NetworkInterfaceId=interface)

@@ -1,13 +1,10 @@
 """Target groups and Classic Load Balancers that send traffic to instances. A Classic one counts as a group."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from poolkeeper.aws.clients import Adapter, client_of
+from poolkeeper.aws.clients import Adapter, paged
 from poolkeeper.aws.errors import tolerating
-
-if TYPE_CHECKING:
-    from types_boto3_elbv2 import ElasticLoadBalancingv2Client
 
 _CLASSIC = "classic/"
 _NO_SUCH_CLASSIC = ("LoadBalancerNotFound", "InvalidInstance")
@@ -21,29 +18,19 @@ class TargetHealth:
 
 
 class LoadBalancers(Adapter):
-    _api: "ElasticLoadBalancingv2Client" = client_of("elbv2")
-    _classic = client_of("elb")
-
     def instance_target_groups(self, vpc_id: str) -> list[str]:
-        paging: Any = {"PageSize": 400}
-        groups = self._api.get_paginator("describe_target_groups").paginate(PaginationConfig=paging)
-        classic = self._classic.get_paginator("describe_load_balancers").paginate(PaginationConfig=paging)
-        return [
-            group["TargetGroupArn"]
-            for group in groups.search("TargetGroups[]")
-            if group.get("VpcId") == vpc_id and group.get("TargetType") == "instance"
-        ] + [
-            _CLASSIC + balancer["LoadBalancerName"]
-            for balancer in classic.search("LoadBalancerDescriptions[]")
-            if balancer.get("VPCId") == vpc_id
-        ]
+        paging = {"PaginationConfig": {"PageSize": 400}}
+        groups = paged(self._elbv2, "describe_target_groups", "TargetGroups[?TargetType=='instance']", **paging)
+        classic = paged(self._elb, "describe_load_balancers", "LoadBalancerDescriptions", **paging)
+        found = [group["TargetGroupArn"] for group in groups if group.get("VpcId") == vpc_id]
+        return found + [_CLASSIC + each["LoadBalancerName"] for each in classic if each.get("VPCId") == vpc_id]
 
     def targets(self, group: str) -> list[TargetHealth]:
         with tolerating("TargetGroupNotFound", *_NO_SUCH_CLASSIC):
             if group.startswith(_CLASSIC):
-                states = self._classic.describe_instance_health(LoadBalancerName=group.removeprefix(_CLASSIC))
+                states = self._elb.describe_instance_health(LoadBalancerName=group.removeprefix(_CLASSIC))
                 return [TargetHealth(s["InstanceId"], 0, _classic_state(s)) for s in states["InstanceStates"]]
-            found = self._api.describe_target_health(TargetGroupArn=group)["TargetHealthDescriptions"]
+            found = self._elbv2.describe_target_health(TargetGroupArn=group)["TargetHealthDescriptions"]
             return [TargetHealth(t["Target"]["Id"], t["Target"]["Port"], t["TargetHealth"]["State"]) for t in found]
         return []
 
@@ -51,23 +38,23 @@ class LoadBalancers(Adapter):
         """A Classic one may tell of a deregistered instance's open connections only when asked about it by name."""
         if group.startswith(_CLASSIC):
             with tolerating(*_NO_SUCH_CLASSIC):
-                states = self._classic.describe_instance_health(**_classic_member(group, instance))["InstanceStates"]
+                states = self._elb.describe_instance_health(**_classic_member(group, instance))["InstanceStates"]
                 return any(_classic_state(state) == "draining" for state in states)
         return False
 
     def deregister(self, group: str, instance: str, port: int) -> None:
         with tolerating("TargetGroupNotFound", "InvalidTarget", *_NO_SUCH_CLASSIC):
             if group.startswith(_CLASSIC):
-                self._classic.deregister_instances_from_load_balancer(**_classic_member(group, instance))
+                self._elb.deregister_instances_from_load_balancer(**_classic_member(group, instance))
             else:
-                self._api.deregister_targets(TargetGroupArn=group, Targets=[{"Id": instance, "Port": port}])
+                self._elbv2.deregister_targets(TargetGroupArn=group, Targets=[{"Id": instance, "Port": port}])
 
     def register(self, group: str, instance: str, port: int) -> None:
         with tolerating("TargetGroupNotFound", "InvalidTarget", *_NO_SUCH_CLASSIC):
             if group.startswith(_CLASSIC):
-                self._classic.register_instances_with_load_balancer(**_classic_member(group, instance))
+                self._elb.register_instances_with_load_balancer(**_classic_member(group, instance))
             else:
-                self._api.register_targets(TargetGroupArn=group, Targets=[{"Id": instance, "Port": port}])
+                self._elbv2.register_targets(TargetGroupArn=group, Targets=[{"Id": instance, "Port": port}])
 
 
 def _classic_member(group: str, instance: str) -> dict[str, Any]:

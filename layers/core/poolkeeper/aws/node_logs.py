@@ -4,17 +4,10 @@ from collections.abc import Sequence
 
 from botocore.exceptions import ClientError
 
-from poolkeeper.aws.clients import Adapter, chunks
+from poolkeeper.aws.clients import Adapter, chunks, paged
 from poolkeeper.aws.errors import code_of
-from poolkeeper.domain.logs.collection import (
-    ARCHIVE_BYTES,
-    DELIVERY_SECONDS,
-    LINK_SECONDS,
-    RUN_SECONDS,
-    Collection,
-    Platform,
-    State,
-)
+from poolkeeper.domain import limits
+from poolkeeper.domain.logs.collection import Collection, Platform, State
 
 _PER_CALL = 50
 _UNFINISHED = ("Pending", "InProgress", "Delayed", "Cancelling")
@@ -22,12 +15,11 @@ _UNFINISHED = ("Pending", "InProgress", "Delayed", "Cancelling")
 
 class RunCommand(Adapter):
     def online(self, instances: Sequence[str]) -> dict[str, Platform]:
-        paginator = self._clients.get("ssm").get_paginator("describe_instance_information")
         found: dict[str, Platform] = {}
         for some in chunks(instances, _PER_CALL):
-            filters = [{"Key": "InstanceIds", "Values": some}]
-            pages = paginator.paginate(Filters=filters, PaginationConfig={"PageSize": _PER_CALL})
-            for each in pages.search("InstanceInformationList[?PingStatus=='Online'][]"):
+            asked = {"Filters": [{"Key": "InstanceIds", "Values": some}], "PaginationConfig": {"PageSize": _PER_CALL}}
+            online = "InstanceInformationList[?PingStatus=='Online']"
+            for each in paged(self._ssm, "describe_instance_information", online, **asked):
                 linux: Platform = "bottlerocket" if "Bottlerocket" in each.get("PlatformName", "") else "linux"
                 found[each["InstanceId"]] = "windows" if each.get("PlatformType") == "Windows" else linux
         return found
@@ -39,11 +31,11 @@ class RunCommand(Adapter):
         while batches:
             some = batches.pop()
             try:
-                reply = self._clients.get("ssm").send_command(
+                reply = self._ssm.send_command(
                     InstanceIds=some,
                     DocumentName="AWS-RunPowerShellScript" if platform == "windows" else "AWS-RunShellScript",
-                    Parameters={"commands": script, "executionTimeout": [str(RUN_SECONDS)]},
-                    TimeoutSeconds=DELIVERY_SECONDS,
+                    Parameters={"commands": script, "executionTimeout": [str(limits.LOG_RUN_SECONDS)]},
+                    TimeoutSeconds=limits.LOG_DELIVERY_SECONDS,
                     Comment=comment,
                     # By default the first failure cancels the rest.
                     MaxErrors="100%",
@@ -58,9 +50,9 @@ class RunCommand(Adapter):
 
     def outcomes(self, command_id: str) -> dict[str, tuple[State, str]]:
         """By instance, with the reason of a failure. An invocation that has just been made may be missing."""
-        pages = self._clients.get("ssm").get_paginator("list_command_invocations")
         found: dict[str, tuple[State, str]] = {}
-        for each in pages.paginate(CommandId=command_id, Details=True).search("CommandInvocations[]"):
+        asked = {"CommandId": command_id, "Details": True}
+        for each in paged(self._ssm, "list_command_invocations", "CommandInvocations", **asked):
             if each["Status"] == "Success" or each["Status"] in _UNFINISHED:
                 found[each["InstanceId"]] = "COLLECTED" if each["Status"] == "Success" else "PENDING", ""
             else:
@@ -77,11 +69,11 @@ class LogLinks(Adapter):
         post = self._clients.get("s3").generate_presigned_post(
             collection.bucket,
             collection.folder + "${filename}",
-            Conditions=[["content-length-range", 1, ARCHIVE_BYTES]],
-            ExpiresIn=LINK_SECONDS,
+            Conditions=[["content-length-range", 1, limits.LOG_ARCHIVE_BYTES]],
+            ExpiresIn=limits.LOG_LINK_SECONDS,
         )
         return post["url"], post["fields"]
 
     def download_url(self, collection: Collection, instance_id: str) -> str:
         wanted = {"Bucket": collection.bucket, "Key": f"{collection.folder}{instance_id}.tar.gz"}
-        return str(self._clients.get("s3").generate_presigned_url("get_object", wanted, LINK_SECONDS))
+        return str(self._clients.get("s3").generate_presigned_url("get_object", wanted, limits.LOG_LINK_SECONDS))

@@ -7,7 +7,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from poolkeeper.aws.clients import Adapter
+from poolkeeper.aws.clients import Adapter, paged
 from poolkeeper.aws.errors import is_denial, is_retryable, tolerating
 
 # The action, and a cheap call of it. That the thing is not found is as good an answer as any.
@@ -42,13 +42,13 @@ class Permissions(Adapter):
     def trusts_service(self, role_arn: str, service: str) -> bool | None:
         """None if there is no such role."""
         with tolerating("NoSuchEntity"):
-            role = self._clients.get("iam").get_role(RoleName=role_arn.rpartition("/")[2])["Role"]
+            role = self._iam.get_role(RoleName=role_arn.rpartition("/")[2])["Role"]
             return f'"{service}.' in json.dumps(role["AssumeRolePolicyDocument"]) if role["Arn"] == role_arn else None
         return None
 
     def policy_exists(self, arn: str) -> bool:
         with tolerating("NoSuchEntity"):
-            self._clients.get("iam").get_policy(PolicyArn=arn)
+            self._iam.get_policy(PolicyArn=arn)
             return True
         return False
 
@@ -59,12 +59,10 @@ class Permissions(Adapter):
         entries = [
             {"ContextKeyName": k, "ContextKeyValues": [v], "ContextKeyType": "string"} for k, v in context.items()
         ]
-        denials, simulator = [], self._clients.get("iam").get_paginator("simulate_principal_policy")
+        denials, caller = [], {"PolicySourceArn": role_arn, "ContextEntries": entries}
         for resource, actions in needs.items():
-            pages = simulator.paginate(
-                PolicySourceArn=role_arn, ActionNames=list(actions), ResourceArns=[resource], ContextEntries=entries
-            )
-            for result in pages.search("EvaluationResults[]"):
+            asked = {"ActionNames": list(actions), "ResourceArns": [resource], **caller}
+            for result in paged(self._iam, "simulate_principal_policy", "EvaluationResults", **asked):
                 parts = [result, *result.get("ResourceSpecificResults", [])]
                 by_organization = not result.get("OrganizationsDecisionDetail", {}).get("AllowedByOrganizations", True)
                 undecided = any(part.get("MissingContextValues") for part in parts)

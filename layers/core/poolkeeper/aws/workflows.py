@@ -1,13 +1,9 @@
 """Step Functions executions."""
 
 import json
-from typing import TYPE_CHECKING
 
-from poolkeeper.aws.clients import Adapter, client_of
+from poolkeeper.aws.clients import Adapter
 from poolkeeper.aws.errors import tolerating
-
-if TYPE_CHECKING:
-    from types_boto3_stepfunctions import SFNClient
 
 
 def execution_arn(machine_arn: str, name: str) -> str:
@@ -15,22 +11,20 @@ def execution_arn(machine_arn: str, name: str) -> str:
 
 
 class Workflows(Adapter):
-    _api: "SFNClient" = client_of("stepfunctions")
-
     def start(self, arn: str, cluster: str, operation_id: str) -> None:
         """Starts the execution that will have this ARN, unless it was started before."""
         machine, _, name = arn.replace(":execution:", ":stateMachine:").rpartition(":")
         payload = json.dumps({"cluster": cluster, "operationId": operation_id})
         with tolerating("ExecutionAlreadyExists"):
-            self._api.start_execution(stateMachineArn=machine, name=name, input=payload)
+            self._stepfunctions.start_execution(stateMachineArn=machine, name=name, input=payload)
 
     def status(self, arn: str) -> str | None:
         with tolerating("ExecutionDoesNotExist"):
-            return self._api.describe_execution(executionArn=arn)["status"]
+            return self._stepfunctions.describe_execution(executionArn=arn)["status"]
         return None
 
     def wake(self, token: str | None) -> None:
         """A token that is spent or closed is no error: its waiter is awake already."""
         if token:
             with tolerating("TaskTimedOut", "TaskDoesNotExist", "InvalidToken"):
-                self._api.send_task_success(taskToken=token, output="{}")
+                self._stepfunctions.send_task_success(taskToken=token, output="{}")

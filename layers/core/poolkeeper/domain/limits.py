@@ -25,6 +25,16 @@ PAGE = 100
 SECONDS = 7 * 24 * 3600
 VIOLATIONS = 200
 
+# Collections of node logs.
+LOG_NODES = 500
+LOG_NODES_PER_PAGE = 20  # console output is up to 64 KiB a node, and a reply 6 MB
+LOG_ARCHIVE_BYTES = 256 * 2**20
+LOG_KEPT_SECONDS = 24 * 3600
+# A session in another account, and so anything that it signs, may have only five minutes left.
+LOG_DELIVERY_SECONDS = 60
+LOG_RUN_SECONDS = 240
+LOG_LINK_SECONDS = LOG_DELIVERY_SECONDS + LOG_RUN_SECONDS
+
 # AWS's own.
 MANAGED_NODES = 450
 MANAGED_INSTANCE_TYPES = 20

@@ -1,12 +1,13 @@
 """Which command fetches each node's logs, for as long as the logs are kept."""
 
-from poolkeeper.domain.logs.collection import KEPT_SECONDS, Collection
+from poolkeeper.domain import limits
+from poolkeeper.domain.logs.collection import Collection
 from poolkeeper.store import items
 from poolkeeper.store.table import Key, Table, Write
 
 
 def write_collection(table: Table, collection: Collection) -> None:
-    item = items.item_of(collection) | {"expiresAt": int(collection.created_at.timestamp()) + KEPT_SECONDS}
+    item = items.item_of(collection) | {"expiresAt": int(collection.created_at.timestamp()) + limits.LOG_KEPT_SECONDS}
     table.write([Write("Put", _key(collection.cluster, collection.id), item)])
 
 

@@ -5,28 +5,19 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from poolkeeper.domain import limits
 from poolkeeper.domain.model import Input, Model
 
-NODES_PER_COLLECTION = 500
-# Console output is up to 64 KiB a node, and a reply 6 MB.
-NODES_PER_PAGE = 20
-ARCHIVE_BYTES = 256 * 2**20
-KEPT_SECONDS = 24 * 3600
-# A session in another account, and so anything that it signs, may have only five minutes left.
-DELIVERY_SECONDS = 60
-RUN_SECONDS = 240
-LINK_SECONDS = DELIVERY_SECONDS + RUN_SECONDS
 FOLDER = "logs/"
 
 Platform = Literal["linux", "bottlerocket", "windows"]
 State = Literal["PENDING", "COLLECTED", "FAILED"]
+_NodeName = Annotated[str, Field(max_length=300)]
+_Nodes = Annotated[list[_NodeName], Field(min_length=1, max_length=limits.LOG_NODES)]
 
 
 class LogsRequest(Input):
-    nodes: (
-        Annotated[list[Annotated[str, Field(max_length=300)]], Field(min_length=1, max_length=NODES_PER_COLLECTION)]
-        | None
-    ) = Field(None, description="By instance id, provider id or node name; by default, all")
+    nodes: _Nodes | None = Field(None, description="By instance id, provider id or node name; by default, all")
 
 
 class Source(Model):

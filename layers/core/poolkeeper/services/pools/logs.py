@@ -7,21 +7,12 @@ from datetime import datetime
 
 from poolkeeper.aws.account import Account
 from poolkeeper.aws.errors import AWS_FAILURES
+from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Cluster, Pool
 from poolkeeper.domain.errors import Conflict, Invalid, NotFound, Unavailable, Unreachable, Violation
 from poolkeeper.domain.ids import OPERATION_ID, operation_id
 from poolkeeper.domain.inventory.nodes import Node
-from poolkeeper.domain.logs.collection import (
-    LINK_SECONDS,
-    NODES_PER_COLLECTION,
-    NODES_PER_PAGE,
-    Collection,
-    CollectionView,
-    LogsRequest,
-    NodeLogs,
-    Source,
-    State,
-)
+from poolkeeper.domain.logs.collection import Collection, CollectionView, LogsRequest, NodeLogs, Source, State
 from poolkeeper.domain.logs.scripts import log_script
 from poolkeeper.domain.paging import Paging
 from poolkeeper.domain.parsing import Document, parse
@@ -33,7 +24,7 @@ _NO_AGENT = (
     "Its SSM agent is not online. The agent needs a way to the SSM endpoints, and a node role that allows Run Command."
 )
 # SSM reports its own timeouts late, and nothing at all of an instance that has gone.
-_PATIENCE_SECONDS = LINK_SECONDS + 30
+_PATIENCE_SECONDS = limits.LOG_LINK_SECONDS + 30
 
 
 def collect_logs(context: Context, cluster_name: str, pool_name: str, body: Document) -> CollectionView:
@@ -83,8 +74,8 @@ def _nodes(context: Context, cluster: Cluster, pool: Pool) -> list[Node]:
 
 def _chosen(nodes: list[Node], names: Sequence[str] | None, pool: str) -> list[Node]:
     if names is None:
-        if len(nodes) > NODES_PER_COLLECTION:
-            problem = f"pool {pool} has {len(nodes)}; name at most {NODES_PER_COLLECTION} at a time"
+        if len(nodes) > limits.LOG_NODES:
+            problem = f"pool {pool} has {len(nodes)}; name at most {limits.LOG_NODES} at a time"
             raise Invalid.of("nodes", problem, "TooManyNodes")
         return nodes
     known = {name: node.id for node in nodes for name in (node.id, node.name, f"aws:///{node.member.zone}/{node.id}")}
@@ -111,7 +102,9 @@ def _view(
     overdue = (now - collection.created_at).total_seconds() > _PATIENCE_SECONDS
     nodes = [_state(source, outcomes.get(source.instance_id), overdue) for source in collection.sources]
     pending = sum(node.status == "PENDING" for node in nodes)
-    page, token = replace(paging, limit=min(paging.limit, NODES_PER_PAGE)).cut(nodes, lambda node: node.instance_id)
+    page, token = replace(paging, limit=min(paging.limit, limits.LOG_NODES_PER_PAGE)).cut(
+        nodes, lambda node: node.instance_id
+    )
     if not pending:
         with ThreadPoolExecutor(8) as threads:
             list(threads.map(lambda node: _attach(aws, collection, node), page))
