@@ -20,10 +20,10 @@ from poolkeeper.stacks.cluster import cluster_template
 from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.iam import RoleRules
 from poolkeeper.stacks.identity import identity_template
+from poolkeeper.stacks.launch import user_data
 from poolkeeper.stacks.managed import managed_template, with_first_size
 from poolkeeper.stacks.pool import pool_template
 from poolkeeper.stacks.template import body_of
-from poolkeeper.stacks.user_data import user_data
 from poolkeeper.stacks.workloads import document_access_template, oidc_template, part_name, service_account_template
 
 GOLDEN = Path(__file__).with_name("golden")

@@ -32,7 +32,6 @@ from poolkeeper.services.queries import records
 from poolkeeper.services.queries.records import list_decisions
 from poolkeeper.store import items
 from poolkeeper.store.migration import migrate_payloads, migrate_record
-from poolkeeper.store.payloads import read_payloads
 from poolkeeper.store.table import decode
 from tests.fakes.world import FakeContext
 
@@ -168,7 +167,7 @@ def test_a_cluster_task_remembers_how_far_it_came(scene, remembers):
 def test_an_apply_keeps_its_tasks_and_what_its_cluster_has_been_given():
     context = released("apply")
     [parent], cluster = in_flight(context, TaskParent), context.store.cluster("demo")
-    assert read_payloads(context.store, "demo", parent.id).keys() == {task.key for task in parent.tasks}
+    assert context.store.payloads("demo", parent.id).keys() == {task.key for task in parent.tasks}
     applied = cluster.applied
     assert applied.manifests and applied.service_accounts and applied.addons and applied.document_role_arn
     assert {"document-access", "oidc-provider"} < cluster.extra_stacks.keys()

@@ -8,7 +8,7 @@ from poolkeeper.domain.adoption.derivation import Boot, derive, family_of, read_
 from poolkeeper.domain.adoption.groups import Disk, LaunchSettings
 from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.plan.plan import changes_between
-from poolkeeper.stacks.user_data import user_data
+from poolkeeper.stacks.launch import user_data
 from tests.support.samples import FOUNDATION, FakeCatalog, refusals, resolved, spec
 
 CLOUD_CONFIG = b"""#cloud-config

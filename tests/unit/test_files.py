@@ -7,7 +7,7 @@ from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.plan.plan import changes_between
 from poolkeeper.domain.resolve.file_rules import refuse_inline_secrets
 from poolkeeper.stacks.identity import identity_template
-from poolkeeper.stacks.user_data import user_data
+from poolkeeper.stacks.launch import user_data
 from tests.support.samples import FOUNDATION, IAM, SECRET, STORE, FakeFiles, refusals, resolved, spec
 
 PLAIN = {"path": "/etc/app.conf", "content": "debug = true"}

@@ -7,8 +7,8 @@ import pytest
 
 from poolkeeper.domain.plan.plan import changes_between
 from poolkeeper.domain.resolve.karpenter_rules import node_requirements
+from poolkeeper.stacks.karpenter import node_class_spec
 from poolkeeper.stacks.launch import launch_data
-from poolkeeper.stacks.node_class import node_class_spec
 from tests.support.crds import crd_validator
 from tests.support.samples import FOUNDATION, OWN_HOME, TARGETS, ZONES, refusals, resolved, spec
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from botocore.exceptions import ClientError
 
-from poolkeeper.aws.notifications import NotificationTopic
+from poolkeeper.aws.bus import NotificationTopic
 from poolkeeper.aws.scheduler import Scheduler
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.inventory.nodes import Group, GroupMember, Instance, Node, PoolInventory

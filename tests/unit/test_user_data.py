@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from poolkeeper.domain.pool.kubelet import SPELLINGS, Kubelet
 from poolkeeper.stacks.boot.al2023 import node_config
 from poolkeeper.stacks.boot.shell import HEAD, preparation
-from poolkeeper.stacks.user_data import user_data
+from poolkeeper.stacks.launch import user_data
 from tests.support.crds import crd_validator
 from tests.support.samples import FOUNDATION, PLANE, resolved, spec
 

@@ -7,7 +7,7 @@ from poolkeeper.aws.catalog import AwsCatalog
 from poolkeeper.aws.clients import Clients
 from poolkeeper.aws.cloudformation import CloudTrail, Stacks
 from poolkeeper.aws.discovery import Discovery
-from poolkeeper.aws.eks import Eks, NodeGroups
+from poolkeeper.aws.eks import Eks, NodeGroups, Upgrades
 from poolkeeper.aws.files import Files
 from poolkeeper.aws.instances import Instances, Quotas
 from poolkeeper.aws.leftovers import Interfaces, Leftovers
@@ -15,7 +15,6 @@ from poolkeeper.aws.load_balancers import LoadBalancers
 from poolkeeper.aws.node_logs import LogLinks, RunCommand
 from poolkeeper.aws.permissions import Permissions
 from poolkeeper.aws.relay import Relay
-from poolkeeper.aws.upgrades import Upgrades
 from poolkeeper.domain.pool.facts import Catalog, ControlPlane
 from poolkeeper.domain.pool.files import FileStore
 

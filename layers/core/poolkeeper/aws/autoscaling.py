@@ -11,7 +11,6 @@ from poolkeeper.aws.errors import code_of, is_retryable, message_of, tolerating
 from poolkeeper.domain.inventory.nodes import Group, GroupMember
 from poolkeeper.domain.views import PoolEvent
 
-_HOOK = "poolkeeper-drain"
 # With no heartbeat for this long, as when Poolkeeper is down or gone, the group carries on.
 _HOOK_SECONDS = 300
 
@@ -89,8 +88,7 @@ class Groups(Adapter):
 
     def put_hook(self, group: str, owner: str) -> None:
         self._autoscaling.put_lifecycle_hook(
-            AutoScalingGroupName=group,
-            LifecycleHookName=_HOOK,
+            **_hook(group),
             LifecycleTransition="autoscaling:EC2_INSTANCE_TERMINATING",
             HeartbeatTimeout=_HOOK_SECONDS,
             DefaultResult="CONTINUE",
@@ -99,23 +97,17 @@ class Groups(Adapter):
 
     def delete_hook(self, group: str) -> None:
         with tolerating("ValidationError", saying="No Lifecycle Hook"):
-            self._autoscaling.delete_lifecycle_hook(AutoScalingGroupName=group, LifecycleHookName=_HOOK)
+            self._autoscaling.delete_lifecycle_hook(**_hook(group))
 
     def keep_holding(self, group: str, instance: str) -> None:
         with tolerating("ValidationError", saying="No active Lifecycle Action"):
-            self._autoscaling.record_lifecycle_action_heartbeat(
-                AutoScalingGroupName=group, LifecycleHookName=_HOOK, InstanceId=instance
-            )
+            self._autoscaling.record_lifecycle_action_heartbeat(**_hook(group), InstanceId=instance)
 
     def let_end(self, group: str, instance: str) -> None:
         # The hook may have been deleted, or its lifecycle action may have timed out.
         with tolerating("ValidationError"):
-            self._autoscaling.complete_lifecycle_action(
-                AutoScalingGroupName=group,
-                LifecycleHookName=_HOOK,
-                InstanceId=instance,
-                LifecycleActionResult="CONTINUE",
-            )
+            action = _hook(group) | {"InstanceId": instance}
+            self._autoscaling.complete_lifecycle_action(**action, LifecycleActionResult="CONTINUE")
 
     def activities(self, group: str, limit: int) -> list[PoolEvent]:
         with tolerating("ValidationError", saying="not found"):
@@ -154,3 +146,7 @@ def _group(group: Any) -> Group:
 
 def _tag(group: str, key: str) -> Any:
     return {"ResourceId": group, "ResourceType": "auto-scaling-group", "Key": key}
+
+
+def _hook(group: str) -> Any:
+    return {"AutoScalingGroupName": group, "LifecycleHookName": "poolkeeper-drain"}

@@ -1,4 +1,4 @@
-"""Poolkeeper's event bus: publishing on it, its policy, and the rules that forward events to it."""
+"""Where Poolkeeper announces things: its event bus, with the rules that forward to it, and its SNS topic."""
 
 import json
 import re
@@ -7,6 +7,8 @@ from typing import Any
 
 from poolkeeper.aws.clients import Adapter, Clients, paged
 from poolkeeper.domain.errors import Transient
+
+_SUBJECT_CHARACTERS = 99
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,28 @@ class Forwarding(Adapter):
     def bus_policy(self, bus_name: str) -> EventBusPolicy:
         bus = self._clients.get("events").describe_event_bus(Name=bus_name)
         statements = json.loads(bus.get("Policy") or "{}").get("Statement", [])
-        grants = json.dumps(
-            [[each.get("Principal"), each.get("Condition")] for each in statements if each["Effect"] == "Allow"]
-        )
-        return EventBusPolicy(
-            bus["Arn"], frozenset(re.findall(r"\b[0-9]{12}\b", grants)), "aws:principalorg" in grants.lower()
-        )
+        allowing = (each for each in statements if each["Effect"] == "Allow")
+        grants = json.dumps([[each.get("Principal"), each.get("Condition")] for each in allowing])
+        accounts = frozenset(re.findall(r"\b[0-9]{12}\b", grants))
+        return EventBusPolicy(bus["Arn"], accounts, "aws:principalorg" in grants.lower())
 
     def rules_sending_to(self, bus_arn: str) -> dict[str, bool]:
         """Returns each rule's name, and whether it is enabled."""
         api = self._clients.get("events")
         names = paged(api, "list_rule_names_by_target", "RuleNames", TargetArn=bus_arn)
         return {name: api.describe_rule(Name=name)["State"].startswith("ENABLED") for name in names}
+
+
+@dataclass(frozen=True)
+class NotificationTopic:
+    clients: Clients
+    arn: str
+
+    def notify(self, subject: str, message: str, attributes: dict[str, str]) -> None:
+        """Subscriptions can filter on the attributes."""
+        self.clients.get("sns").publish(
+            TopicArn=self.arn,
+            Subject=subject[:_SUBJECT_CHARACTERS],
+            Message=message,
+            MessageAttributes={name: {"DataType": "String", "StringValue": text} for name, text in attributes.items()},
+        )

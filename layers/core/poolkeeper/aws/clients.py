@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import boto3
 from botocore.config import Config
@@ -58,22 +58,22 @@ def client_of(service: str) -> Any:
     return property(lambda adapter: adapter._clients.get(service))
 
 
+@dataclass
 class Adapter:
     """The base of the classes that call AWS in one account and region."""
 
-    _autoscaling: "AutoScalingClient" = client_of("autoscaling")
-    _cfn: "CloudFormationClient" = client_of("cloudformation")
+    _clients: Clients
+
+    _autoscaling: ClassVar["AutoScalingClient"] = client_of("autoscaling")
+    _cfn: ClassVar["CloudFormationClient"] = client_of("cloudformation")
     _cloudwatch = client_of("cloudwatch")
-    _ec2: "EC2Client" = client_of("ec2")
-    _eks: "EKSClient" = client_of("eks")
+    _ec2: ClassVar["EC2Client"] = client_of("ec2")
+    _eks: ClassVar["EKSClient"] = client_of("eks")
     _elb = client_of("elb")
-    _elbv2: "ElasticLoadBalancingv2Client" = client_of("elbv2")
+    _elbv2: ClassVar["ElasticLoadBalancingv2Client"] = client_of("elbv2")
     _iam = client_of("iam")
     _ssm = client_of("ssm")
-    _stepfunctions: "SFNClient" = client_of("stepfunctions")
-
-    def __init__(self, clients: Clients) -> None:
-        self._clients = clients
+    _stepfunctions: ClassVar["SFNClient"] = client_of("stepfunctions")
 
 
 @lru_cache(maxsize=64)

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from poolkeeper.aws.clients import Adapter, Clients
+from poolkeeper.aws.clients import Adapter, paged
 from poolkeeper.aws.errors import tolerating
 from poolkeeper.domain.views import PoolEvent, StackResource
 from poolkeeper.stacks.template import Template, body_of
@@ -54,10 +54,9 @@ class ChangeSet:
         return self.status == "FAILED" and ("didn't contain changes" in self.reason or "No updates" in self.reason)
 
 
+@dataclass
 class Stacks(Adapter):
-    def __init__(self, clients: Clients, service_role_arn: str) -> None:
-        super().__init__(clients)
-        self._role = service_role_arn
+    _role: str  # CloudFormation acts as this service role.
 
     def describe(self, name_or_id: str) -> Stack | None:
         with tolerating("ValidationError", saying="does not exist"):
@@ -91,16 +90,15 @@ class Stacks(Adapter):
 
     def events(self, stack_id: str) -> Iterator[StackEvent]:
         """Newest first; pages are fetched as they are needed."""
-        for page in self._cfn.get_paginator("describe_stack_events").paginate(StackName=stack_id):
-            for event in page["StackEvents"]:
-                yield StackEvent(
-                    at=event["Timestamp"],
-                    resource=event.get("LogicalResourceId", ""),
-                    status=event.get("ResourceStatus", ""),
-                    reason=event.get("ResourceStatusReason", ""),
-                    token=event.get("ClientRequestToken", ""),
-                    of_stack=event.get("PhysicalResourceId") == stack_id,
-                )
+        for event in paged(self._cfn, "describe_stack_events", "StackEvents", StackName=stack_id):
+            yield StackEvent(
+                at=event["Timestamp"],
+                resource=event.get("LogicalResourceId", ""),
+                status=event.get("ResourceStatus", ""),
+                reason=event.get("ResourceStatusReason", ""),
+                token=event.get("ClientRequestToken", ""),
+                of_stack=event.get("PhysicalResourceId") == stack_id,
+            )
 
     def last_operation(self, stack_id: str) -> list[StackEvent]:
         """Returns the events of the stack's last operation, oldest first."""
@@ -146,15 +144,14 @@ class Stacks(Adapter):
             paginator = self._cfn.get_paginator("describe_change_set")
             pages = list(paginator.paginate(StackName=stack_id, ChangeSetName=name))
             changes = [change["ResourceChange"] for page in pages for change in page.get("Changes", [])]
+            # A new launch template version shows as Conditional on the group, and replaces nothing.
+            destroyed = [c for c in changes if c["Action"] == "Remove" or c.get("Replacement") == "True"]
             return ChangeSet(
                 status=pages[0]["Status"],
                 execution_status=pages[0].get("ExecutionStatus", ""),
                 reason=pages[0].get("StatusReason", ""),
-                # A new launch template version shows as Conditional on the group, and replaces nothing.
-                destroys=[
-                    c["LogicalResourceId"] for c in changes if c["Action"] == "Remove" or c.get("Replacement") == "True"
-                ],
-                removes=frozenset(c["LogicalResourceId"] for c in changes if c["Action"] == "Remove"),
+                destroys=[c["LogicalResourceId"] for c in destroyed],
+                removes=frozenset(c["LogicalResourceId"] for c in destroyed if c["Action"] == "Remove"),
             )
         return None
 

@@ -52,9 +52,8 @@ class Discovery(Adapter):
         if not groups or (data := self._launch_data(group := groups[0])) is None:
             return None
         mixed = group.get("MixedInstancesPolicy", {})
-        overrides = [
-            o["InstanceType"] for o in mixed.get("LaunchTemplate", {}).get("Overrides", []) if "InstanceType" in o
-        ]
+        types = mixed.get("LaunchTemplate", {}).get("Overrides", [])
+        overrides = [each["InstanceType"] for each in types if "InstanceType" in each]
         market, interfaces = data.get("InstanceMarketOptions", {}), data.get("NetworkInterfaces", [])
         shares, metadata = mixed.get("InstancesDistribution", {}), data.get("MetadataOptions", {})
         on_demand = 0 if market.get("MarketType") == "spot" else shares.get("OnDemandPercentageAboveBaseCapacity", 100)
@@ -85,10 +84,8 @@ class Discovery(Adapter):
         if name := group.get("LaunchConfigurationName"):
             reply = self._autoscaling.describe_launch_configurations(LaunchConfigurationNames=[name])
             return next(map(_as_template, reply["LaunchConfigurations"]), None)
-        template = (
-            group.get("LaunchTemplate")
-            or group["MixedInstancesPolicy"]["LaunchTemplate"]["LaunchTemplateSpecification"]
-        )
+        mixed = group.get("MixedInstancesPolicy")
+        template = group.get("LaunchTemplate") or mixed["LaunchTemplate"]["LaunchTemplateSpecification"]
         with tolerating("InvalidLaunchTemplateId.NotFound", "InvalidLaunchTemplateId.VersionNotFound"):
             found = self._ec2.describe_launch_template_versions(
                 LaunchTemplateId=template["LaunchTemplateId"], Versions=[template.get("Version", "$Default")]

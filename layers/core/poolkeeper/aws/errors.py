@@ -9,24 +9,14 @@ from botocore.exceptions import BotoCoreError, ClientError, ConnectionError, HTT
 AwsError = ClientError
 AWS_FAILURES = (ClientError, BotoCoreError)
 
-_RETRYABLE = {
-    "EC2ThrottledException",
-    "IdempotentCallInProgress",
-    "IdempotentCallInProgressFault",
-    "KMSThrottling",
-    "KmsThrottlingException",
-    "LimitExceededException",
-    "ProvisionedThroughputExceededException",
-    "RequestLimitExceeded",
-    "RequestThrottled",
-    "RequestThrottledException",
-    "RequestTimeout",
-    "ResourceContention",
-    "ScalingActivityInProgress",
-    "Throttling",
-    "ThrottlingException",
-    "TooManyRequestsException",
-    "TransactionInProgressException",
+_THROTTLED = {
+    *("Throttling", "ThrottlingException", "EC2ThrottledException", "KMSThrottling", "KmsThrottlingException"),
+    *("RequestThrottled", "RequestThrottledException", "RequestLimitExceeded", "TooManyRequestsException"),
+    *("LimitExceededException", "ProvisionedThroughputExceededException"),
+}
+_BUSY = {
+    *("IdempotentCallInProgress", "IdempotentCallInProgressFault", "TransactionInProgressException"),
+    *("RequestTimeout", "ResourceContention", "ScalingActivityInProgress"),
 }
 
 
@@ -46,7 +36,7 @@ def is_retryable(error: BaseException) -> bool:
     if not isinstance(error, ClientError):
         return isinstance(error, ConnectionError | HTTPClientError)
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-    return code_of(error) in _RETRYABLE or status == 429 or status >= 500
+    return code_of(error) in _THROTTLED | _BUSY or status == 429 or status >= 500
 
 
 @contextmanager

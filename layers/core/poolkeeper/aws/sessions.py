@@ -72,17 +72,9 @@ class Sessions:
         return Keys(issued["AccessKeyId"], issued["SecretAccessKey"], issued["SessionToken"])
 
 
-class EksTokens:
+def eks_token(clients: Clients, eks_name: str, sessions: Sessions) -> str:
     """EKS accepts a token for 15 minutes, as long as a session lasts, so each session signs one."""
-
-    def __init__(self, clients: Clients, eks_name: str, sessions: Sessions) -> None:
-        self._clients = clients
-        self._eks_name = eks_name
-        self._sessions = sessions
-
-    def __call__(self) -> str:
-        sts_url = self._clients.get("sts").meta.endpoint_url
-        return _token(sts_url, self._clients.region, self._eks_name, self._sessions.keys())
+    return _token(clients.get("sts").meta.endpoint_url, clients.region, eks_name, sessions.keys())
 
 
 @lru_cache(maxsize=64)

@@ -87,6 +87,12 @@ class Invalid(Refusal):
     def of(cls, field: str, message: str, code: str = "ValidationFailed") -> "Invalid":
         return cls([Violation(field=field, message=message)], code)
 
+    @classmethod
+    def raise_for(cls, complaints: Iterable[tuple[str, str]]) -> None:
+        """Refuses the request if there is any complaint."""
+        if violations := violations_of(complaints):
+            raise cls(violations)
+
 
 class Unavailable(Refusal):
     status = 503

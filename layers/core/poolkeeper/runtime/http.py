@@ -4,7 +4,7 @@ import base64
 import difflib
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,17 +14,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.aws.errors import is_retryable
 from poolkeeper.aws.sessions import RoleRefused
-from poolkeeper.domain.errors import (
-    Conflict,
-    Forbidden,
-    Invalid,
-    NotFound,
-    Problem,
-    Refusal,
-    Transient,
-    Unavailable,
-    Violation,
-)
+from poolkeeper.domain.errors import Conflict, Forbidden, Invalid, NotFound, Problem, Refusal, Transient, Unavailable
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.paging import Paging
 from poolkeeper.domain.parsing import Document, read_json
@@ -62,9 +52,8 @@ class Call:
     @property
     def body(self) -> Document:
         text = self.event.body or ""
-        return read_json(
-            base64.b64decode(text) if self.event.is_base64_encoded else text.encode(errors="surrogatepass")
-        )
+        raw = base64.b64decode(text) if self.event.is_base64_encoded else text.encode(errors="surrogatepass")
+        return read_json(raw)
 
     @property
     def paging(self) -> Paging:
@@ -77,6 +66,7 @@ class Call:
 
 
 Handler = Callable[[Call], Model | None]
+Replies = Mapping[int, type[Model] | None]  # by status
 
 
 @dataclass(frozen=True)
@@ -84,7 +74,7 @@ class Route:
     method: str
     path: str
     handler: Handler
-    replies: Mapping[int, type[Model] | None]
+    replies: Replies
     body: type[Model] | None = None
     query: Query = field(default_factory=dict)
 
@@ -98,12 +88,7 @@ class Api:
         self._resolver.not_found(lambda _: _problem(NotFound("RouteNotFound", "There is no such route.").problem()))
 
     def route(
-        self,
-        method: str,
-        path: str,
-        replies: Mapping[int, type[Model] | None],
-        body: type[Model] | None = None,
-        query: Query | None = None,
+        self, method: str, path: str, replies: Replies, body: type[Model] | None = None, query: Query | None = None
     ) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
             route = Route(method, path, handler, replies, body, query or {})
@@ -126,7 +111,7 @@ class Api:
 
 def _serve(route: Route, call: Call) -> Response[str]:
     try:
-        _check_query(route, call)
+        Invalid.raise_for(_query_complaints(route, call))
         reply = route.handler(call)
     except Refusal as refusal:
         return _problem(refusal.problem())
@@ -138,9 +123,8 @@ def _serve(route: Route, call: Call) -> Response[str]:
             return _problem(Unavailable("TryAgain", f"A passing error got in the way: {error}").problem())
         logger.exception("The request failed")
         detail = f"{type(error).__name__}: {error}"[:1000]
-        return _problem(
-            Problem(type="about:blank", title="Internal error", status=500, detail=detail, code="InternalError")
-        )
+        problem = Problem(type="about:blank", title="Internal error", status=500, detail=detail, code="InternalError")
+        return _problem(problem)
     if reply is None:
         return Response(204)
     if isinstance(reply, Accepted):
@@ -155,18 +139,15 @@ def _serve(route: Route, call: Call) -> Response[str]:
     return Response(200 if 200 in route.replies else 202, "application/json", json.dumps(reply.wire()))
 
 
-def _check_query(route: Route, call: Call) -> None:
+def _query_complaints(route: Route, call: Call) -> Iterator[tuple[str, str]]:
     """A misspelt dryRun must not be carried out for real."""
-    violations = []
     for name, values in (call.event.get("multiValueQueryStringParameters") or {}).items():
         if name not in route.query:
             nearest = difflib.get_close_matches(name[:100], list(route.query), n=1, cutoff=0)
             hint = f"; the nearest is {nearest[0]}" if nearest else ""
-            violations.append(Violation(field=name[:100], message=f"is not a query parameter of this route{hint}"))
+            yield name[:100], f"is not a query parameter of this route{hint}"
         elif len(set(values)) > 1:
-            violations.append(Violation(field=name, message="is given more than once"))
-    if violations:
-        raise Invalid(violations)
+            yield name, "is given more than once"
 
 
 def _problem(problem: Problem) -> Response[str]:

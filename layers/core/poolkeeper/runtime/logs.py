@@ -9,8 +9,6 @@ from aws_lambda_powertools.logging.utils import copy_config_to_registered_logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
 logger = Logger(service="poolkeeper-function")
-
-
 # The core logs through the standard library, and comes out in the same format.
 copy_config_to_registered_loggers(logger, include={logging.getLogger("poolkeeper").name})
 

@@ -2,16 +2,15 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import boto3
 
 from poolkeeper.aws.account import Account
-from poolkeeper.aws.bus import Bus
+from poolkeeper.aws.bus import Bus, NotificationTopic
 from poolkeeper.aws.clients import Clients
-from poolkeeper.aws.notifications import NotificationTopic
 from poolkeeper.aws.scheduler import Scheduler
-from poolkeeper.aws.sessions import EksTokens, Sessions
+from poolkeeper.aws.sessions import Sessions, eks_token
 from poolkeeper.aws.workflows import Workflows
 from poolkeeper.domain.clock import Clock
 from poolkeeper.domain.cluster.records import Cluster, Pool
@@ -83,9 +82,8 @@ class Context:
 
     @cached_property
     def store(self) -> Store:
-        return Store(
-            Table(self._own.get("dynamodb"), self.settings.table_name, self.clock), self.settings.retention_days
-        )
+        table = Table(self._own.get("dynamodb"), self.settings.table_name, self.clock)
+        return Store(table, self.settings.retention_days)
 
     @property
     def workflows(self) -> Workflows:
@@ -111,11 +109,11 @@ class Context:
         role = cluster.identity.access_role_arn
         way = role, cluster.role_arn, cluster.relay_function_arn
         if way not in self._kubes or self.clock.now() > self._kubes[way][0]:
-            if not (plane := self.aws(cluster).eks.describe(cluster.eks_name)):
-                raise ClusterGone(f"EKS has no cluster {cluster.eks_name} in {cluster.region}")
             account = self.aws(cluster)
+            if not (plane := account.eks.describe(cluster.eks_name)):
+                raise ClusterGone(f"EKS has no cluster {cluster.eks_name} in {cluster.region}")
             sessions = Sessions(account.clients, role, self._name)
-            tokens = EksTokens(Clients(self.session, cluster.region), cluster.eks_name, sessions)
+            tokens = partial(eks_token, Clients(self.session, cluster.region), cluster.eks_name, sessions)
             kube = Kube(KubeApi(_transport(account, plane, cluster.relay_function_arn), tokens, self.clock))
             self._kubes[way] = self.clock.now() + _KUBE_SECONDS, kube
         return self._kubes[way][1]

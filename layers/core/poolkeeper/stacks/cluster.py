@@ -24,11 +24,10 @@ def cluster_template(
         "AccessEntry": access_entry(control_plane, "AccessRole", Type="STANDARD", KubernetesGroups=[KUBERNETES_GROUP]),
     }
     outputs["AccessRoleArn"] = arn_of("AccessRole")
+    plain_files = allow(Action="s3:GetObject", Resource=_in_bucket("plain/*"))
     for prefix in _ROLE_PREFIXES:
         role, profile = f"{prefix}NodeRole", f"{prefix}InstanceProfile"
-        resources[role] = node_role(
-            control_plane, rules, tags, [allow(Action="s3:GetObject", Resource=_in_bucket("plain/*"))]
-        )
+        resources[role] = node_role(control_plane, rules, tags, [plain_files])
         resources[f"{prefix}NodeEntry"] = access_entry(control_plane, role, Type="EC2_LINUX")
         outputs[f"{role}Arn"] = arn_of(role)
         if prefix != "Managed":  # EKS makes that profile itself
@@ -42,9 +41,8 @@ def _file_store(cluster: str, control_plane: ControlPlane, keys: bool) -> tuple[
     """Returns the resources and outputs for pools' files. KMS keys cost money, so they come only when asked for."""
     private = dict.fromkeys(("BlockPublicAcls", "BlockPublicPolicy", "IgnorePublicAcls", "RestrictPublicBuckets"), True)
     bucket: dict[str, Any] = {"PublicAccessBlockConfiguration": private, "Tags": tag_list({CLUSTER_TAG: cluster})}
-    bucket["LifecycleConfiguration"] = {
-        "Rules": [{"Id": "logs", "Status": "Enabled", "Prefix": FOLDER, "ExpirationInDays": 1}]
-    }
+    logs_expire = {"Id": "logs", "Status": "Enabled", "Prefix": FOLDER, "ExpirationInDays": 1}
+    bucket["LifecycleConfiguration"] = {"Rules": [logs_expire]}
     made = _keys(cluster, control_plane) if keys else {}
     outputs = {"FilesBucket": {"Ref": "Files"}, **{f"{name}Arn": arn_of(name) for name in made}}
     return {"Files": resource("S3::Bucket", **bucket), **made}, outputs

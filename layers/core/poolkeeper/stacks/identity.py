@@ -31,11 +31,8 @@ def identity_template(
         resources |= _security_group(spec, foundation, tags)
         outputs["SecurityGroupId"] = _GROUP_ID
     unused = {"NodeRole": not spec.own_role, "SecurityGroup": not spec.own_security_group}
-    resources |= {
-        name: kept
-        for name, kept in (deployed or {}).get("Resources", {}).items()
-        if unused.get(name, name not in resources)
-    }
+    earlier = (deployed or {}).get("Resources", {})
+    resources |= {name: kept for name, kept in earlier.items() if unused.get(name, name not in resources)}
     description = f"Identity of node pool {spec.name} of cluster {foundation.cluster}. The pool's nodes depend on it."
     return template_of(description, resources, **outputs) if resources else None
 
@@ -70,9 +67,5 @@ def _security_group(spec: PoolSpec, foundation: ClusterFoundation, tags: dict[st
 
 def _permission(rule: IngressRule) -> dict[str, Any]:
     source = "CidrIp" if rule.network.version == 4 else "CidrIpv6"
-    return {
-        "IpProtocol": rule.protocol,
-        "FromPort": rule.first_port,
-        "ToPort": rule.last_port,
-        source: str(rule.network),
-    }
+    ports = {"FromPort": rule.first_port, "ToPort": rule.last_port}
+    return {"IpProtocol": rule.protocol, **ports, source: str(rule.network)}

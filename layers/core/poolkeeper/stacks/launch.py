@@ -5,10 +5,18 @@ from typing import Any
 
 from poolkeeper.domain.names import CLUSTER_TAG
 from poolkeeper.domain.pool.spec import BOTTLEROCKET_DATA_DEVICE, PoolSpec
+from poolkeeper.stacks.boot import al2023, bottlerocket, ubuntu, windows
 from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.tags import instance_tags, shared_tags
 from poolkeeper.stacks.template import Resource, Template, tag_list, template_of
-from poolkeeper.stacks.user_data import user_data
+
+LATEST_VERSION = {"Fn::GetAtt": ["LaunchTemplate", "LatestVersionNumber"]}
+_WRITERS = {
+    "al2023": al2023.user_data,
+    "bottlerocket": bottlerocket.user_data,
+    "ubuntu": ubuntu.user_data,
+    "windows": windows.user_data,
+}
 
 
 def group_template(spec: PoolSpec, cluster: str, launch: Resource, group: Resource, **outputs: Any) -> Template:
@@ -26,11 +34,8 @@ def launch_template(name: str, spec: PoolSpec, foundation: ClusterFoundation) ->
 
 def launch_data(spec: PoolSpec, foundation: ClusterFoundation) -> dict[str, Any]:
     cluster = foundation.control_plane
-    metadata = {
-        "HttpEndpoint": "enabled",
-        "HttpTokens": "required",
-        "HttpPutResponseHopLimit": spec.metadata_hop_limit or 1,
-    }
+    hops = spec.metadata_hop_limit or 1
+    metadata = {"HttpEndpoint": "enabled", "HttpTokens": "required", "HttpPutResponseHopLimit": hops}
     data = {
         "ImageId": spec.image,
         **_network(spec, foundation),
@@ -91,3 +96,7 @@ def _reservation(choice: str) -> dict[str, Any]:
         return {"CapacityReservationPreference": choice}
     target = "CapacityReservationId" if choice.startswith("cr-") else "CapacityReservationResourceGroupArn"
     return {"CapacityReservationTarget": {target: choice}}
+
+
+def user_data(spec: PoolSpec, foundation: ClusterFoundation) -> bytes:
+    return _WRITERS[spec.system](spec, foundation).encode()

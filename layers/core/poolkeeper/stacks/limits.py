@@ -7,10 +7,10 @@ from poolkeeper.domain import limits
 from poolkeeper.domain.errors import Complaints, Violation, violations_of
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.foundation import ClusterFoundation
+from poolkeeper.stacks.launch import user_data
 from poolkeeper.stacks.pool import pool_template
 from poolkeeper.stacks.tags import group_tags, instance_tags
 from poolkeeper.stacks.template import body_of
-from poolkeeper.stacks.user_data import user_data
 
 # The identity stack may not exist yet; these are as long as its outputs can be.
 _OWN = {"NodeRoleArn": "x" * 640, "InstanceProfileArn": "x" * 700, "SecurityGroupId": "sg-" + "0" * 17}
@@ -26,9 +26,8 @@ def _complaints(spec: PoolSpec, foundation: ClusterFoundation) -> Complaints:
     count = max(len(on_group), len(instance_tags(spec, foundation.cluster, eks_name))) + spec.traits.tags_added_by_owner
     if count > limits.TAGS_PER_RESOURCE:
         ours = count - len(spec.tags)
-        reason = (
-            " (an autoscaled pool needs one for each label and taint)" if grouped and spec.autoscaling.enabled else ""
-        )
+        autoscaled = grouped and spec.autoscaling.enabled
+        reason = " (an autoscaled pool needs one for each label and taint)" if autoscaled else ""
         yield "tags", f"AWS allows {limits.TAGS_PER_RESOURCE} tags, and Poolkeeper adds {ours}{reason}"
     for key in on_group:
         if len(key) > 128:

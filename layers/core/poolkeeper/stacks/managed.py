@@ -11,7 +11,7 @@ from poolkeeper.domain import limits
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_LABEL, POOL_TAG, node_group_name
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.foundation import ClusterFoundation
-from poolkeeper.stacks.launch import group_template, launch_template
+from poolkeeper.stacks.launch import LATEST_VERSION, group_template, launch_template
 from poolkeeper.stacks.tags import instance_tags
 from poolkeeper.stacks.template import Template, resource, tag_list
 
@@ -29,10 +29,7 @@ def managed_template(
         "Subnets": spec.subnet_ids,
         "InstanceTypes": spec.instance_types,
         "CapacityType": "SPOT" if spec.capacity_type == "spot" else "ON_DEMAND",
-        "LaunchTemplate": {
-            "Id": {"Ref": "LaunchTemplate"},
-            "Version": {"Fn::GetAtt": ["LaunchTemplate", "LatestVersionNumber"]},
-        },
+        "LaunchTemplate": {"Id": {"Ref": "LaunchTemplate"}, "Version": LATEST_VERSION},
         "ScalingConfig": {"MinSize": bounds[0], "MaxSize": min(max(bounds[1], 1), limits.MANAGED_NODES)},
         "Labels": {**spec.labels, POOL_LABEL: spec.name},
         "Taints": [

@@ -8,7 +8,7 @@ from typing import Any
 
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.stacks.foundation import ClusterFoundation
-from poolkeeper.stacks.launch import group_template, launch_template
+from poolkeeper.stacks.launch import LATEST_VERSION, group_template, launch_template
 from poolkeeper.stacks.tags import group_tags
 from poolkeeper.stacks.template import Template, resource, tag_list
 
@@ -33,10 +33,7 @@ def pool_template(
 
 
 def _what_to_launch(spec: PoolSpec) -> dict[str, Any]:
-    template = {
-        "LaunchTemplateId": {"Ref": "LaunchTemplate"},
-        "Version": {"Fn::GetAtt": ["LaunchTemplate", "LatestVersionNumber"]},
-    }
+    template = {"LaunchTemplateId": {"Ref": "LaunchTemplate"}, "Version": LATEST_VERSION}
     if not spec.mixed:
         return {"LaunchTemplate": template}
     distribution: dict[str, Any] = {"OnDemandBaseCapacity": 0, "OnDemandPercentageAboveBaseCapacity": 100}
@@ -45,9 +42,5 @@ def _what_to_launch(spec: PoolSpec) -> dict[str, Any]:
     if spec.spot_price:
         distribution["SpotMaxPrice"] = spec.spot_price
     overrides = [{"InstanceType": name} for name in spec.instance_types]
-    return {
-        "MixedInstancesPolicy": {
-            "LaunchTemplate": {"LaunchTemplateSpecification": template, "Overrides": overrides},
-            "InstancesDistribution": distribution,
-        }
-    }
+    launch = {"LaunchTemplateSpecification": template, "Overrides": overrides}
+    return {"MixedInstancesPolicy": {"LaunchTemplate": launch, "InstancesDistribution": distribution}}

@@ -7,13 +7,8 @@ _NODE_TEMPLATE = "k8s.io/cluster-autoscaler/node-template"
 
 
 def shared_tags(spec: PoolSpec, cluster: str, eks_name: str) -> dict[str, str]:
-    return {
-        "Name": f"{cluster}-{spec.name}",
-        **spec.tags,
-        CLUSTER_TAG: cluster,
-        POOL_TAG: spec.name,
-        f"kubernetes.io/cluster/{eks_name}": "owned",
-    }
+    ours = {CLUSTER_TAG: cluster, POOL_TAG: spec.name, f"kubernetes.io/cluster/{eks_name}": "owned"}
+    return {"Name": f"{cluster}-{spec.name}", **spec.tags, **ours}
 
 
 def instance_tags(spec: PoolSpec, cluster: str, eks_name: str) -> dict[str, str]:

@@ -32,9 +32,8 @@ def document_access_template(cluster: str, plane: ControlPlane, function_roles: 
 
 def oidc_template(cluster: str, issuer_url: str) -> Template:
     # No thumbprint: IAM verifies EKS's issuers by its own trusted authorities.
-    provider = resource(
-        "IAM::OIDCProvider", Url=issuer_url, ClientIdList=[AUDIENCE], Tags=tag_list({CLUSTER_TAG: cluster})
-    )
+    tags = tag_list({CLUSTER_TAG: cluster})
+    provider = resource("IAM::OIDCProvider", Url=issuer_url, ClientIdList=[AUDIENCE], Tags=tags)
     description = f"Lets the service accounts of cluster {cluster} assume roles"
     return template_of(description, {"Provider": provider}, ProviderArn={"Ref": "Provider"})
 
@@ -52,9 +51,8 @@ def service_account_template(
         if account.policy:
             rights["Policies"] = [{"PolicyName": "own", "PolicyDocument": {"Version": "2012-10-17", **account.policy}}]
         trust = _by_token(account, provider_arn or "") if account.type == "irsa" else _by_association(eks_name, account)
-        resources["Role"] = rules.role(
-            policy(trust), {**(account.tags or {}), **rules.tags, CLUSTER_TAG: cluster}, **rights
-        )
+        tags = {**(account.tags or {}), **rules.tags, CLUSTER_TAG: cluster}
+        resources["Role"] = rules.role(policy(trust), tags, **rights)
     if account.type == "pod-identity":
         resources["Association"] = resource(
             "EKS::PodIdentityAssociation",

@@ -8,8 +8,7 @@ _KEY = "FLEET", "PAUSE"
 
 
 def read_pause(table: Table) -> FleetPause | None:
-    item = table.get(_KEY)
-    return items.read(FleetPause, item) if item else None
+    return items.get(table, FleetPause, _KEY)
 
 
 def write_pause(table: Table, pause: FleetPause | None) -> None:

@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from typing import TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from poolkeeper.domain.cluster.records import Cluster, Pool, Record
 from poolkeeper.domain.errors import Transient
@@ -23,6 +23,11 @@ OPERATIONS_PREFIX = "OPERATIONS#"
 # Beyond this a document is compressed, which keeps a large rollout's journal within an item, and its writes cheap.
 _READABLE_CHARACTERS = 32_000
 _SHAPES = {model.shape: model for model in (PoolOperation, Registration, ClusterTask, Batch, TaskParent)}
+
+
+class Listing(NamedTuple, Generic[M]):
+    found: list[M]
+    after: str | None
 
 
 def cluster_key(name: str) -> Key:
@@ -98,3 +103,13 @@ def active_keys(table: Table, partition: str) -> list[tuple[str, str]]:
     """Returns the two parts of each sort key in a partition of the index of work in flight."""
     found = all_pages(lambda after: table.query(partition, index="active", after=after, limit=1000))
     return [(first, second) for first, _, second in (item["activeSk"].partition(" ") for item in found)]
+
+
+def get(table: Table, model: type[M], key: Key) -> M | None:
+    item = table.get(key)
+    return read(model, item) if item else None
+
+
+def page(table: Table, model: type[M], partition: str, **query: Any) -> Listing[M]:
+    found, last = table.query(partition, **query)
+    return Listing([read(model, item) for item in found], last)

@@ -31,8 +31,8 @@ def _key(cluster: str, pool: str) -> Key:
 
 
 def recall(table: Table, pool: Pool) -> ScalingMemory:
-    item, born = table.get(_key(pool.cluster, pool.name)), pool.created_at.timestamp()
-    memory = items.read(ScalingMemory, item) if item else ScalingMemory()
+    memory = items.get(table, ScalingMemory, _key(pool.cluster, pool.name)) or ScalingMemory()
+    born = pool.created_at.timestamp()
     return memory if memory.born == born else ScalingMemory(version=memory.version, born=born)
 
 
@@ -59,8 +59,7 @@ def record_decision(table: Table, pool: Pool, decision: Decision, retention_days
 
 
 def read_decisions(table: Table, pool: Pool, after: str | None, limit: int) -> tuple[list[Decision], str | None]:
-    found, last = table.query(_decisions(pool), after=after, limit=limit, descending=True)
-    return [items.read(Decision, item) for item in found], last
+    return items.page(table, Decision, _decisions(pool), after=after, limit=limit, descending=True)
 
 
 def _decisions(pool: Pool) -> str:

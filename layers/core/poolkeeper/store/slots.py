@@ -6,15 +6,10 @@ from poolkeeper.store.table import Key, Table, Write
 
 
 def take_slot(table: Table, cluster: Cluster, operation_id: str, limit: int) -> bool:
-    take = Write(
-        "Update",
-        _key(cluster),
-        update="ADD holders :us",
-        condition="attribute_not_exists(holders) OR contains(holders, :id) OR size(holders) < :limit",
-        values={":us": [operation_id], ":id": operation_id, ":limit": limit},
-    )
+    has_room = "attribute_not_exists(holders) OR contains(holders, :id) OR size(holders) < :limit"
+    values = {":us": [operation_id], ":id": operation_id, ":limit": limit}
     try:
-        table.write([take])
+        table.write([Write("Update", _key(cluster), update="ADD holders :us", condition=has_room, values=values)])
     except WriteConflict:
         return False
     return True

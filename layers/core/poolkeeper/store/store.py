@@ -1,22 +1,26 @@
 """Reading and writing clusters, pools and operations. Every write is conditional on the revision that was read."""
 
+import base64
+import json
+import zlib
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from functools import partial
+from typing import Any
 
 from poolkeeper.domain.cluster.records import Cluster, Pool, Record
+from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.operation.operation import Operation, OperationEvent
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.store import items
+from poolkeeper.store.items import Listing
+from poolkeeper.store.migration import migrate_payloads
 from poolkeeper.store.table import Key, Table, Write
 
-M = TypeVar("M", bound=Model)
-
-
-class Listing(NamedTuple, Generic[M]):
-    found: list[M]
-    after: str | None
+_PIECE = 300_000
+# Not the retention, which may be a day: an operation can be paused for longer.
+_PAYLOAD_SECONDS = 90 * 86400
 
 
 class Replay(Model):
@@ -41,13 +45,13 @@ class Store:
         self._retention = retention_days * 86400
 
     def cluster(self, name: str) -> Cluster | None:
-        return self._get(Cluster, items.cluster_key(name))
+        return items.get(self.table, Cluster, items.cluster_key(name))
 
     def pool(self, cluster: str, name: str) -> Pool | None:
-        return self._get(Pool, items.pool_key(cluster, name))
+        return items.get(self.table, Pool, items.pool_key(cluster, name))
 
     def operation(self, cluster: str, operation_id: str) -> Operation | None:
-        return self._get(Operation, items.operation_key(cluster, operation_id))
+        return items.get(self.table, Operation, items.operation_key(cluster, operation_id))
 
     def holder(self, pool: Pool) -> PoolOperation | None:
         """The operation that has the pool's lock."""
@@ -55,31 +59,26 @@ class Store:
         return found if isinstance(found, PoolOperation) else None
 
     def replay(self, cluster: str, key: str) -> Replay | None:
-        return self._get(Replay, _replay_key(cluster, key))
+        return items.get(self.table, Replay, _replay_key(cluster, key))
 
     def stack_owner(self, account: str, region: str, stack_name: str) -> StackOwner | None:
-        return self._get(StackOwner, _owner_key(account, region, stack_name))
+        return items.get(self.table, StackOwner, _owner_key(account, region, stack_name))
 
     def clusters(self, after: str | None, limit: int) -> Listing[Cluster]:
-        found, last = self.table.query("CLUSTERS", index="list", after=after, limit=limit)
-        return Listing([items.read(Cluster, item) for item in found], last)
+        return items.page(self.table, Cluster, "CLUSTERS", index="list", after=after, limit=limit)
 
     def pools(self, cluster: str | None, after: str | None, limit: int) -> Listing[Pool]:
         if cluster is None:
-            found, last = self.table.query("POOLS", index="list", after=after, limit=limit)
-        else:
-            partition, prefix = items.pool_key(cluster, "")
-            found, last = self.table.query(partition, prefix=prefix, after=after, limit=limit)
-        return Listing([items.read(Pool, item) for item in found], last)
+            return items.page(self.table, Pool, "POOLS", index="list", after=after, limit=limit)
+        partition, prefix = items.pool_key(cluster, "")
+        return items.page(self.table, Pool, partition, prefix=prefix, after=after, limit=limit)
 
     def operations(self, cluster: str | None, after: str | None, limit: int) -> Listing[Operation]:
         partition, index = ("OPERATIONS", "list") if cluster is None else (items.operation_key(cluster, "")[0], None)
-        found, last = self.table.query(partition, index=index, after=after, limit=limit, descending=True)
-        return Listing([items.read(Operation, item) for item in found], last)
+        return items.page(self.table, Operation, partition, index=index, after=after, limit=limit, descending=True)
 
     def events(self, operation_id: str, after: str | None, limit: int) -> Listing[OperationEvent]:
-        found, last = self.table.query(f"EVENTS#{operation_id}", after=after, limit=limit)
-        return Listing([items.read(OperationEvent, item) for item in found], last)
+        return items.page(self.table, OperationEvent, f"EVENTS#{operation_id}", after=after, limit=limit)
 
     def unfinished_operations(self) -> list[tuple[str, str]]:
         """Cluster and id, newest first."""
@@ -92,18 +91,37 @@ class Store:
     def next_pools_in_turn(self, count: int) -> list[Pool]:
         """Goes round all pools, a few at a time."""
         key = ("SWEEPER", "CURSOR")
-        cursor = self._get(Cursor, key) or Cursor()
+        cursor = items.get(self.table, Cursor, key) or Cursor()
         listing = self.pools(None, cursor.after, count)
         if listing.after != cursor.after:
             self.table.write([Write("Put", key, items.item_of(Cursor(after=listing.after)))])
         return listing.found
 
+    def write_payloads(self, operation_id: str, payloads: dict[str, Any]) -> None:
+        """What an operation's tasks are to do is kept beside it, because a document can be larger than an item.
+
+        They are written before the operation is committed. If it never is, they expire.
+        """
+        text = base64.b64encode(zlib.compress(json.dumps(payloads).encode())).decode()
+        pieces = [text[start : start + _PIECE] for start in range(0, len(text), _PIECE)]
+        for number, piece in enumerate(pieces):
+            item = {"format": items.FORMAT, "piece": piece, "pieces": len(pieces)} | self.table.expiry(_PAYLOAD_SECONDS)
+            self.table.write([Write("Put", _payload_key(operation_id, number), item)])
+
+    def payloads(self, cluster: str, operation_id: str) -> dict[str, Any]:
+        pieces: list[str] = []
+        while item := self.table.get(_payload_key(operation_id, len(pieces))):
+            pieces.append(item["piece"])
+            if len(pieces) == item["pieces"]:
+                payloads = dict(json.loads(zlib.decompress(base64.b64decode("".join(pieces)))))
+                return migrate_payloads(payloads, partial(self.pool, cluster)) if item["format"] == 1 else payloads
+        raise OperationFailed("The operation has waited for over 90 days, and its plan has expired. Send it again.")
+
     def commit(self, *records: Record, delete: Sequence[Record] = (), also: Sequence[Write] = ()) -> None:
         writes = [self._put(record) for record in records]
         for record in delete:
-            writes.append(
-                Write("Delete", items.key_of(record), condition="revision = :r", values={":r": record.version})
-            )
+            as_read = {":r": record.version}
+            writes.append(Write("Delete", items.key_of(record), condition="revision = :r", values=as_read))
         self.table.write([*writes, *also])
         for record in records:
             record.version += 1
@@ -124,13 +142,8 @@ class Store:
 
     @staticmethod
     def still_registered(cluster: str) -> Write:
-        values = {":forgetting": "DELETING"}
-        return Write(
-            "ConditionCheck",
-            items.cluster_key(cluster),
-            condition="attribute_exists(pk) AND phase <> :forgetting",
-            values=values,
-        )
+        condition, values = "attribute_exists(pk) AND phase <> :forgetting", {":forgetting": "DELETING"}
+        return Write("ConditionCheck", items.cluster_key(cluster), condition=condition, values=values)
 
     @staticmethod
     def own_stack(cluster: Cluster, stack_name: str, pool: str | None) -> Write:
@@ -147,10 +160,6 @@ class Store:
             item["announce"] = "yes"  # the stream's filter passes only these, and not every step of a rollout
         return items.put_over(record, items.key_of(record), item)
 
-    def _get(self, model: type[M], key: Key) -> M | None:
-        item = self.table.get(key)
-        return items.read(model, item) if item else None
-
 
 def _replay_key(cluster: str, key: str) -> Key:
     return f"KEY#{cluster}#{digest(key, 40)}", "KEY"
@@ -158,3 +167,7 @@ def _replay_key(cluster: str, key: str) -> Key:
 
 def _owner_key(account: str, region: str, stack_name: str) -> Key:
     return f"STACK#{account}#{region}#{stack_name}", "STACK"
+
+
+def _payload_key(operation_id: str, number: int) -> Key:
+    return f"TASKS#{operation_id}", f"{number:03}"

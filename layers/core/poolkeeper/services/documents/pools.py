@@ -77,7 +77,7 @@ class PoolPlanner:
         if not draft.plan.changes and not draft.work.roll:
             return None
         verb = "Roll" if draft.work.is_rollout else "Change"
-        payload = {"spec": _at_any_size(after), "options": body["options"], "base": _base_of(live_pool.pool)}
+        payload = {"spec": _at_any_size(after), "options": body["options"], "base": base_of(live_pool.pool)}
         return _proposal(draft, f"{verb} pool {name}", payload)
 
     def repair(self, pool: Pool) -> Proposal | None:
@@ -112,7 +112,7 @@ def merged_options(general: Document, own: Document) -> Document:
     return general | {key: general.get(key, {}) | v if isinstance(v, dict) else v for key, v in own.items()}
 
 
-def _base_of(pool: Pool) -> str:
+def base_of(pool: Pool) -> str:
     """Tells whether a pool is still what a task was planned against."""
     return plan_id(without_live_size(pool.spec))
 
@@ -198,7 +198,7 @@ def draft_pool_task(intake: Intake) -> PoolDraft | None:
     assert planned
     pool = planner.context.require_pool(planner.cluster.name, name)
     refuse_if_busy(pool)
-    if _base_of(pool) != payload["base"]:
+    if base_of(pool) != payload["base"]:
         raise Conflict("PlanStale", f"Pool {name} was changed after this was planned. Apply the document again.")
     live_pool = read_live(planner, pool)
     if planned.autoscaling.enabled:

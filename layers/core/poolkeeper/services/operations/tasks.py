@@ -14,7 +14,6 @@ from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.operations.children import follow_children
 from poolkeeper.services.operations.types import TYPES
 from poolkeeper.services.planning.request import Request
-from poolkeeper.store.payloads import read_payloads
 
 # An admission may take half of what is left of the function's minute.
 _ADMITTING_SECONDS = 20
@@ -46,7 +45,7 @@ def advance_cluster_task(run: TaskRun) -> Outcome:
     operation, step, outcome = run.operation, TYPES[run.operation.type].step, None
     if not operation.abort:
         assert step and operation.parent and operation.task
-        outcome = step(run, read_payloads(run.context.store, operation.cluster, operation.parent)[operation.task])
+        outcome = step(run, run.context.store.payloads(operation.cluster, operation.parent)[operation.task])
     if outcome is None:
         release_slot(run)
     run.save()
@@ -70,7 +69,7 @@ def _stop_admitting(run: Run[Operation], waiting: list[Task]) -> None:
 def _admit_due(run: Run[Operation], tasks: list[Task]) -> int | None:
     """Returns when to look again, if no child's news will say so."""
     parent, began, seconds = run.operation, run.now, None
-    payloads = cache(lambda: read_payloads(run.context.store, parent.cluster, parent.id))
+    payloads = cache(lambda: run.context.store.payloads(parent.cluster, parent.id))
     for task in due_tasks(tasks):
         if run.now > began + _ADMITTING_SECONDS:
             return 0

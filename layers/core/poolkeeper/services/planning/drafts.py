@@ -20,7 +20,6 @@ from poolkeeper.services.context import Context
 from poolkeeper.services.planning.files import without_secrets
 from poolkeeper.services.planning.planner import Planner
 from poolkeeper.services.planning.request import Request
-from poolkeeper.store.payloads import write_payloads
 from poolkeeper.store.store import Store
 from poolkeeper.store.table import Write
 
@@ -120,7 +119,7 @@ class TaskParentDraft(Draft):
 
     def prepare(self, store: Store) -> None:
         if self.payloads:
-            write_payloads(store.table, self.id, self.payloads)
+            store.write_payloads(self.id, self.payloads)
 
 
 @dataclass

@@ -56,10 +56,8 @@ def preparation(spec: PoolSpec, foundation: ClusterFoundation) -> list[str]:
     for command in spec.pre_bootstrap_commands or []:
         # Encoded, so that no text can end the <powershell> block; in its own process, so that `exit` ends only it.
         encoded = base64.b64encode(command.encode("utf-16-le")).decode()
-        lines += [
-            f"powershell.exe -NoProfile -NonInteractive -EncodedCommand {encoded}",
-            "if ($LASTEXITCODE) { exit 1 }",
-        ]
+        lines.append(f"powershell.exe -NoProfile -NonInteractive -EncodedCommand {encoded}")
+        lines.append("if ($LASTEXITCODE) { exit 1 }")
     return lines
 
 

@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatchcase
 
-from poolkeeper.aws.upgrades import Upgrades
+from poolkeeper.aws.eks import Upgrades
 from poolkeeper.domain.cluster.control_plane import CORE_ADDONS
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.cluster.upgrades import addon_version, check_version, too_old
