@@ -15,7 +15,6 @@ from poolkeeper.domain.views import DecisionList, FoundNode
 from poolkeeper.runtime.http import BOOLEAN, CLUSTER, OPERATION, PAGED, POOL, TEXT, Api, Call
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.wiring import wiring
-from poolkeeper.services.clusters import service_accounts
 from poolkeeper.services.execution import fleet_pause
 from poolkeeper.services.pools import discovery
 from poolkeeper.services.pools.logs import get_logs
@@ -44,7 +43,7 @@ def list_stacks(call: Call) -> views.StackList:
 
 @api.route("GET", f"{CLUSTER}/serviceaccounts", {200: ServiceAccountList}, query=PAGED)
 def list_service_accounts(call: Call) -> ServiceAccountList:
-    return service_accounts.list_service_accounts(wiring(), call.path["cluster"], call.paging)
+    return records.list_service_accounts(wiring(), call.path["cluster"], call.paging)
 
 
 @api.route("GET", f"{CLUSTER}/adoptable", {200: AdoptableList}, query=PAGED)

@@ -24,12 +24,11 @@ from poolkeeper.domain.operation.parent import TaskParent
 from poolkeeper.domain.operation.pool import Growth, PoolOperation, Withdrawal
 from poolkeeper.domain.paging import Paging
 from poolkeeper.domain.plan.plan import plan_id
-from poolkeeper.services.clusters.service_accounts import list_service_accounts
 from poolkeeper.services.documents.pools import base_of
 from poolkeeper.services.execution.control import cancel_operation
 from poolkeeper.services.execution.fleet_pause import describe_fleet
 from poolkeeper.services.queries import records
-from poolkeeper.services.queries.records import list_decisions
+from poolkeeper.services.queries.records import list_decisions, list_service_accounts
 from poolkeeper.store import items
 from poolkeeper.store.migration import migrate_payloads, migrate_record
 from poolkeeper.store.table import decode

@@ -10,6 +10,7 @@ from poolkeeper.kube.api import KubeApi, Reply
 
 ObjectKind = Literal["NodePool", "EC2NodeClass", "NodeClaim"]
 
+POOL_OBJECTS: tuple[ObjectKind, ...] = ("NodePool", "EC2NodeClass")
 _PATHS = {
     "NodePool": "/apis/karpenter.sh/v1/nodepools",
     "NodeClaim": "/apis/karpenter.sh/v1/nodeclaims",
@@ -62,9 +63,8 @@ class KarpenterApi:
 
     def claims(self, node_pool: str) -> list[Claim]:
         try:
-            return [
-                _claim(c) for c in self._api.items(_PATHS["NodeClaim"], labelSelector=f"{NODE_POOL_LABEL}={node_pool}")
-            ]
+            found = self._api.items(_PATHS["NodeClaim"], labelSelector=f"{NODE_POOL_LABEL}={node_pool}")
+            return list(map(_claim, found))
         except Unreachable:
             if self.installed():
                 raise

@@ -11,9 +11,8 @@ _PATHS = {
 
 
 def kubelet_versions(api: KubeApi, deadline: float | None = None) -> dict[str, str]:
-    infos = {
-        node["metadata"]["name"]: node["status"].get("nodeInfo", {}) for node in api.items("/api/v1/nodes", deadline)
-    }
+    nodes = api.items("/api/v1/nodes", deadline)
+    infos = {node["metadata"]["name"]: node["status"].get("nodeInfo", {}) for node in nodes}
     return {name: info["kubeletVersion"] for name, info in infos.items() if info.get("kubeletVersion")}
 
 

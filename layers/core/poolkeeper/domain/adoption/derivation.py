@@ -6,7 +6,7 @@ import tomllib
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import cast
 
 from poolkeeper.domain import syntax
 from poolkeeper.domain.adoption.groups import Disk, EksNodeGroup, LaunchSettings
@@ -19,7 +19,13 @@ from poolkeeper.domain.pool.spec import BOTTLEROCKET_DATA_DEVICE
 _MOST_BYTES = 1024 * 1024
 # A list ends at a space, a quote or an escape; shell variables stay in it, and are then no valid label.
 _LIST = r"""[= ]["']?([^\s"'\\]+)"""
+_TAINT = re.compile(r"([\w./-]+)(?:=([\w.-]*))?:(NoSchedule|PreferNoSchedule|NoExecute)")
 _THEIR_TAGS = ("alpha.eksctl.io/", "eksctl.", "eks:", "k8s.io/cluster-autoscaler/", "KubernetesCluster")
+# Of Bottlerocket's settings.kubernetes, those that a pool sets too.
+_CARRIED_OVER = {
+    *("cluster-name", "api-server", "cluster-certificate", "cluster-dns-ip"),
+    *("node-labels", "node-taints", "max-pods"),
+}
 _THEIR_LABELS = ("eks.amazonaws.com/", "poolkeeper.io/")
 
 
@@ -53,21 +59,12 @@ def _bottlerocket(text: str) -> Boot:
     settings = tomllib.loads(text)["settings"]
     kubernetes = settings["kubernetes"]
     taints = kubernetes.get("node-taints", {}).items()
-    known = {
-        "cluster-name",
-        "api-server",
-        "cluster-certificate",
-        "cluster-dns-ip",
-        "node-labels",
-        "node-taints",
-        "max-pods",
-    }
     return Boot(
         labels={key: str(value) for key, value in kubernetes.get("node-labels", {}).items()},
         taints=[f"{key}={one}" for key, some in taints for one in ([some] if isinstance(some, str) else some)],
         max_pods=kubernetes.get("max-pods"),
         family="bottlerocket",
-        says_more=len(settings) > 1 or bool(set(kubernetes) - known),
+        says_more=len(settings) > 1 or bool(set(kubernetes) - _CARRIED_OVER),
     )
 
 
@@ -142,13 +139,11 @@ def family_of(image: Image) -> ImageFamily | None:
         return "al2023"
     if name.startswith("bottlerocket-"):
         return "bottlerocket-fips" if "-fips-" in name else "bottlerocket"
-    family: Any = None
     if found := re.match(r"ubuntu-eks(-pro)?/.*-(22|24)\.04-", name):
-        family = f"ubuntu{found[2]}04{found[1] or ''}"
-    elif found := re.match(r"Windows_Server-(2019|2022|2025)-English-(Core|Full)-", name):
-        family = f"windows{found[1]}{'-full' if found[2] == 'Full' else ''}"
-    known: ImageFamily | None = family
-    return known
+        return cast(ImageFamily, f"ubuntu{found[2]}04{found[1] or ''}")
+    if found := re.match(r"Windows_Server-(2019|2022|2025)-English-(Core|Full)-", name):
+        return cast(ImageFamily, f"windows{found[1]}{'-full' if found[2] == 'Full' else ''}")
+    return None
 
 
 def _labels(labels: dict[str, str], result: Derived) -> dict[str, str]:
@@ -161,9 +156,7 @@ def _labels(labels: dict[str, str], result: Derived) -> dict[str, str]:
 
 
 def _taints(taints: list[str], result: Derived) -> list[dict[str, str]]:
-    found = [
-        re.fullmatch(r"([\w./-]+)(?:=([\w.-]*))?:(NoSchedule|PreferNoSchedule|NoExecute)", text) for text in taints
-    ]
+    found = list(map(_TAINT.fullmatch, taints))
     if not all(found):
         result.left_out.append("taints that its user data works out at boot")
     values = {(taint[1], taint[3]): taint[2] or "" for taint in found if taint}

@@ -23,11 +23,15 @@ def _block(widest: int, narrowest: int) -> AfterValidator:
     return AfterValidator(check)
 
 
+_SubnetId = Annotated[str, like("subnet-[0-9a-f]{8,17}", "subnet-0abc1234")]
+_SecurityGroupId = Annotated[str, like("sg-[0-9a-f]{8,17}", "sg-0abc1234")]
+_AnyBlock = Annotated[str, _block(0, 32)]
+_KeyArn = Annotated[str, like(r"arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:key/[\w-]{1,80}", "a KMS key's ARN")]
+_Tags = dict[Annotated[str, Field(min_length=1, max_length=128)], Annotated[str, Field(max_length=256)]]
+_AddonName = Annotated[str, like(r"[a-z0-9][a-z0-9_-]{0,99}", "vpc-cni")]
+_AddonVersion = Annotated[str, like(r"default|v[0-9][0-9A-Za-z.-]{0,60}", "v1.20.4-eksbuild.2, or default")]
 Addons = Annotated[
-    dict[
-        Annotated[str, like(r"[a-z0-9][a-z0-9_-]{0,99}", "vpc-cni")],
-        Annotated[str, like(r"default|v[0-9][0-9A-Za-z.-]{0,60}", "v1.20.4-eksbuild.2, or default")],
-    ],
+    dict[_AddonName, _AddonVersion],
     Field(max_length=20, description="EKS add-ons to have, each at a pinned version or at `default`"),
 ]
 
@@ -39,32 +43,15 @@ class VpcInput(Input):
 
 
 class ControlPlaneInput(Input):
-    subnet_ids: (
-        Annotated[
-            list[Annotated[str, like("subnet-[0-9a-f]{8,17}", "subnet-0abc1234")]], Field(min_length=2, max_length=20)
-        ]
-        | None
-    ) = None
+    subnet_ids: Annotated[list[_SubnetId], Field(min_length=2, max_length=20)] | None = None
     vpc: VpcInput | None = Field(None, description="A new VPC; the default, without subnetIds")
-    security_group_ids: (
-        Annotated[list[Annotated[str, like("sg-[0-9a-f]{8,17}", "sg-0abc1234")]], Field(max_length=5)] | None
-    ) = None
+    security_group_ids: Annotated[list[_SecurityGroupId], Field(max_length=5)] | None = None
     public_access: bool | None = None
-    public_access_cidrs: Annotated[list[Annotated[str, _block(0, 32)]], Field(min_length=1, max_length=40)] | None = (
-        None
-    )
+    public_access_cidrs: Annotated[list[_AnyBlock], Field(min_length=1, max_length=40)] | None = None
     logging: list[Literal["api", "audit", "authenticator", "controllerManager", "scheduler"]] | None = None
     service_cidr: Annotated[str, _block(12, 24)] | None = None
-    secrets_key_arn: (
-        Annotated[str, like(r"arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:key/[\w-]{1,80}", "a KMS key's ARN")] | None
-    ) = None
-    tags: (
-        Annotated[
-            dict[Annotated[str, Field(min_length=1, max_length=128)], Annotated[str, Field(max_length=256)]],
-            Field(max_length=40),
-        ]
-        | None
-    ) = None
+    secrets_key_arn: _KeyArn | None = None
+    tags: Annotated[_Tags, Field(max_length=40)] | None = None
 
     def normalised(self) -> "ControlPlaneInput":
         """So that two documents that mean the same are equal."""
@@ -73,9 +60,8 @@ class ControlPlaneInput(Input):
         if values["public_access_cidrs"] == [ANYWHERE]:
             values["public_access_cidrs"] = None
         values |= {"public_access": self.public_access is not False, "tags": self.tags or None}
-        return self.model_copy(
-            update=values | {"vpc": self.vpc or (None if self.subnet_ids else VpcInput())}, deep=True
-        )
+        values["vpc"] = self.vpc or (None if self.subnet_ids else VpcInput())
+        return self.model_copy(update=values, deep=True)
 
     def flat(self) -> dict[str, Any]:
         fields = self.wire()

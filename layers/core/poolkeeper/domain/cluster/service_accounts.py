@@ -163,3 +163,8 @@ def object_of(account: ServiceAccount, role_arn: str | None) -> dict[str, Any]:
     marks = {"labels": account.labels, "annotations": {**(account.annotations or {}), **role}}
     metadata = {"name": account.name, "namespace": account.namespace} | {k: v for k, v in marks.items() if v}
     return {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
+
+
+def part_of(key: str) -> str:
+    """Where a cluster's extra stacks have that of this service account."""
+    return f"service-account/{key}"

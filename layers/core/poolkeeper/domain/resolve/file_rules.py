@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from poolkeeper.domain import limits
-from poolkeeper.domain.errors import Invalid, Violation
+from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.pool.families import System
 from poolkeeper.domain.pool.files import File, FileInput, FileSource, Unreadable, Upload
@@ -43,8 +43,7 @@ def resolve_files(pool: Resolving, system: System) -> list[File]:
 def refuse_inline_secrets(body: Document) -> None:
     """For the doors whose input AWS keeps: execution history, event archives and dead-letter queues."""
     message = "would be kept in the event or the execution's history; name it by contentFrom, or use the HTTP API"
-    if found := [Violation(field=path[:400], message=message) for path in _inline_secrets(body)]:
-        raise Invalid(found)
+    Invalid.raise_for((path, message) for path in _inline_secrets(body))
 
 
 def has_inline_secrets(body: Document) -> bool:

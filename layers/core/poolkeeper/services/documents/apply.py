@@ -1,21 +1,20 @@
-"""Planning the apply of a cluster document."""
+"""Planning the apply of a cluster document, and an upgrade, which applies only a version."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from poolkeeper.domain.cluster.records import Cluster, StackRef
 from poolkeeper.domain.cluster.service_accounts import object_of
-from poolkeeper.domain.document.document import REGISTRATION_FIELDS, ClusterDocument
+from poolkeeper.domain.document.document import REGISTRATION_FIELDS, ClusterDocument, UpgradeRequest
 from poolkeeper.domain.errors import Conflict, Finding, Invalid
 from poolkeeper.domain.names import cluster_stack_name
-from poolkeeper.domain.parsing import parse
+from poolkeeper.domain.parsing import Document, parse
 from poolkeeper.domain.plan.plan import Change, Plan, fitted, plan_id
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.options import Options, OptionsInput
 from poolkeeper.domain.pool.requests import ClusterDefaults, PoolRequest
 from poolkeeper.services.clusters.registration import draft_registration
-from poolkeeper.services.clusters.service_accounts import accounts_of
 from poolkeeper.services.clusters.tasks import service_accounts
 from poolkeeper.services.clusters.tasks.control_plane import is_yet_to_be_made, propose_control_plane
 from poolkeeper.services.clusters.tasks.manifests import kept_manifests, propose_manifest_removals, propose_manifests
@@ -25,7 +24,7 @@ from poolkeeper.services.documents.planner import DocumentPlanner
 from poolkeeper.services.documents.pools import PoolPlanner, needs_new_image
 from poolkeeper.services.planning.drafts import Intake, TaskParentDraft, substance_digest
 from poolkeeper.services.planning.planner import refuse_if_busy
-from poolkeeper.services.pools.live import LivePool
+from poolkeeper.services.pools.update import LivePool
 
 _CONNECTION_FIELDS = ("roleArn", "relayFunctionArn")
 
@@ -159,22 +158,20 @@ def drafted(
         blockers=planning.blockers + [blocker for proposal in proposals for blocker in proposal.blockers],
         warnings=planning.warnings + [warning for proposal in proposals for warning in proposal.warnings],
     )
-    digest = substance_digest(intake.context, intake.request)
-    return TaskParentDraft(
-        intake.id, intake.request.type, fitted(plan), cluster, Options().overridden(options), payloads, digest
-    )
+    digest, settled = substance_digest(intake.context, intake.request), Options().overridden(options)
+    return TaskParentDraft(intake.id, intake.request.type, fitted(plan), cluster, settled, payloads, digest)
 
 
 def _registration(
     intake: Intake, document: ClusterDocument, stored: Cluster | None, anew: bool
 ) -> tuple[Cluster, Proposal | None]:
     """The cluster as it will be registered, and the task for that unless it is so already."""
-    body = {name: value for name, value in document.wire().items() if name in REGISTRATION_FIELDS}
+    body = _registration_fields(document)
     for name in _CONNECTION_FIELDS:
         # Whoever may only apply must not be able to send our tokens elsewhere.
         if stored and stored.identity and body.get(name) not in (None, stored.wire().get(name)):
             raise Invalid.of(name, "differs from the cluster's; only `poolkeeper cluster register` changes it")
-    was = _as_registered(stored) if stored and stored.identity and stored.status != "ERROR" else {}
+    was = _registration_fields(stored) if stored and stored.identity and stored.status != "ERROR" else {}
     changes = [
         Change(field=name, before=was.get(name), after=value, effect="in-place")
         for name, value in body.items()
@@ -191,8 +188,8 @@ def _registration(
     return draft.cluster, proposal
 
 
-def _as_registered(cluster: Cluster) -> dict[str, object]:
-    return {name: value for name, value in cluster.wire().items() if name in REGISTRATION_FIELDS}
+def _registration_fields(subject: Cluster | ClusterDocument) -> Document:
+    return {name: value for name, value in subject.wire().items() if name in REGISTRATION_FIELDS}
 
 
 def _unregistered(context: Context, document: ClusterDocument, now: datetime) -> Cluster:
@@ -256,8 +253,8 @@ def _propose_contents(planning: DocumentPlanner, document: ClusterDocument) -> l
         with planning.gathering():
             found.append(propose_manifests(context, cluster, plane, manifests))
             if document.prune:
-                staying = [kept.spec for kept in accounts_of(cluster).values()] if accounts is None else accounts
-                objects = [object_of(account, None) for account in staying]
+                kept = [account.spec for _, account in sorted(cluster.applied.service_accounts.items())]
+                objects = [object_of(account, None) for account in (kept if accounts is None else accounts)]
                 found.append(propose_manifest_removals(context, cluster, manifests, objects))
             else:
                 planning.warnings += kept_manifests(cluster, manifests)
@@ -266,6 +263,31 @@ def _propose_contents(planning: DocumentPlanner, document: ClusterDocument) -> l
 
 def require_cluster_rights(context: Context, field: str) -> None:
     if not context.settings.manage_clusters:
-        raise Invalid.of(
-            field, "this deployment may not change clusters themselves; deploy it with ManageClusters=true"
-        )
+        message = "this deployment may not change clusters themselves; deploy it with ManageClusters=true"
+        raise Invalid.of(field, message)
+
+
+def draft_upgrade(intake: Intake) -> TaskParentDraft:
+    """The control plane goes first, then the add-ons, and then each pool in turn."""
+    context, request = intake.context, intake.request
+    cluster, asked = context.require_cluster(request.cluster), parse(UpgradeRequest, request.body)
+    require_cluster_rights(context, "version")
+    refuse_if_held(cluster)
+    planner = intake.planner(cluster)
+    plane = planner.foundation.control_plane
+    planning = DocumentPlanner(planner, plane)
+    proposals = [
+        propose_version(context, cluster, plane, asked.version, bool(asked.force)),
+        propose_addons(context, cluster, plane, asked.addons, asked.version, False),
+    ]
+    planning.plan_pools_for(asked.version)
+    live = (pool for pool in planning.pools().values() if pool.exists)
+    behind = [pool for pool in live if needs_new_image(planning, pool.spec, None, asked.version, upgrading=True)]
+    pools = PoolPlanner(planner, asked.options)
+    for name, live_pool in planning.read_live(behind).items():
+        refuse_if_busy(live_pool.pool)
+        with planning.gathering(f"nodePools.{name}"):
+            proposals += [pools.repair(live_pool.pool), pools.change(live_pool, None, new_image=True)]
+    # An image that breaks one pool would most likely break the next.
+    planning.tree.stage([*filter(None, proposals)], at_once=1, vital=True)
+    return drafted(intake, planning, cluster, asked.options)

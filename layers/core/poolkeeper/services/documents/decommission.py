@@ -28,9 +28,8 @@ def draft_decommission(intake: Intake) -> TaskParentDraft:
     planning = DocumentPlanner(intake.planner(cluster), context.aws(cluster).eks.describe(cluster.eks_name))
     # Looking at a managed pool also finds the name of its group.
     live_pools = list(planning.read_live(list(planning.pools().values())).values())
-    removals = propose_decommission(
-        context, cluster, planning.plane, [s.pool for s in live_pools], bool(asked.remove_volumes)
-    )
+    leaving = [live_pool.pool for live_pool in live_pools]
+    removals = propose_decommission(context, cluster, planning.plane, leaving, bool(asked.remove_volumes))
     removals |= propose_workload_decommission(cluster, planning.plane)
     options = OptionsInput.model_validate(merged_options(_LAST_DRAIN, asked.options.wire() if asked.options else {}))
     pools, deletes = PoolPlanner(planning.planner, options), dict[bool, list[Proposal]]()

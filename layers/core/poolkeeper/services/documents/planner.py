@@ -12,7 +12,7 @@ from poolkeeper.domain.plan.tasks import TaskTree
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.kube.snapshot import Snapshot, once
 from poolkeeper.services.planning.planner import Planner
-from poolkeeper.services.pools.live import LivePool, read_live
+from poolkeeper.services.pools.update import LivePool, read_live
 from poolkeeper.stacks.foundation import ClusterFoundation
 
 _THREADS = 8
@@ -39,13 +39,9 @@ class DocumentPlanner:
     def plan_pools_for(self, version: str | None) -> None:
         """Images are chosen and judged for the version that the cluster will have by then."""
         if self.plane:
-            cluster = self.planner.cluster
-            foundation = (
-                self.planner.foundation if self.takes_pools else ClusterFoundation(cluster.name, self.plane, "")
-            )
-            self.planner.foundation = replace(
-                foundation, control_plane=replace(self.plane, version=version or self.plane.version)
-            )
+            planner, plane = self.planner, replace(self.plane, version=version or self.plane.version)
+            foundation = planner.foundation if self.takes_pools else ClusterFoundation(planner.cluster.name, plane, "")
+            planner.foundation = replace(foundation, control_plane=plane)
 
     def pools(self) -> dict[str, Pool]:
         store, cluster = self.planner.context.store, self.planner.cluster.name
@@ -64,7 +60,5 @@ class DocumentPlanner:
         try:
             yield
         except Invalid as refusal:
-            self.violations += [
-                Violation(field=f"{path}.{found.field}".strip("."), message=found.message)
-                for found in refusal.violations
-            ]
+            for found in refusal.violations:
+                self.violations.append(Violation(field=f"{path}.{found.field}".strip("."), message=found.message))

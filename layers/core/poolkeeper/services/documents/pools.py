@@ -21,8 +21,14 @@ from poolkeeper.services.documents.planner import DocumentPlanner
 from poolkeeper.services.planning.drafts import Intake, PoolDraft
 from poolkeeper.services.planning.planner import Planner, refuse_if_busy
 from poolkeeper.services.pools.create import draft_create
-from poolkeeper.services.pools.live import LivePool, read_live
-from poolkeeper.services.pools.update import draft_change, draft_delete, draft_removal, draft_repair
+from poolkeeper.services.pools.update import (
+    LivePool,
+    draft_change,
+    draft_delete,
+    draft_removal,
+    draft_repair,
+    read_live,
+)
 
 _NO_ID = "planned"
 
@@ -99,9 +105,8 @@ class PoolPlanner:
         fields = with_defaults(asked, self.planner.cluster.defaults)
         instance_types(fields, None, traits_of(fields.kind).provisions_for_pods, self.planner.catalog, result)
         if zones and not set(fields.availability_zones or []) <= set(zones):
-            result.complain(
-                "availabilityZones", f"must be among controlPlane.vpc.availabilityZones: {', '.join(zones)}"
-            )
+            message = f"must be among controlPlane.vpc.availabilityZones: {', '.join(zones)}"
+            result.complain("availabilityZones", message)
         return result.violations
 
     def _with_options(self, body: Document) -> Document:

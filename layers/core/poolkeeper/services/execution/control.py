@@ -3,6 +3,7 @@
 import json
 import random
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from poolkeeper.domain.errors import Conflict, Invalid, Unavailable, WriteConflict
@@ -29,15 +30,9 @@ class Keyed(NamedTuple):
 def pause_operation(context: Context, cluster: str, operation_id: str, by: str, key: Keyed | None = None) -> Operation:
     def change(run: Run[Operation]) -> None:
         operation = run.operation
-        if not operation.can_turn_back:
-            raise Conflict(
-                "NotPausable", f"Operation {operation.id} has no nodes left to move, and will end by itself."
-            )
-        if (
-            operation.held_by_fleet
-            or operation.has_work_to_stop
-            or not (operation.paused or operation.pause_requested_by)
-        ):
+        _require_work_left(operation, "NotPausable")
+        asked_already = operation.paused or operation.pause_requested_by
+        if operation.held_by_fleet or operation.has_work_to_stop or not asked_already:
             if operation.has_work_to_stop:
                 operation.pause_requested_by = by
             operation.held_by_fleet = False  # It stays paused when the fleet is resumed.
@@ -56,9 +51,8 @@ def resume_operation(
         _exempt_from_fleet_pause(run, by)
         if operation.status != "PAUSED" and not operation.pause_requested_by and not operation.children:
             if asked.wire():
-                raise Conflict(
-                    "NotPaused", f"Operation {operation.id} is {operation.status}. Pause it to change its options."
-                )
+                message = f"Operation {operation.id} is {operation.status}. Pause it to change its options."
+                raise Conflict("NotPaused", message)
             return
         _check(run, asked)
         operation.options = operation.options.overridden(asked.options)
@@ -82,10 +76,7 @@ def cancel_operation(
             operation.rolls_children_back = True
         only_stops = isinstance(operation, PoolOperation) and operation.work.direction == "stop"
         if not operation.abort:
-            if not operation.can_turn_back:
-                raise Conflict(
-                    "NotCancellable", f"Operation {operation.id} has no nodes left to move, and will end by itself."
-                )
+            _require_work_left(operation, "NotCancellable")
             operation.turn_back(Abort(status="CANCELLED", message=f"Cancelled by {by}."), rollback, run.now)
         elif rollback and only_stops and operation.can_turn_back:
             operation.turn_back(operation.abort, rollback, run.now)
@@ -96,6 +87,11 @@ def cancel_operation(
         run.note("CancelRequested", "Asked to cancel and roll back" if rollback else "Asked to cancel", by=by)
 
     return change_operation(context, cluster, operation_id, change, key)
+
+
+def _require_work_left(operation: Operation, code: str) -> None:
+    if not operation.can_turn_back:
+        raise Conflict(code, f"Operation {operation.id} has no nodes left to move, and will end by itself.")
 
 
 def _exempt_from_fleet_pause(run: Run[Operation], by: str) -> None:
@@ -150,9 +146,8 @@ def change_operation(
             raise Conflict("OperationEnded", f"Operation {operation.id} has ended as {operation.status}.")
         change(run)
         if key:
-            operation.control_keys = dict(
-                [*operation.control_keys.items(), (digest(key.key), digest(key.request))][-_KEYS_KEPT:]
-            )
+            keys = [*operation.control_keys.items(), (digest(key.key), digest(key.request))]
+            operation.control_keys = dict(keys[-_KEYS_KEPT:])
         try:
             run.save()
         except WriteConflict:
@@ -166,7 +161,5 @@ def change_operation(
 
 def _pass_on(parent: Operation, to_child: Callable[[str], object]) -> None:
     for child in parent.children or []:
-        try:
+        with suppress(Conflict):  # It has ended, or is past the point where this applies.
             to_child(child.id)
-        except Conflict:
-            continue  # it has ended, or is past the point where this applies

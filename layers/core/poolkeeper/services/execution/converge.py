@@ -10,16 +10,13 @@ from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG
 from poolkeeper.domain.operation.operation import Operation
-from poolkeeper.services.execution.run import Outcome, Run
+from poolkeeper.services.execution.run import AT_ONCE, Outcome, Run, TaskRun
 from poolkeeper.stacks.template import Template, body_of
 from poolkeeper.store.slots import free_slot, take_slot
 
 UPDATABLE = (
-    "CREATE_COMPLETE",
-    "UPDATE_COMPLETE",
-    "UPDATE_ROLLBACK_COMPLETE",
-    "IMPORT_COMPLETE",
-    "IMPORT_ROLLBACK_COMPLETE",
+    *("CREATE_COMPLETE", "UPDATE_COMPLETE", "IMPORT_COMPLETE"),
+    *("UPDATE_ROLLBACK_COMPLETE", "IMPORT_ROLLBACK_COMPLETE"),
 )
 NEVER_LIVED = ("CREATE_FAILED", "ROLLBACK_COMPLETE", "ROLLBACK_FAILED")
 _EVENTS_SEARCHED = 200
@@ -92,9 +89,7 @@ class StackWork:
         if stack.busy:
             return self._waiting(stack.status)
         if stack.status == "DELETE_FAILED" and self._has_run(stack, token):
-            if self._lags(stack):
-                return self._checking()
-            return self._again(stack)
+            return self._checking() if self._lags(stack) else self._again(stack)
         if queued := self._queued():
             return queued
         self._stacks.delete(stack, token)
@@ -162,10 +157,8 @@ class StackWork:
             raise OperationFailed(f"CloudFormation refused the change to stack {stack.name}: {change_set.reason}")
         if lost := [name for name in change_set.destroys if not (self._may_remove and name in change_set.removes)]:
             self._stacks.discard(stack.id, token)
-            names = ", ".join(lost)
-            raise OperationFailed(
-                f"The change would replace or remove {names} of stack {stack.name}, so it was not made."
-            )
+            what = f"{', '.join(lost)} of stack {stack.name}"
+            raise OperationFailed(f"The change would replace or remove {what}, so it was not made.")
         if change_set.execution_status != "AVAILABLE":
             return self._checking()
         self._run.recheck()
@@ -209,3 +202,34 @@ def release_slot(run: Run[Operation]) -> None:
     if run.operation.stack_journal.holds_slot:
         free_slot(run.context.store.table, run.cluster, run.operation.id)
         run.operation.stack_journal.holds_slot = False
+
+
+def deploy_extra_stack(run: TaskRun, key: str, name: str, template: Template) -> Outcome | dict[str, str]:
+    """The cluster's record names it before it exists and until it is gone. Returns its outputs once it is in place."""
+    cluster = run.cluster
+    if key not in cluster.extra_stacks:
+        cluster.extra_stacks[key] = StackRef(name=name)
+        run.save(cluster)
+    # By name, so that a stack that failed earlier, or was deleted by hand, makes way for a new one.
+    ref = StackRef(name=cluster.extra_stacks[key].name)
+    work = StackWork(run, ref, "part", may_remove=True)
+    if work.stack and work.stack.status in NEVER_LIVED and not work.was_made_with(template):
+        return work.remove() or AT_ONCE
+    if outcome := work.converge(template):
+        return outcome
+    assert work.stack
+    if cluster.extra_stacks[key] != ref:
+        cluster.extra_stacks[key] = ref
+        run.save(cluster)
+    return work.stack.outputs
+
+
+def remove_extra_stack(run: TaskRun, key: str) -> Outcome | None:
+    cluster = run.cluster
+    if ref := cluster.extra_stacks.get(key):
+        if outcome := StackWork(run, StackRef(name=ref.name), "remove-part").remove():
+            return outcome
+        del cluster.extra_stacks[key]
+        run.note("StackDeleted", f"Stack {ref.name} is gone")
+        run.save(cluster, also=(run.context.store.disown_stack(cluster, ref.name),))
+    return None

@@ -78,11 +78,6 @@ def _is_shown(operation: Operation) -> bool:
 
 def _view(pause: FleetPause | None, operations: list[Operation]) -> FleetView:
     shown = set(FleetOperation.model_fields)
-    return FleetView(
-        paused=bool(pause),
-        paused_by=pause.by if pause else None,
-        paused_at=pause.at if pause else None,
-        operations=[
-            FleetOperation(**each.model_dump(include=shown), motion=motion_of(each, pause)) for each in operations
-        ],
-    )
+    listed = [FleetOperation(**each.model_dump(include=shown), motion=motion_of(each, pause)) for each in operations]
+    by, at = (pause.by, pause.at) if pause else (None, None)
+    return FleetView(paused=bool(pause), paused_by=by, paused_at=at, operations=listed)

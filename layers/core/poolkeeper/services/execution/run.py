@@ -103,11 +103,8 @@ class Run(Generic[Shape_co]):
     def note(
         self, kind: str, message: str, node: str | None = None, by: str | None = None, detail: str | None = None
     ) -> None:
-        self._events.append(
-            OperationEvent(
-                at=self.context.clock.timestamp(), type=kind, message=message, node=node, by=by, detail=detail
-            )
-        )
+        at = self.context.clock.timestamp()
+        self._events.append(OperationEvent(at=at, type=kind, message=message, node=node, by=by, detail=detail))
 
     def save(self, *records: Record, delete: tuple[Record, ...] = (), also: tuple[Write, ...] = ()) -> None:
         """Raises WriteConflict after a pause, a cancel or a takeover, so that what comes after a save is never late."""

@@ -1,4 +1,4 @@
-"""What the kinds of pool share whose nodes are in an Auto Scaling group."""
+"""Pools whose nodes are in an Auto Scaling group: what all such kinds share, and the self-managed kind."""
 
 from abc import abstractmethod
 from collections.abc import Collection
@@ -12,7 +12,9 @@ from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.journal import PendingLaunch
 from poolkeeper.services.execution.converge import StackWork
 from poolkeeper.services.execution.run import Outcome, PoolRun
-from poolkeeper.services.kinds.driver import Driver
+from poolkeeper.services.kinds.driver import Driver, foundation_of
+from poolkeeper.stacks.pool import pool_template
+from poolkeeper.stacks.tags import group_tags
 
 
 class GroupDriver(Driver):
@@ -90,9 +92,8 @@ class GroupDriver(Driver):
             low, high = min(wide[0], group.min_size), max(goal.bounds[1] + surge, group.live)
             if (low, high) != (group.min_size, group.max_size):
                 self.aws.groups.set_bounds(group.name, low, high)
-                inventory.groups[self.ref.name] = replace(
-                    group, min_size=low, max_size=high, desired=min(group.desired, high)
-                )
+                desired = min(group.desired, high)
+                inventory.groups[self.ref.name] = replace(group, min_size=low, max_size=high, desired=desired)
 
     def protect(self, run: PoolRun, group: Group) -> None:
         if run.operation.journal.protected_before is None:
@@ -156,3 +157,17 @@ class GroupDriver(Driver):
         if tells_of_failure(stack.status):
             return ObservedStatus(status, f"Its stack is {stack.status}: {stacks.first_failure(stack)}", stack.status)
         return ObservedStatus(status, "" if status == "READY" else f"Its stack is {stack.status}.", stack.status)
+
+
+class SelfManaged(GroupDriver):
+    def converge(self, run: PoolRun, spec: PoolSpec, bounds: tuple[int, int], purpose: str) -> Outcome | None:
+        # A repair makes a new launch template version, which brings back a group that was pointed elsewhere by hand.
+        repair = run.operation.work.intent == "repair"
+        note = f"Repaired by operation {run.operation.id}" if repair else None
+        template = pool_template(self.ref.name, spec, bounds, foundation_of(run, spec), note)
+        return StackWork(run, self.ref, purpose).converge(template, repair=repair)
+
+    def reopen(self, run: PoolRun, group: Group, goal: PoolSpec) -> None:
+        if self.allow_launches(run, group):
+            wanted = group_tags(goal, self.cluster.name, self.cluster.eks_name)
+            self.aws.groups.tag(group.name, {key: text for key, text in wanted.items() if group.tags.get(key) != text})

@@ -1,16 +1,20 @@
-"""What the rest of Poolkeeper needs of a kind of pool."""
+"""What the rest of Poolkeeper needs of a kind of pool: its driver, and the foundation that its stacks stand on."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from dataclasses import replace
 
 from poolkeeper.aws.errors import AwsError, code_of
 from poolkeeper.domain.cluster.records import Cluster, ObservedStatus, Pool, StackRef
 from poolkeeper.domain.errors import Transient
 from poolkeeper.domain.inventory.nodes import Group, Instance, PoolInventory
+from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.domain.pool.kinds import Kind
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.journal import PendingLaunch
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import Outcome, PoolRun
+from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.tags import shared_tags
 
 
@@ -97,3 +101,17 @@ class Driver(ABC):
                 raise Transient("a node ended while it was being retagged") from error
             raise
         journal.retagged = True
+
+
+def foundation_of(run: PoolRun, spec: PoolSpec) -> ClusterFoundation:
+    ref = run.operation.work.identity_stack
+    stack = run.aws.stacks.describe(ref.id or ref.name) if ref else None
+    foundation = shared_foundation(run.context, run.cluster, run.control_plane, spec.kind)
+    return replace(foundation, own=stack.outputs) if stack else foundation
+
+
+def shared_foundation(context: Context, cluster: Cluster, plane: ControlPlane, kind: Kind) -> ClusterFoundation:
+    assert cluster.identity
+    role, profile = cluster.identity.shared_by(kind)
+    rules = context.settings.role_rules(cluster.account)
+    return ClusterFoundation(cluster.name, plane, profile, role, rules, cluster.identity.files)

@@ -11,11 +11,10 @@ from poolkeeper.domain.pool.kinds import Kind
 from poolkeeper.kube.cluster import Kube
 from poolkeeper.services.context import Context
 from poolkeeper.services.kinds.adopted import Adopted
-from poolkeeper.services.kinds.auto_scaling import GroupDriver
+from poolkeeper.services.kinds.auto_scaling import GroupDriver, SelfManaged
 from poolkeeper.services.kinds.driver import Driver
 from poolkeeper.services.kinds.karpenter import Karpenter
 from poolkeeper.services.kinds.managed import Managed
-from poolkeeper.services.kinds.self_managed import SelfManaged
 
 _DRIVERS: dict[Kind, type[Driver]] = {"self-managed": SelfManaged, "managed": Managed, "karpenter": Karpenter}
 

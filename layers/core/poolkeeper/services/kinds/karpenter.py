@@ -11,11 +11,10 @@ from poolkeeper.domain.ids import digest
 from poolkeeper.domain.inventory.nodes import Claim, Group, GroupMember, Instance, PoolInventory
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.journal import PendingLaunch
-from poolkeeper.kube.karpenter import KarpenterApi, KarpenterObject, ObjectKind
+from poolkeeper.kube.karpenter import POOL_OBJECTS, KarpenterApi, KarpenterObject, ObjectKind
 from poolkeeper.services.context import ClusterGone
 from poolkeeper.services.execution.run import Outcome, PoolRun
-from poolkeeper.services.kinds.driver import Driver
-from poolkeeper.services.kinds.foundation import foundation_of
+from poolkeeper.services.kinds.driver import Driver, foundation_of
 from poolkeeper.stacks.karpenter import DisruptionMode, node_claim, node_class, node_pool, requests_of
 
 # A NodeClaim has its instance within seconds, so a step waits a little before the state machine does.
@@ -90,8 +89,7 @@ class Karpenter(Driver):
             return None
         if live := sum(bool(claim.instance_id) and not claim.deleting for claim in claims):
             raise OperationFailed(f"NodePool {name} has {live} nodes that were not drained, so it stays.")
-        kinds: tuple[ObjectKind, ...] = ("NodePool", "EC2NodeClass")
-        for kind in kinds:
+        for kind in POOL_OBJECTS:
             if (found := self._api.get(kind, name)) and found.owner == owner:
                 run.recheck()
                 self._api.delete(kind, name)

@@ -14,7 +14,7 @@ from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.services.execution.converge import StackWork
 from poolkeeper.services.execution.run import Outcome, PoolRun
 from poolkeeper.services.kinds.auto_scaling import GroupDriver
-from poolkeeper.services.kinds.foundation import foundation_of
+from poolkeeper.services.kinds.driver import foundation_of
 from poolkeeper.stacks.managed import managed_template, with_first_size
 from poolkeeper.stacks.tags import group_tags, shared_tags
 

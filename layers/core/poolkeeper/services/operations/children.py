@@ -39,9 +39,8 @@ def advance_batch(run: Run[Batch]) -> Outcome:
     if not unfinished and not batch.abort and (failed := [entry for entry in entries if entry.status != "SUCCEEDED"]):
         named = (run.context.require_operation(batch.cluster, entry.id) for entry in failed[:3])
         causes = " ".join(f"{child.node_pool}: {child.status_message}" for child in named)
-        batch.abort = Abort(
-            status="FAILED", message=f"{len(failed)} of {len(entries)} pools were not created. {causes}"
-        )
+        message = f"{len(failed)} of {len(entries)} pools were not created. {causes}"
+        batch.abort = Abort(status="FAILED", message=message)
     run.save()
     return Outcome(next="waiting") if unfinished and not batch.gave_up else DONE
 

@@ -13,9 +13,8 @@ def record_failure(run: Run[Operation], error: str, cause: str, caught_at: str) 
         operation.last_failure = caught_at
         run.fail(explain(error, cause))
         run.save()
-    return Outcome(
-        next="finished" if operation.cleanup == "left-to-sweeper" else "turned", message=operation.status_message
-    )
+    given_up = operation.cleanup == "left-to-sweeper"
+    return Outcome(next="finished" if given_up else "turned", message=operation.status_message)
 
 
 def explain(error: str, cause: str) -> str:

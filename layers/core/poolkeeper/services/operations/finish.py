@@ -8,10 +8,11 @@ from poolkeeper.domain.operation.cluster import ClusterOperation, Registration
 from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.operation.parent import TaskParent
 from poolkeeper.domain.operation.pool import PoolOperation
+from poolkeeper.domain.pool.files import folder
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.services.execution.converge import release_slot
 from poolkeeper.services.execution.run import AT_ONCE, DONE, Outcome, PoolRun, Run
 from poolkeeper.services.kinds.drivers import driver_for, read_status
-from poolkeeper.services.planning.files import discard_files
 from poolkeeper.services.rollout.move_nodes import move_nodes
 
 
@@ -63,9 +64,8 @@ def _release_cluster(run: Run[Operation], now: datetime) -> None:
     cluster.operation_id, cluster.updated_at = None, now
     if isinstance(operation, Registration):
         cluster.owes_admin |= operation.borrowed_admin
-        cluster.status, cluster.status_message = (
-            ("ERROR", operation.abort.message) if operation.abort else ("READY", "")
-        )
+        cluster.status = "ERROR" if operation.abort else "READY"
+        cluster.status_message = operation.abort.message if operation.abort else ""
     run.save(cluster)
 
 
@@ -93,11 +93,11 @@ def _release_pool(run: PoolRun, size: int | None, now: datetime) -> None:
         had = [spec.files for spec in (work.before, pool.last_rolled) if spec and spec.files]
         _settle(run, pool, size)
         if not operation.abort and any(files != pool.spec.files for files in had):
-            discard_files(run.context, run.cluster, pool.name, pool.spec, pool.last_rolled)
+            _discard_files(run, pool.name, pool.spec, pool.last_rolled)
         run.save(pool)
     else:
         if not operation.gave_up:
-            discard_files(run.context, run.cluster, pool.name)
+            _discard_files(run, pool.name)
         run.save(delete=(pool,))
 
 
@@ -109,9 +109,8 @@ def _settle(run: PoolRun, pool: Pool, size: int | None) -> None:
         pool.last_rolled = None if rolled or earlier.config_hash == goal.config_hash else earlier
         pool.spec = goal if size is None else goal.model_copy(update={"size": goal.clamp(size)})
     pool.stack = work.goal_stack or next((ref for ref in work.stacks if ref.name == work.before_stack), None)
-    pool.last_stack = (
-        None if pool.stack else next((r for r in (*work.stacks, work.removed) if r and r.traits.has_stack), None)
-    )
+    had_stack = (ref for ref in (*work.stacks, work.removed) if ref and ref.traits.has_stack)
+    pool.last_stack = None if pool.stack else next(had_stack, None)
     pool.leftovers = [ref for ref in work.stacks if ref is not pool.stack]
     pool.identity_stack = work.identity_stack
     found = ObservedStatus("ERROR")
@@ -124,3 +123,11 @@ def _settle(run: PoolRun, pool: Pool, size: int | None) -> None:
         pool.status_message = operation.status_message
     elif pool.status == "READY":
         pool.status_message = pool.node_group.complaint if pool.node_group else ""
+
+
+def _discard_files(run: PoolRun, pool: str, *keep: PoolSpec | None) -> None:
+    """Only while an operation holds the pool. A later pool of the same name could read what was left behind."""
+    if identity := run.cluster.identity:
+        wanted = {file.key(pool) for spec in keep if spec for file in spec.files or []}
+        for encrypted in (False, True):
+            run.aws.files(identity.files).clear(folder(pool, encrypted), wanted)

@@ -12,10 +12,9 @@ from poolkeeper.domain.plan.plan import Plan, plan_id
 from poolkeeper.services.clusters.registration import draft_registration
 from poolkeeper.services.clusters.tasks import control_plane, decommission, manifests, service_accounts, upgrades
 from poolkeeper.services.context import Context
-from poolkeeper.services.documents.apply import draft_apply
+from poolkeeper.services.documents.apply import draft_apply, draft_upgrade
 from poolkeeper.services.documents.decommission import draft_decommission
 from poolkeeper.services.documents.pools import draft_pool_task
-from poolkeeper.services.documents.upgrade import draft_upgrade
 from poolkeeper.services.execution.run import Outcome, TaskRun
 from poolkeeper.services.planning.drafts import ClusterDraft, Draft, Intake
 from poolkeeper.services.planning.planner import Planner

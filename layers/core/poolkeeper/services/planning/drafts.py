@@ -1,5 +1,6 @@
 """What planning makes of a request: an operation before it is admitted, and the record that it will lock."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,9 +16,9 @@ from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.plan.tasks import Task
 from poolkeeper.domain.pool.options import Options
+from poolkeeper.domain.resolve.file_rules import has_inline_secrets
 from poolkeeper.domain.rollout.work import Work
 from poolkeeper.services.context import Context
-from poolkeeper.services.planning.files import without_secrets
 from poolkeeper.services.planning.planner import Planner
 from poolkeeper.services.planning.request import Request
 from poolkeeper.store.store import Store
@@ -32,6 +33,10 @@ class Draft(ABC):
     type: OperationType
     plan: Plan
     also: list[Write] = field(default_factory=list, kw_only=True)  # Further writes for the same transaction.
+
+    @property
+    def _head(self) -> dict[str, Any]:
+        return {"id": self.id, "type": self.type, "plan": self.plan}
 
     @abstractmethod
     def operations(self, **common: Any) -> list[Operation]:
@@ -56,12 +61,8 @@ class PoolDraft(Draft):
     def operations(self, **common: Any) -> list[Operation]:
         work = self.work
         total = work.after.size if work.after and not work.before else self.plan.nodes_to_replace
-        own: dict[str, Any] = {"id": self.id, "type": self.type, "plan": self.plan, "progress": Progress(total=total)}
-        return [
-            PoolOperation(
-                node_pool=self.pool.name, options=self.options, work=work, unlocked=self.unlocked, **own, **common
-            )
-        ]
+        common |= self._head | {"node_pool": self.pool.name, "progress": Progress(total=total)}
+        return [PoolOperation(options=self.options, work=work, unlocked=self.unlocked, **common)]
 
     def lock(self) -> list[Pool]:
         if self.unlocked:
@@ -77,11 +78,7 @@ class BatchDraft(Draft):
     def operations(self, **common: Any) -> list[Operation]:
         children = [child for pool in self.pools for child in pool.operations(**common | {"parent": self.id})]
         entries = [Child(id=child.id, node_pool=child.node_pool, status=child.status) for child in children]
-        progress = Progress(total=len(children))
-        return [
-            Batch(id=self.id, type=self.type, plan=self.plan, progress=progress, children=entries, **common),
-            *children,
-        ]
+        return [Batch(progress=Progress(total=len(children)), children=entries, **self._head, **common), *children]
 
     def lock(self) -> list[Pool]:
         return [pool for draft in self.pools for pool in draft.lock()]
@@ -93,7 +90,7 @@ class ClusterDraft(Draft):
     shape: _ClusterShape
 
     def operations(self, **common: Any) -> list[Operation]:
-        return [self.shape(id=self.id, type=self.type, plan=self.plan, **common)]
+        return [self.shape(**self._head, **common)]
 
     def lock(self) -> list[Cluster]:
         self.cluster.operation_id = self.id
@@ -109,9 +106,8 @@ class TaskParentDraft(Draft):
 
     def operations(self, **common: Any) -> list[Operation]:
         tasks = [Task(**dict(planned)) for planned in self.plan.tasks or []]
-        own: dict[str, Any] = {"id": self.id, "type": self.type, "plan": self.plan, "options": self.options}
-        progress = Progress(total=len(tasks))
-        return [TaskParent(tasks=tasks, progress=progress, request_digest=self.request_digest, **own, **common)]
+        common |= self._head | {"options": self.options, "progress": Progress(total=len(tasks))}
+        return [TaskParent(tasks=tasks, request_digest=self.request_digest, **common)]
 
     def lock(self) -> list[Cluster]:
         self.cluster.apply_id = self.id
@@ -140,7 +136,14 @@ class Intake:
 
 
 def request_digest(context: Context, request: Request) -> str:
-    return replace(request, body=without_secrets(context, request.cluster, request.body)).digest
+    """It is stored, so inline secrets are salted first: a plain hash of a short secret could be guessed."""
+    if not has_inline_secrets(request.body):
+        return request.digest
+    # Where there is no key, the request is about to be refused.
+    cluster = context.store.cluster(request.cluster)
+    files = context.aws(cluster).files(cluster.identity.files) if cluster and cluster.identity else None
+    salted = files.salt(json.dumps(request.body, sort_keys=True).encode()) if files else None
+    return replace(request, body={"salted": salted}).digest
 
 
 def substance_digest(context: Context, request: Request) -> str:

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from poolkeeper.aws.files import Files
 from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Cluster, Pool
-from poolkeeper.domain.errors import Conflict, Finding, Unreachable, Violation
+from poolkeeper.domain.errors import Conflict, Finding, Unreachable, Violation, violations_of
 from poolkeeper.domain.parsing import Document, parse_what_is_valid
 from poolkeeper.domain.pool.facts import Catalog, PodNetwork
 from poolkeeper.domain.pool.files import Upload
@@ -24,7 +24,7 @@ from poolkeeper.domain.views import PoolView
 from poolkeeper.kube.cluster import Kube
 from poolkeeper.kube.cni import pod_network
 from poolkeeper.services.context import Context
-from poolkeeper.services.kinds.foundation import shared_foundation
+from poolkeeper.services.kinds.driver import shared_foundation
 from poolkeeper.services.planning.forecast import Forecast
 from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.limits import check_limits
@@ -68,10 +68,8 @@ class Planner:
         cluster = self.cluster
         if not cluster.identity or cluster.status not in ("READY", "UPDATING"):
             why = f" ({cluster.status_message})" if cluster.status_message else ""
-            raise Conflict(
-                "ClusterNotReady",
-                f"Cluster {cluster.name} is {cluster.status}{why}. Wait for it, or register it again.",
-            )
+            message = f"Cluster {cluster.name} is {cluster.status}{why}. Wait for it, or register it again."
+            raise Conflict("ClusterNotReady", message)
         plane = self.context.aws(cluster).eks.describe(cluster.eks_name)
         if not plane or plane.status not in ("ACTIVE", "UPDATING"):
             state = plane.status if plane else "gone"
@@ -79,9 +77,8 @@ class Planner:
         return shared_foundation(self.context, cluster, plane, "self-managed")
 
     def read(self, body: Document, name: str, current: PoolSpec | None, adopted: bool = False) -> ResolvedRequest:
-        request, violations, faulty = parse_what_is_valid(
-            PoolRequest, {k: v for k, v in body.items() if k not in _READ_ONLY}
-        )
+        writable = {key: value for key, value in body.items() if key not in _READ_ONLY}
+        request, violations, faulty = parse_what_is_valid(PoolRequest, writable)
         defaults = self.cluster.defaults
         if adopted:  # the group says what its nodes are
             defaults = ClusterDefaults.model_construct(default_options=defaults.default_options)
@@ -92,9 +89,8 @@ class Planner:
         faulty |= {_FOLLOWS_FROM[name] for name in faulty if name in _FOLLOWS_FROM}
         resolution.violations = violations + [v for v in resolution.violations if v.field not in faulty]
 
-        options = Options().overridden(
-            fields.default_options or (current.default_options if current else None), request.options
-        )
+        pool_options = fields.default_options or (current.default_options if current else None)
+        options = Options().overridden(pool_options, request.options)
         unknown, firing = self.check_alarms(options)
         resolution.violations += unknown
         return ResolvedRequest(request, resolution, options, firing)
@@ -107,10 +103,8 @@ class Planner:
     def _resolve(self, name: str, fields: PoolFields, current: PoolSpec | None, adopted: bool) -> Resolution:
         cluster, settings, warnings = self.cluster, self.context.settings, []
         if len(self._uploads) + len(fields.files or []) > limits.FILES_PER_REQUEST:
-            too_many = (
-                f"one request takes {limits.FILES_PER_REQUEST} files over all its pools; send fewer pools at once"
-            )
-            return Resolution(violations=[Violation(field="files", message=too_many)])
+            rule = f"one request takes {limits.FILES_PER_REQUEST} files over all its pools"
+            return Resolution(violations=[Violation(field="files", message=f"{rule}; send fewer pools at once")])
 
         def network() -> PodNetwork | None:
             if not isinstance(self._pod_network, Unreachable):
@@ -151,14 +145,12 @@ class Planner:
     def check_alarms(self, options: Options) -> tuple[list[Violation], list[Finding]]:
         named = {"alarms": options.health.alarms, "gates": options.health.gates}
         states = self.context.aws(self.cluster).alarms.states(options.health.alarms + options.health.gates)
-        unknown = [
-            Violation(
-                field=f"options.health.{option}", message=f"CloudWatch has no alarm {name} in {self.cluster.region}"
-            )
+        unknown = violations_of(
+            (f"options.health.{option}", f"CloudWatch has no alarm {name} in {self.cluster.region}")
             for option, names in named.items()
             for name in names
             if name not in states
-        ]
+        )
         firing = (name for name, state in sorted(states.items()) if state == "ALARM")
         return unknown, [Finding(code="AlarmFiring", message=f"Alarm {name} is firing already.") for name in firing]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from poolkeeper.domain.adoption.derivation import Derived, derive, family_of, read_boot
 from poolkeeper.domain.adoption.groups import ITS_ROLE, Adoption, AdoptRequest
 from poolkeeper.domain.cluster.records import Pool, StackRef
-from poolkeeper.domain.errors import Conflict, Finding, Invalid, violations_of
+from poolkeeper.domain.errors import Conflict, Finding, Invalid
 from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.names import AUTOSCALER_TAG, POOL_LABEL
 from poolkeeper.domain.parsing import Document, parse
@@ -20,15 +20,8 @@ from poolkeeper.services.pools.discovery import Candidate, candidates
 
 # Without these a pool would not be the group that it stands for.
 _ESSENTIAL = {
-    "kind",
-    "size",
-    "autoscaling",
-    "instanceTypes",
-    "image",
-    "imageFamily",
-    "subnetIds",
-    "capacityType",
-    "taints",
+    *("kind", "size", "autoscaling"),
+    *("instanceTypes", "image", "imageFamily", "subnetIds", "capacityType", "taints"),
 }
 
 
@@ -50,45 +43,31 @@ def draft_adopt(planner: Planner, name: str, body: Document, new_id: str) -> Poo
         not_carried_over=derived.left_out,
     )
     ref = StackRef(name=group.name, group=group.name, kind=spec.kind, adopted=adoption)
-    shown = spec.model_dump(
-        mode="json", by_alias=True, exclude_none=True, include=set(PoolConfig.model_fields) - {"name"}
-    )
+    settable = set(PoolConfig.model_fields) - {"name"}
+    shown = spec.model_dump(mode="json", by_alias=True, exclude_none=True, include=settable)
     plan = Plan(
         id=plan_id("adopt", group.name, without_live_size(spec)),
-        changes=[
-            Change(node_pool=name, field=field, before=None, after=value, effect="in-place")
-            for field, value in shown.items()
-        ],
+        changes=[Change(node_pool=name, field=f, before=None, after=v, effect="in-place") for f, v in shown.items()],
         steps=[
             f"Tag group {group.name} as pool {name}, and stop its zone rebalancing, which ends nodes undrained",
             f"Label its {group.live} nodes {POOL_LABEL}={name}; none is replaced",
         ],
         warnings=_warnings(spec, adoption, derived),
     )
-    pool = Pool(
-        cluster=cluster.name, spec=spec, stack=ref, status="UPDATING", created_at=planner.now, updated_at=planner.now
-    )
-    work = Work(
-        intent="adopt",
-        before=spec,
-        after=spec,
-        before_stack=ref.name,
-        after_stack=ref.name,
-        stacks=[ref],
-    )
+    now = planner.now
+    pool = Pool(cluster=cluster.name, spec=spec, stack=ref, status="UPDATING", created_at=now, updated_at=now)
+    work = Work(intent="adopt", before=spec, after=spec, before_stack=ref.name, after_stack=ref.name, stacks=[ref])
     claim = replace(store.own_stack(cluster, ref.name, name), condition="attribute_not_exists(pk)")
     return PoolDraft(new_id, "adopt", plan, pool, work, spec.options(), also=[claim])
 
 
 def draft_release(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:
-    if body:
-        raise Invalid(violations_of((field, "is not a known field; a release has none") for field in body))
+    Invalid.raise_for((field, "is not a known field; a release has none") for field in body)
     pool = planner.context.require_pool(planner.cluster.name, name)
     refuse_if_busy(pool)
     if pool.spec.files or (pool.last_rolled and pool.last_rolled.files):
-        raise Conflict(
-            "NodePoolHasFiles", f"Pool {name}'s files would go with it, and new nodes fail to boot. Remove them first."
-        )
+        message = f"Pool {name}'s files would go with it, and new nodes fail to boot. Remove them first."
+        raise Conflict("NodePoolHasFiles", message)
     refs = [*pool.stacks, *filter(None, [pool.identity_stack])]
     plan = Plan(id=plan_id("release", name, [ref.name for ref in refs]))
     for ref in refs:
@@ -167,8 +146,6 @@ def _warnings(spec: PoolSpec, adoption: Adoption, derived: Derived) -> list[Find
     if spec.autoscaling.enabled and adoption.autoscaler_tag is None:
         found.append(("AutoscalerTags", "Its bounds differ, so after the first roll Cluster Autoscaler may resize it."))
     if adoption.stack_name:
-        message = (
-            f"Do not update stack {adoption.stack_name} from now on: that can reset the size and end nodes undrained."
-        )
-        found.append(("StackStaysYours", message))
+        risk = "that can reset the size and end nodes undrained"
+        found.append(("StackStaysYours", f"Do not update stack {adoption.stack_name} from now on: {risk}."))
     return [Finding(code=code, message=message) for code, message in found]

@@ -2,7 +2,7 @@
 
 from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Pool, StackRef
-from poolkeeper.domain.errors import Conflict, Finding, Invalid, Violation
+from poolkeeper.domain.errors import Conflict, Finding, Invalid, Unavailable, Unreachable, Violation
 from poolkeeper.domain.ids import operation_id
 from poolkeeper.domain.names import group_name
 from poolkeeper.domain.parsing import Document, parse_what_is_valid, under
@@ -10,8 +10,8 @@ from poolkeeper.domain.plan.plan import Change, Plan, plan_id
 from poolkeeper.domain.pool.requests import PoolRequest
 from poolkeeper.domain.rollout.work import Work
 from poolkeeper.domain.syntax import check_name
+from poolkeeper.kube.karpenter import POOL_OBJECTS
 from poolkeeper.services.planning.drafts import BatchDraft, PoolDraft
-from poolkeeper.services.planning.karpenter import require_karpenter
 from poolkeeper.services.planning.planner import Planner, ResolvedRequest, refuse_if_busy
 
 
@@ -81,16 +81,14 @@ def draft_create(planner: Planner, resolved: ResolvedRequest, new_id: str) -> Po
     fields = ["size", "instanceTypes", "image", "capacityType", "availabilityZones", "volumeSize"]
     if not stack.traits.has_stack:
         stack.name = spec.name
-        require_karpenter(planner, spec.name)
+        _require_karpenter(planner, spec.name)
         steps = [f"Apply EC2NodeClass and NodePool {stack.name}, and wait until Karpenter finds them ready"]
         fields.remove("size")
     pool.stack = stack
+    shown = spec.wire()
     plan = Plan(
-        id=plan_id("create", cluster, spec.wire(), resolved.options.wire()),
-        changes=[
-            Change(node_pool=spec.name, field=field, before=None, after=spec.wire()[field], effect="new-nodes")
-            for field in fields
-        ],
+        id=plan_id("create", cluster, shown, resolved.options.wire()),
+        changes=[Change(node_pool=spec.name, field=f, before=None, after=shown[f], effect="new-nodes") for f in fields],
         steps=steps,
         warnings=resolved.resolution.warnings,
     )
@@ -98,3 +96,19 @@ def draft_create(planner: Planner, resolved: ResolvedRequest, new_id: str) -> Po
     work = Work(after=spec, after_stack=stack.name, stacks=pool.stacks)
     work.resize, work.identity_stack = stack.traits.has_stack, pool.identity_stack
     return PoolDraft(new_id, "create", plan, pool, work, resolved.options)
+
+
+def _require_karpenter(planner: Planner, name: str) -> None:
+    cluster = planner.cluster
+    try:
+        karpenter = planner.context.karpenter(cluster)
+        if not karpenter.installed():
+            raise Invalid.of("kind", f"Karpenter 1 is not installed in cluster {cluster.name}", "KarpenterNotInstalled")
+        if not karpenter.allows_us():
+            cause = f"Poolkeeper's ClusterRole in {cluster.name} does not cover Karpenter"
+            raise Conflict("ClusterNotReady", f"{cause}. Register the cluster again.")
+        for kind in POOL_OBJECTS:
+            if (found := karpenter.get(kind, name)) and found.owner != (cluster.name, name):
+                raise Conflict("NodePoolExists", f"The cluster has a {kind} {name} that is not ours. Use another name.")
+    except Unreachable as error:
+        raise Unavailable("ClusterUnreachable", f"The Kubernetes API cannot be used: {error}") from error

@@ -1,7 +1,6 @@
 """Collecting nodes' logs. It takes no lock, because logs are wanted most while an operation is stuck."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
 
@@ -9,13 +8,14 @@ from poolkeeper.aws.account import Account
 from poolkeeper.aws.errors import AWS_FAILURES
 from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Cluster, Pool
-from poolkeeper.domain.errors import Conflict, Invalid, NotFound, Unavailable, Unreachable, Violation
+from poolkeeper.domain.errors import Conflict, Invalid, NotFound, Unavailable, Unreachable
 from poolkeeper.domain.ids import OPERATION_ID, operation_id
 from poolkeeper.domain.inventory.nodes import Node
 from poolkeeper.domain.logs.collection import Collection, CollectionView, LogsRequest, NodeLogs, Source, State
 from poolkeeper.domain.logs.scripts import log_script
 from poolkeeper.domain.paging import Paging
 from poolkeeper.domain.parsing import Document, parse
+from poolkeeper.kube.cluster import in_parallel
 from poolkeeper.services.context import Context
 from poolkeeper.services.kinds.drivers import read_inventory
 from poolkeeper.store.log_collections import read_collection, write_collection
@@ -79,8 +79,7 @@ def _chosen(nodes: list[Node], names: Sequence[str] | None, pool: str) -> list[N
             raise Invalid.of("nodes", problem, "TooManyNodes")
         return nodes
     known = {name: node.id for node in nodes for name in (node.id, node.name, f"aws:///{node.member.zone}/{node.id}")}
-    if foreign := [name for name in names if name not in known]:
-        raise Invalid([Violation(field="nodes", message=f"{name} is not a node of pool {pool}") for name in foreign])
+    Invalid.raise_for(("nodes", f"{name} is not a node of pool {pool}") for name in names if name not in known)
     wanted = {known[name] for name in names}
     return [node for node in nodes if node.id in wanted]
 
@@ -106,8 +105,7 @@ def _view(
         nodes, lambda node: node.instance_id
     )
     if not pending:
-        with ThreadPoolExecutor(8) as threads:
-            list(threads.map(lambda node: _attach(aws, collection, node), page))
+        in_parallel(lambda node: _attach(aws, collection, node), page)
     return CollectionView(
         id=collection.id,
         cluster=collection.cluster,

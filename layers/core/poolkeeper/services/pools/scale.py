@@ -1,7 +1,7 @@
 """Drafting a change of size, and the removal of named nodes."""
 
 from poolkeeper.domain.cluster.records import Pool
-from poolkeeper.domain.errors import Conflict, Invalid, Violation
+from poolkeeper.domain.errors import Conflict, Invalid
 from poolkeeper.domain.inventory.nodes import Node
 from poolkeeper.domain.operation.operation import OperationType
 from poolkeeper.domain.operation.pool import Evacuation, Growth, Withdrawal
@@ -14,7 +14,7 @@ from poolkeeper.domain.scaling.requests import DeleteNodesRequest, ScaleRequest
 from poolkeeper.services.kinds.drivers import read_groups
 from poolkeeper.services.planning.drafts import PoolDraft
 from poolkeeper.services.planning.planner import Planner, refuse_if_busy
-from poolkeeper.services.pools.live import LivePool, forecast, read_changeable
+from poolkeeper.services.pools.update import LivePool, forecast, read_changeable
 
 
 def draft_scale(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:
@@ -38,12 +38,8 @@ def draft_delete_nodes(planner: Planner, name: str, body: Document, new_id: str)
     live_pool = read_changeable(planner, pool)
     known = {alias: node.id for node in live_pool.inventory.live for alias in _names_of(node)}
     unread = " Kubernetes does not answer, so name nodes by instance id." if live_pool.warnings else ""
-    if foreign := [
-        Violation(field=f"nodes[{index}]", message=f"{node} is not a node of pool {name}.{unread}")
-        for index, node in enumerate(asked.nodes)
-        if node not in known
-    ]:
-        raise Invalid(foreign)
+    foreign = ((index, node) for index, node in enumerate(asked.nodes) if node not in known)
+    Invalid.raise_for((f"nodes[{index}]", f"{node} is not a node of pool {name}.{unread}") for index, node in foreign)
     before, going = live_pool.before, sorted({known[node] for node in asked.nodes})
     size = before.size if asked.replace else max(0, before.size - len(going))
     if size < (least := before.autoscaling.min_size if before.autoscaling.enabled else 1) and not asked.replace:
@@ -143,6 +139,5 @@ def _grow_unlocked(planner: Planner, pool: Pool, asked: ScaleRequest, new_id: st
     plan = Plan(id=plan_id("grow", ref.name, asked.wire()), changes=_size_change(goal, current, size))
     plan.steps.append(f"Launch {size - current} more beside operation {holder.id}, and wait until they are Ready")
     planner.forecast.capacity(plan, goal, size - current)
-    return PoolDraft(
-        new_id, "scale", plan, pool, work, goal.options(asked.options), Growth(holder=holder.id if fixed else None)
-    )
+    growth = Growth(holder=holder.id if fixed else None)
+    return PoolDraft(new_id, "scale", plan, pool, work, goal.options(asked.options), growth)

@@ -8,9 +8,8 @@ from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.kube.cluster import in_parallel
 from poolkeeper.services.execution.converge import NEVER_LIVED, StackWork
 from poolkeeper.services.execution.run import Outcome, PoolRun, Run
-from poolkeeper.services.kinds.driver import Driver
+from poolkeeper.services.kinds.driver import Driver, foundation_of
 from poolkeeper.services.kinds.drivers import driver_for, read_inventory
-from poolkeeper.services.kinds.foundation import foundation_of
 from poolkeeper.stacks.identity import identity_template
 
 
@@ -98,13 +97,12 @@ def _is_needed(run: PoolRun) -> bool:
 
 
 def _clear_interfaces(run: PoolRun, stack_id: str) -> None:
-    aws = run.aws
     for resource in run.aws.stacks.resources(stack_id):
         if resource.type == "AWS::EC2::SecurityGroup" and (group := resource.physical_id or "").startswith("sg-"):
-            for interface in aws.interfaces.leaked(group):
+            for interface in run.aws.interfaces.leaked(group):
                 run.note("InterfaceDeleted", f"Deleting {interface}, which a node left behind in {group}")
                 run.save()
-                aws.interfaces.delete(interface)
+                run.aws.interfaces.delete(interface)
 
 
 def _hand_back(run: Run[Operation]) -> None:

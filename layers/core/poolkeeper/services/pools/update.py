@@ -1,16 +1,74 @@
-"""Drafting what is done to a pool that exists: update, repair and delete."""
+"""A pool that exists: reading it as it is now, and drafting its update, repair or deletion."""
 
-from poolkeeper.domain.cluster.records import StackRef
-from poolkeeper.domain.errors import Invalid
-from poolkeeper.domain.names import group_name
+from typing import Any, NamedTuple
+
+from poolkeeper.domain.cluster.records import Pool, StackRef
+from poolkeeper.domain.errors import Conflict, Finding, Invalid, Unreachable
+from poolkeeper.domain.inventory.nodes import PoolInventory
+from poolkeeper.domain.names import POOL_LABEL, group_name
 from poolkeeper.domain.parsing import Document, parse
+from poolkeeper.domain.plan.description import describe_work
 from poolkeeper.domain.plan.plan import Plan, changes_between, names_a_roll_field, plan_id, without_live_size
 from poolkeeper.domain.pool.requests import OptionsRequest
+from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.rollout.work import Work
 from poolkeeper.domain.syntax import check_name
+from poolkeeper.services.kinds.drivers import read_inventory
 from poolkeeper.services.planning.drafts import PoolDraft
-from poolkeeper.services.planning.karpenter import refuse_to_strand_karpenter
 from poolkeeper.services.planning.planner import Planner, ResolvedRequest, refuse_if_busy
-from poolkeeper.services.pools.live import LivePool, forecast, read_changeable, read_live, require_stack
+
+_KARPENTER = "app.kubernetes.io/name=karpenter"
+
+
+class LivePool(NamedTuple):
+    pool: Pool
+    inventory: PoolInventory
+    before: PoolSpec  # It has the live size.
+    warnings: list[Finding]  # They say if Kubernetes could not be read.
+
+    def work(self, after: PoolSpec | None, **more: Any) -> Work:
+        stack = self.pool.stack.name if self.pool.stack else None
+        more = {"stacks": self.pool.stacks, "identity_stack": self.pool.identity_stack} | more
+        return Work(before=self.before, after=after, before_stack=stack, after_stack=stack if after else None, **more)
+
+
+def read_live(planner: Planner, pool: Pool) -> LivePool:
+    context, cluster, warnings = planner.context, planner.cluster, []
+    try:
+        inventory = read_inventory(context, cluster, pool.name, pool.stacks, planner.kube())
+    except Unreachable as error:
+        inventory = read_inventory(context, cluster, pool.name, pool.stacks, None)
+        warnings.append(Finding(code="ClusterUnreachable", message=f"No node moves until Kubernetes answers: {error}"))
+    group = inventory.groups.get(pool.stack.name) if pool.stack else None
+    size = group.desired if group and pool.spec.autoscaling.enabled else pool.spec.size
+    return LivePool(pool, inventory, pool.spec.model_copy(update={"size": size}), warnings)
+
+
+def read_changeable(planner: Planner, pool: Pool) -> LivePool:
+    refuse_if_busy(pool)
+    # A NodePool that is not ready is mended by an update, such as to an image that exists.
+    if require_stack(pool).traits.has_stack and pool.status == "ERROR":
+        raise Conflict("NodePoolNeedsRepair", f"Pool {pool.name} is in ERROR: {pool.status_message} Repair it first.")
+    return read_live(planner, pool)
+
+
+def require_stack(pool: Pool) -> StackRef:
+    if not pool.stack or pool.status == "DELETED":
+        raise Conflict("NodePoolHasNoStack", f"Pool {pool.name} is {pool.status}, without a stack. Create it again.")
+    return pool.stack
+
+
+def forecast(planner: Planner, live: LivePool, draft: PoolDraft) -> PoolDraft:
+    """Completes the plan with the steps, and with what is likely to get in their way."""
+    plan, work, options = draft.plan, draft.work, draft.options
+    plan.warnings[:0] = live.warnings
+    leaving, launching = describe_work(plan, work, live.inventory, options)
+    if work.after:
+        surge = min(options.pace(work.reference_size).surge, plan.nodes_to_replace)
+        planner.forecast.capacity(plan, work.after, max(launching - len(leaving), 0) + surge)
+    planner.forecast.drains(plan, work, live.inventory, options, leaving, launching)
+    live.pool.status, live.pool.status_message = "UPDATING" if work.after else "DELETING", ""
+    return draft
 
 
 def draft_update(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:
@@ -49,10 +107,9 @@ def draft_change(
         work.roll = after.config_hash != before.config_hash or any(hashes)
         if work.roll and after.config_hash == before.config_hash and pool.last_rolled:
             work.fallback = before.with_nodes_of(pool.last_rolled)
+    specs = without_live_size(before), without_live_size(after)
     plan = Plan(
-        id=plan_id(
-            stack.name, without_live_size(before), without_live_size(after), request.size, work.roll, options.wire()
-        ),
+        id=plan_id(stack.name, *specs, request.size, work.roll, options.wire()),
         changes=changes,
         blockers=resolved.blockers if work.is_rollout else [],
         warnings=resolved.resolution.warnings,
@@ -75,9 +132,8 @@ def draft_repair(planner: Planner, name: str, body: Document, new_id: str) -> Po
     plan = Plan(id=plan_id("repair", ref.name, without_live_size(after), options.wire()))
     if stack and stack.status == "UPDATE_ROLLBACK_FAILED":
         plan.steps.append("Continue the stack's rollback")
-    return forecast(
-        planner, live_pool, PoolDraft(new_id, "repair", plan, pool, live_pool.work(after, intent="repair"), options)
-    )
+    work = live_pool.work(after, intent="repair")
+    return forecast(planner, live_pool, PoolDraft(new_id, "repair", plan, pool, work, options))
 
 
 def draft_delete(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft | None:
@@ -86,7 +142,7 @@ def draft_delete(planner: Planner, name: str, body: Document, new_id: str) -> Po
         return None
     refuse_if_busy(pool)
     live_pool = read_live(planner, pool)
-    live_pool.warnings.extend(refuse_to_strand_karpenter(planner, pool, live_pool.inventory))
+    live_pool.warnings.extend(_refuse_to_strand_karpenter(planner, pool, live_pool.inventory))
     return draft_removal(planner, live_pool, body, new_id)
 
 
@@ -95,3 +151,25 @@ def draft_removal(planner: Planner, live_pool: LivePool, body: Document, new_id:
     options = pool.spec.options(parse(OptionsRequest, body).options)
     plan = Plan(id=plan_id("delete", pool.name, [stack.name for stack in pool.stacks], options.wire()))
     return forecast(planner, live_pool, PoolDraft(new_id, "delete", plan, pool, work, options))
+
+
+def _refuse_to_strand_karpenter(planner: Planner, pool: Pool, inventory: PoolInventory) -> list[Finding]:
+    """Without its controller, no NodeClaim can launch or end. Returns a warning if that could not be checked."""
+    ours = {node.name for node in inventory.live if node.kube}
+    if not ours:
+        return []
+    try:
+        kube = planner.context.kube(planner.cluster)
+        controllers = [pod for pod in kube.pods_labelled(_KARPENTER) if pod.node in ours and not pod.finished]
+        if not controllers or not planner.context.karpenter(planner.cluster).has_claims():
+            return []
+        others = [node for node in kube.nodes(f"{POOL_LABEL}!={pool.name}") if node.ready and not node.cordoned]
+    except Unreachable as error:
+        return [Finding(code="NotPredicted", message=f"Could not check where Karpenter runs: {error}")]
+    if not any(pod.needs.accepts(node.labels, node.taints) for pod in controllers for node in others):
+        raise Conflict(
+            "LastKarpenterHost",
+            f"Pool {pool.name} has the only nodes that can run Karpenter ({controllers[0]}), and Karpenter has nodes "
+            "to look after. Give it a node in another pool, or delete its pools first.",
+        )
+    return []

@@ -1,4 +1,4 @@
-"""Reading clusters, pools, nodes, operations and the built-in autoscaler's decisions."""
+"""Reading clusters, pools, nodes, service accounts, operations and the built-in autoscaler's decisions."""
 
 import logging
 import re
@@ -10,6 +10,7 @@ from poolkeeper.aws.account import Account
 from poolkeeper.aws.errors import AWS_FAILURES
 from poolkeeper.domain import limits, views
 from poolkeeper.domain.cluster.records import Cluster, Pool
+from poolkeeper.domain.cluster.service_accounts import KeptAccount, ServiceAccountList, ServiceAccountView, part_of
 from poolkeeper.domain.errors import NotFound, Unavailable, Unreachable
 from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.inventory.workloads import KubeNode
@@ -120,9 +121,8 @@ def list_operations(
 def list_operation_events(
     context: Context, cluster: str, operation_id: str, paging: Paging
 ) -> views.OperationEventList:
-    events, after = context.store.events(
-        context.require_operation(cluster, operation_id).id, paging.after, paging.limit
-    )
+    operation = context.require_operation(cluster, operation_id)
+    events, after = context.store.events(operation.id, paging.after, paging.limit)
     return views.OperationEventList(events=events, next_token=token_for(after))
 
 
@@ -199,3 +199,27 @@ def list_decisions(context: Context, cluster: str, name: str, paging: Paging) ->
     pool = context.require_pool(context.require_cluster(cluster).name, name)
     found, after = read_decisions(context.store.table, pool, paging.after, paging.limit)
     return views.DecisionList(decisions=found, next_token=token_for(after))
+
+
+def list_service_accounts(context: Context, cluster_name: str, paging: Paging) -> ServiceAccountList:
+    cluster = context.require_cluster(cluster_name)
+    page, token = paging.cut(sorted(cluster.applied.service_accounts.values(), key=_place), _place)
+    views = [
+        ServiceAccountView(
+            **kept.spec.model_dump(),
+            effective_role_arn=kept.role_arn,
+            status=kept.status,
+            status_message=kept.status_message,
+            stack_id=ref.id if (ref := cluster.extra_stacks.get(part_of(kept.spec.key))) else None,
+        )
+        for kept in page
+    ]
+    # An operation that was cancelled, or gave up, has said no more about them.
+    for view in views:
+        if view.status == "UPDATING" and not cluster.operation_id:
+            view.status, view.status_message = "ERROR", "Its last change did not finish. Apply the document again."
+    return ServiceAccountList(service_accounts=views, next_token=token)
+
+
+def _place(kept: KeptAccount) -> str:
+    return f"{kept.spec.namespace} {kept.spec.name}"

@@ -69,9 +69,8 @@ def _main_stack(pool: Pool) -> StackRef | None:
 
 def _stack_of(context: Context, cluster: Cluster, pool: Pool) -> Stack:
     if pool.stack and pool.stack.adopted:
-        raise NotFound(
-            "StackNotFound", f"Pool {pool.name} is in an adopted group, and has no stack until it is rolled."
-        )
+        message = f"Pool {pool.name} is in an adopted group, and has no stack until it is rolled."
+        raise NotFound("StackNotFound", message)
     ref = _main_stack(pool)
     if not ref or not (stack := context.aws(cluster).stacks.describe(ref.id or ref.name)):
         raise NotFound("StackNotFound", f"The {pool.spec.kind} pool {pool.name} is {pool.status} and has no stack.")

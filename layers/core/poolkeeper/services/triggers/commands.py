@@ -17,12 +17,9 @@ def handle_command(context: Context, event_id: str, account: str, detail: Any) -
     EventBridge sets the id and the account. The rest of an event is its sender's word, so it names no requester.
     """
     try:
-        if account != context.settings.account:
-            raise Forbidden(
-                "ForeignAccount",
-                f"Commands are taken only from account {context.settings.account}, not from {account}. "
-                "Assume a role there to send one.",
-            )
+        if account != (ours := context.settings.account):
+            rule = f"Commands are taken only from account {ours}, not from {account}"
+            raise Forbidden("ForeignAccount", f"{rule}. Assume a role there to send one.")
         command = parse(Command, read_json(json.dumps(detail).encode()))
         if not command.action:
             raise Invalid.of("action", "is required: what to do, such as 'create', 'update', 'scale' or 'delete'")

@@ -98,9 +98,8 @@ def work_remove_control_plane(run: TaskRun, _: dict[str, Any]) -> Outcome | None
     work = StackWork(run, ref := StackRef(name=stack_of.stack_name(cluster)), stack_of.PART)
     if work.stack and not work.stack.busy and (plane := run.aws.eks.describe(cluster.eks_name)):
         if groups := sorted(aws.upgrades(cluster.eks_name).node_groups()):
-            raise OperationFailed(
-                f"The cluster has node groups that are not ours: {some_of(groups)}. Delete them first."
-            )
+            names = some_of(groups)
+            raise OperationFailed(f"The cluster has node groups that are not ours: {names}. Delete them first.")
         # With one of these left, EKS would leave its security group behind, and the VPC could not go.
         for interface in aws.interfaces.leaked(plane.security_group_id):
             aws.interfaces.delete(interface)
@@ -137,9 +136,8 @@ def _settle_network(
         if missing := [each for each in wanted.subnet_ids if each not in subnets]:
             found["subnetIds"] = f"{some_of(missing)} cannot be found in {cluster.region}"
         elif len(vpcs) > 1 or len(zones) < 2 or not set(zones) <= set(usable):
-            found["subnetIds"] = (
-                f"must be in one VPC, the cluster's if it exists, and in two or more of {', '.join(usable)}"
-            )
+            choices = ", ".join(usable)
+            found["subnetIds"] = f"must be in one VPC, the cluster's if it exists, and in two or more of {choices}"
         elif plane and set(zones) != {each.zone for each in catalog.subnets(plane.subnet_ids).values()}:
             found["subnetIds"] = "must cover the same zones as the cluster's present subnets"
     homes = catalog.security_group_vpcs(wanted.security_group_ids or [])

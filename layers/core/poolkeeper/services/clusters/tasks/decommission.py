@@ -160,10 +160,8 @@ def propose_decommission(
         message = f"The cluster's node roles are used by {some_of(users)}, which no pool has. Adopt or remove those."
         identity.blockers.append(Finding(code="RolesInUse", message=message))
 
-    foreign = [
-        Finding(code="ForeignNodes", message=f"Stack {name} stays, because {use}.")
-        for name, use in survey.with_nodes.items()
-    ]
+    in_use = survey.with_nodes.items()
+    foreign = [Finding(code="ForeignNodes", message=f"Stack {name} stays, because {use}.") for name, use in in_use]
     if stack := own_stack(context, cluster):
         listed = _named(stacks.resources(stack.id))
         found.append(last := _removal("remove-control-plane", f"Delete EKS cluster {cluster.eks_name}", listed))
@@ -174,9 +172,8 @@ def propose_decommission(
     else:
         identity.warnings += foreign
         if plane:
-            message = (
-                f"EKS cluster {cluster.eks_name} stays, with our ClusterRole and its binding, which then admit nobody."
-            )
+            rest = "with our ClusterRole and its binding, which then admit nobody"
+            message = f"EKS cluster {cluster.eks_name} stays, {rest}."
             identity.warnings.append(Finding(code="ControlPlaneKept", message=message))
 
     volumes = sorted(leftovers.volumes())
@@ -194,10 +191,8 @@ def _what_stays(pools: Sequence[Pool], survey: Survey) -> list[Finding]:
     if emptied := [ref.name for ref in refs if ref.adopted and ref.adopted.stack_name not in survey.going]:
         message = f"These adopted groups are emptied, and then yours to delete: {some_of(emptied)}."
         found.append(Finding(code="AdoptedGroupsKept", message=message))
-    if survey.under_the_cluster:
-        message = (
-            f"These stacks stay, because the cluster or its nodes stand on them: {some_of(survey.under_the_cluster)}."
-        )
+    if staying := survey.under_the_cluster:
+        message = f"These stacks stay, because the cluster or its nodes stand on them: {some_of(staying)}."
         found.append(Finding(code="StacksKept", message=message))
     return found
 
@@ -282,7 +277,6 @@ def users_of_identity(context: Context, cluster: Cluster, stack: Stack, leaving:
     outputs = {name: arn for name, arn in stack.outputs.items() if name.endswith("Arn")}
     profiles = [arn for name, arn in outputs.items() if "InstanceProfile" in name]
     instances = leaving.others(aws.leftovers(cluster.eks_name).instances_with(profiles))
-    groups = {
-        name for name, (_, role) in aws.upgrades(cluster.eks_name).node_groups().items() if role in outputs.values()
-    }
+    node_groups = aws.upgrades(cluster.eks_name).node_groups()
+    groups = {name for name, (_, role) in node_groups.items() if role in outputs.values()}
     return instances + sorted(groups - leaving.node_groups)

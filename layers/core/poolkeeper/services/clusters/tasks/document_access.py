@@ -4,8 +4,8 @@ from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.errors import Invalid, OperationFailed, Unreachable
 from poolkeeper.kube.api import KubeApi
 from poolkeeper.kube.applier import Refused
-from poolkeeper.services.clusters.tasks.extra_stacks import deploy_extra_stack, remove_extra_stack
 from poolkeeper.services.context import Context
+from poolkeeper.services.execution.converge import deploy_extra_stack, remove_extra_stack
 from poolkeeper.services.execution.run import Outcome, TaskRun
 from poolkeeper.stacks.workloads import DOCUMENT_GROUP, document_access_template, part_name
 
@@ -32,10 +32,8 @@ def open_access(run: TaskRun) -> Outcome | KubeApi:
     if not run.operation.has_document_access:
         name = part_name("documents", cluster.name, context.settings.deployment, cluster.eks_name)
         principal, rules = context.access_principal(cluster), context.settings.role_rules(cluster.account)
-        found = deploy_extra_stack(
-            run, PART, name, document_access_template(cluster.name, run.control_plane, principal, rules)
-        )
-        if isinstance(found, Outcome):
+        template = document_access_template(cluster.name, run.control_plane, principal, rules)
+        if isinstance(found := deploy_extra_stack(run, PART, name, template), Outcome):
             return found
         eks = context.aws(cluster).eks
         grant = eks.lend_admin if context.settings.document_rights == "cluster-admin" else eks.revoke_admin

@@ -1,7 +1,6 @@
 """Planning, applying and pruning a document's manifests."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -17,14 +16,15 @@ from poolkeeper.domain.cluster.manifests import (
     rests_on,
 )
 from poolkeeper.domain.cluster.records import Cluster
-from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable, Violation
+from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable
 from poolkeeper.domain.operation.cluster import ManifestsState
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change, shortened
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
-from poolkeeper.kube.api import CONNECTIONS, KubeApi
+from poolkeeper.kube.api import KubeApi
 from poolkeeper.kube.applier import Applier, Refused
+from poolkeeper.kube.cluster import in_parallel
 from poolkeeper.services.clusters.tasks import document_access
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import AT_ONCE, Outcome, TaskRun
@@ -147,9 +147,8 @@ def _remove(run: TaskRun, applier: Applier, keys: list[str]) -> Outcome | None:
     run.operation.status_message = f"Waiting for {lingering[0]} to go" if lingering else "Removing manifests"
     run.save(run.cluster)
     if lingering and run.now > since + _DELETION_SECONDS:
-        raise OperationFailed(
-            f"{lingering[0]} was deleted, but is still there. Look at its finalizers, and prune again."
-        )
+        remedy = "Look at its finalizers, and prune again"
+        raise OperationFailed(f"{lingering[0]} was deleted, but is still there. {remedy}.")
     return run.poll(run.context.settings.node_poll_seconds if lingering else 0)
 
 
@@ -168,18 +167,15 @@ def propose_manifests(
         return None
     document_access.require_rights(context, "manifests")
     kept, api = cluster.applied.manifests, document_access.document_api(context, cluster) if plane else None
-    first = "the first apply makes the role that may try them"
-    trials = (
-        try_out(api, context.clock, asked, _PLANNING_SECONDS)
-        if api
-        else [Trial(manifest, untried=first) for manifest in asked]
-    )
-    if invalid := [
-        Violation(field=f"manifests[{index}]", message=document_access.explained(trial.address, trial.refusal))
+    if api:
+        trials = try_out(api, context.clock, asked, _PLANNING_SECONDS)
+    else:
+        trials = [Trial(manifest, untried="the first apply makes the role that may try them") for manifest in asked]
+    Invalid.raise_for(
+        (f"manifests[{index}]", document_access.explained(trial.address, trial.refusal))
         for index, trial in enumerate(trials)
         if trial.refusal and trial.refusal.cause == "invalid"
-    ]:
-        raise Invalid(invalid)
+    )
 
     # The payload has every manifest, so that the plan's id does not depend on how far the dry run got.
     proposal = Proposal("manifests", f"Apply {len(asked)} manifests", {"apply": in_order(asked)})
@@ -206,14 +202,11 @@ def propose_manifest_removals(
     if not (left_out := _left_out(cluster, asked)):
         return None
     document_access.require_rights(context, "manifests")
-    if doomed := [
-        Violation(
-            field="manifests", message=f"pruning {kept.address} would delete {Address.of(held)}; keep both, or neither"
-        )
+    Invalid.raise_for(
+        ("manifests", f"pruning {kept.address} would delete {Address.of(held)}; keep both, or neither")
         for kept in left_out
         if kept.made and (held := next((one for one in (*asked, *accounts) if kept.address.holds(one)), None))
-    ]:
-        raise Invalid(doomed)
+    )
     payload = {"remove": [kept.address.key for kept in left_out]}
     proposal = Proposal("manifests", f"Remove {len(left_out)} manifests", payload, removes=True)
     for kept in left_out:
@@ -226,10 +219,8 @@ def propose_manifest_removals(
 
 def kept_manifests(cluster: Cluster, asked: list[Manifest]) -> list[Finding]:
     """Warns of the manifests that a document leaves out but does not prune."""
-    return [
-        Finding(code="ManifestNotInDocument", message=f"{kept.address} is not in the document, and is kept.")
-        for kept in _left_out(cluster, asked)
-    ]
+    messages = (f"{kept.address} is not in the document, and is kept." for kept in _left_out(cluster, asked))
+    return [Finding(code="ManifestNotInDocument", message=message) for message in messages]
 
 
 def _left_out(cluster: Cluster, asked: list[Manifest]) -> list[KeptManifest]:
@@ -281,12 +272,11 @@ def try_out(api: KubeApi, clock: Clock, manifests: list[Manifest], seconds: floa
             trial.untried = str(error)
             unreachable.append(trial.untried)
 
-    with ThreadPoolExecutor(CONNECTIONS) as threads:
-        list(threads.map(attempt, foundations))
-        coming = [one for one in foundations if not one.live or (one.changes and one.address.kind != "Namespace")]
-        rest = [trial for trial in trials if trial.address.kind not in FOUNDATIONS]
-        for trial in rest:
-            if base := next((one for one in coming if rests_on(trial.manifest, one.manifest)), None):
-                trial.untried = f"{base.address} comes first"
-        list(threads.map(attempt, rest))
+    in_parallel(attempt, foundations)
+    coming = [one for one in foundations if not one.live or (one.changes and one.address.kind != "Namespace")]
+    rest = [trial for trial in trials if trial.address.kind not in FOUNDATIONS]
+    for trial in rest:
+        if base := next((one for one in coming if rests_on(trial.manifest, one.manifest)), None):
+            trial.untried = f"{base.address} comes first"
+    in_parallel(attempt, rest)
     return trials

@@ -9,23 +9,22 @@ from typing import Any
 
 from poolkeeper.domain.cluster.manifests import Address, differences
 from poolkeeper.domain.cluster.records import Cluster
-from poolkeeper.domain.cluster.service_accounts import KeptAccount, ServiceAccount, object_of
-from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable, Violation
+from poolkeeper.domain.cluster.service_accounts import KeptAccount, ServiceAccount, object_of, part_of
+from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable
 from poolkeeper.domain.operation.cluster import ServiceAccountsState
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.kube.applier import Applier, Refused, has_pod_identity_agent
-from poolkeeper.services.clusters.service_accounts import OIDC_PART, accounts_of, part_of
 from poolkeeper.services.clusters.tasks import document_access
-from poolkeeper.services.clusters.tasks.extra_stacks import deploy_extra_stack, remove_extra_stack
 from poolkeeper.services.context import ClusterGone, Context
-from poolkeeper.services.execution.converge import UPDATABLE
+from poolkeeper.services.execution.converge import UPDATABLE, deploy_extra_stack, remove_extra_stack
 from poolkeeper.services.execution.run import AT_ONCE, Outcome, TaskRun
 from poolkeeper.stacks import control_plane
 from poolkeeper.stacks.workloads import AUDIENCE, oidc_template, part_name, service_account_template
 
+OIDC_PART = "oidc-provider"
 MANAGER = "poolkeeper-service-accounts"
 _THREADS = 4  # CloudFormation's request rates are low
 _AT_ONCE = 4
@@ -74,15 +73,12 @@ def _each(run: TaskRun, steps: dict[str, Callable[[], Outcome | None]]) -> Outco
             else:
                 ended[key] = ""
         except (OperationFailed, Refused) as error:
-            cause = (
-                document_access.failure(run.context, f"service account {key}", error)
-                if isinstance(error, Refused)
-                else error
-            )
+            subject = f"service account {key}"
+            cause = document_access.failure(run.context, subject, error) if isinstance(error, Refused) else error
             if not isinstance(cause, OperationFailed):
                 raise cause from None
             ended[key] = str(cause)[:500]
-            if kept := accounts_of(run.cluster).get(key):
+            if kept := run.cluster.applied.service_accounts.get(key):
                 _keep(run, kept.model_copy(update={"status": "ERROR", "status_message": ended[key]}))
     if len(ended) < len(steps):
         # Only a stack that is busy sends an event.
@@ -117,7 +113,7 @@ def _provide_oidc(run: TaskRun) -> Outcome | None:
 def _set_up(run: TaskRun, applier: Applier, account: ServiceAccount) -> Outcome | None:
     cluster, settings, key = run.cluster, run.context.settings, account.key
     address = Address.of(object_of(account, None))
-    kept = accounts_of(cluster).get(key) or KeptAccount(spec=account)
+    kept = cluster.applied.service_accounts.get(key) or KeptAccount(spec=account)
     state = run.operation.state_as(ServiceAccountsState)
     if key not in state.begun:
         # Who made the object is stored before it is made, as afterwards nothing tells.
@@ -142,7 +138,7 @@ def _set_up(run: TaskRun, applier: Applier, account: ServiceAccount) -> Outcome 
 
 
 def _remove(run: TaskRun, applier: Applier | None, key: str) -> Outcome | None:
-    if not (kept := accounts_of(run.cluster).get(key)):
+    if not (kept := run.cluster.applied.service_accounts.get(key)):
         return None
     bare = object_of(ServiceAccount(name=kept.spec.name, namespace=kept.spec.namespace), None)
     if applier and (live := applier.get(Address.of(bare))) and applier.has_applied(live, kept.uid):
@@ -171,13 +167,12 @@ def propose_service_accounts(
     if not asked:
         return None
     document_access.require_rights(context, "serviceAccounts")
-    kept = accounts_of(cluster)
-    if violations := [
-        Violation(field=f"serviceAccounts[{index}]{field}", message=message)
+    kept = cluster.applied.service_accounts
+    Invalid.raise_for(
+        (f"serviceAccounts[{index}]{field}", message)
         for index, account in enumerate(asked)
         for field, message in _objections(context, cluster, account)
-    ]:
-        raise Invalid(violations)
+    )
     changes = {account.key: _changes(account, kept.get(account.key)) for account in asked}
     settled = [kept[key] for key, found in changes.items() if not found]
     changes |= _drift(context, cluster, settled) if plane and settled else {}
@@ -196,36 +191,28 @@ def propose_service_account_removals(
     if not (keys := _left_out(cluster, asked)):
         return None
     document_access.require_rights(context, "serviceAccounts")
-    return Proposal(
-        "service-accounts", f"Remove {_counted(keys)}", {"remove": keys}, _removals(cluster, keys), removes=True
-    )
+    changes = _removals(cluster, keys)
+    return Proposal("service-accounts", f"Remove {_counted(keys)}", {"remove": keys}, changes, removes=True)
 
 
 def kept_service_accounts(cluster: Cluster, asked: list[ServiceAccount]) -> list[Finding]:
     """Warns of the service accounts that a document leaves out but does not prune."""
-    return [
-        Finding(
-            code="ServiceAccountNotInDocument", message=f"Service account {key} is not in the document, and is kept."
-        )
-        for key in _left_out(cluster, asked)
-    ]
+    messages = (f"Service account {key} is not in the document, and is kept." for key in _left_out(cluster, asked))
+    return [Finding(code="ServiceAccountNotInDocument", message=message) for message in messages]
 
 
 def propose_workload_decommission(cluster: Cluster, plane: ControlPlane | None) -> dict[str, Proposal]:
-    found, keys = {}, list(accounts_of(cluster))
+    found, keys = {}, sorted(cluster.applied.service_accounts)
     if keys or document_access.PART in cluster.extra_stacks:
         what = " and ".join([*([_counted(keys)] if keys else []), "the role that applies documents"])
-        proposal = Proposal(
-            "service-accounts", f"Remove {what}", {"remove": keys, "last": True}, _removals(cluster, keys)
-        )
+        payload = {"remove": keys, "last": True}
+        proposal = Proposal("service-accounts", f"Remove {what}", payload, _removals(cluster, keys))
         if plane and control_plane.PART not in cluster.extra_stacks and (count := len(cluster.applied.manifests)):
             message = f"The objects of {count} manifests stay as long as the control plane does. Prune them first."
             proposal.warnings.append(Finding(code="ManifestsStay", message=message))
         found["service-accounts"] = proposal
-    if OIDC_PART in cluster.extra_stacks:
-        change = Change(
-            field="oidcProvider", before=cluster.extra_stacks[OIDC_PART].name, after=None, effect="in-place"
-        )
+    if provider := cluster.extra_stacks.get(OIDC_PART):
+        change = Change(field="oidcProvider", before=provider.name, after=None, effect="in-place")
         found["oidc-provider"] = Proposal("oidc-provider", "Remove the OIDC provider", changes=[change])
     return found
 
@@ -251,11 +238,8 @@ def _objections(context: Context, cluster: Cluster, account: ServiceAccount) -> 
 def _changes(account: ServiceAccount, kept: KeptAccount | None) -> list[Change]:
     before, after = kept.spec.fields if kept else {}, account.fields
     names = sorted((before.keys() | after.keys()) - {"name", "namespace"})
-    found = [
-        _change(account.key, name, before.get(name), after.get(name))
-        for name in names
-        if before.get(name) != after.get(name)
-    ]
+    changed = (name for name in names if before.get(name) != after.get(name))
+    found = [_change(account.key, name, before.get(name), after.get(name)) for name in changed]
     if kept and kept.status != "READY":
         found.append(_change(account.key, "status", kept.status, "READY"))
     return found
@@ -293,13 +277,11 @@ def _drift(context: Context, cluster: Cluster, accounts: list[KeptAccount]) -> d
 def _warnings(
     context: Context, cluster: Cluster, plane: ControlPlane | None, due: list[ServiceAccount]
 ) -> list[Finding]:
-    found, kept, types = [], accounts_of(cluster), {account.type for account in due}
+    found, kept, types = [], cluster.applied.service_accounts, {account.type for account in due}
     for account in due:
         if (old := kept.get(account.key)) and (old.spec.type, old.spec.role_arn) != (account.type, account.role_arn):
-            message = (
-                f"Restart the pods of service account {account.key} afterwards: running ones may lose their rights."
-            )
-            found.append(Finding(code="PodsNeedRestart", message=message))
+            advice = f"Restart the pods of service account {account.key} afterwards"
+            found.append(Finding(code="PodsNeedRestart", message=f"{advice}: running ones may lose their rights."))
     if not plane or not cluster.identity:
         return found
     if "irsa" in types and context.aws(cluster).eks.issuer_of(cluster.eks_name).audiences is None:
@@ -312,11 +294,11 @@ def _warnings(
 
 
 def _left_out(cluster: Cluster, asked: list[ServiceAccount]) -> list[str]:
-    return sorted(accounts_of(cluster).keys() - {account.key for account in asked})
+    return sorted(cluster.applied.service_accounts.keys() - {account.key for account in asked})
 
 
 def _removals(cluster: Cluster, keys: list[str]) -> list[Change]:
-    kept = accounts_of(cluster)
+    kept = cluster.applied.service_accounts
     return [_change(key, "", kept[key].role_arn or "without a role", None) for key in keys]
 
 

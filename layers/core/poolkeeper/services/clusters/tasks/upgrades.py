@@ -6,7 +6,7 @@ from poolkeeper.aws.eks import Upgrades
 from poolkeeper.domain.cluster.control_plane import CORE_ADDONS
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.cluster.upgrades import addon_version, check_version, too_old
-from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable, Violation
+from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable
 from poolkeeper.domain.operation.cluster import AddonsState, VersionState
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change
@@ -40,9 +40,8 @@ def propose_version(
     change = Change(field="version", before=plane.version, after=version, effect="in-place")
     proposal = Proposal("version", f"Upgrade the control plane from {plane.version} to {version}", payload, [change])
     proposal.blockers = _insights(eks, version, force)
-    proposal.warnings = [
-        Finding(code="UpgradeInsight", message=f"{each}.") for each in eks.insights(version, "WARNING")
-    ]
+    insights = eks.insights(version, "WARNING")
+    proposal.warnings = [Finding(code="UpgradeInsight", message=f"{insight}.") for insight in insights]
     if behind := sorted(name for name, (its, _) in eks.node_groups().items() if its != plane.version):
         message = (
             f"EKS wants managed node groups at {plane.version} first, and these are not: {some_of(behind)}. "
@@ -84,9 +83,7 @@ def work_version(run: TaskRun, payload: Document) -> Outcome | None:
 def _insights(eks: Upgrades, version: str, force: bool) -> list[Finding]:
     remedy = "Mend it, or upgrade with force."
     failing = [] if force else eks.insights(version, "ERROR")
-    return [
-        Finding(code="UpgradeInsight", message=f"EKS's upgrade insight fails: {each}. {remedy}") for each in failing
-    ]
+    return [Finding(code="UpgradeInsight", message=f"EKS's upgrade insight fails: {why}. {remedy}") for why in failing]
 
 
 def _skew(context: Context, cluster: Cluster, version: str, deadline: float | None = None) -> list[Finding]:
@@ -111,7 +108,7 @@ def propose_addons(
         return None
     named, eks = stored if asked is None else asked, context.aws(cluster).upgrades(cluster.eks_name)
     installed = eks.addons() if plane else {}
-    proposal, moves, violations = Proposal("addons", ""), dict[str, str](), []
+    proposal, moves, complaints = Proposal("addons", ""), dict[str, str](), []
     for name in dict.fromkeys([*(CORE_ADDONS if core else ()), *named, *(installed if upgrading else ())]):
         found, pin = installed.get(name), named.get(name, "default")
         present = found.version if found else None
@@ -122,9 +119,7 @@ def propose_addons(
             proposal.blockers.append(Finding(code="AddonIncompatible", message=message))
         elif offer is None or pin not in ("default", *offer.versions):
             choices = f"; it has {', '.join(offer.versions[:5])}" if offer else ""
-            violations.append(
-                Violation(field=f"addons.{name}", message=f"EKS has no {pin} version for {target}{choices}")
-            )
+            complaints.append((f"addons.{name}", f"EKS has no {pin} version for {target}{choices}"))
         elif (goal := addon_version(present, offer, upgrading) if pin == "default" else pin) != present:
             moves[name] = goal
             proposal.changes.append(Change(field=f"addons.{name}", before=present, after=goal, effect="in-place"))
@@ -134,8 +129,7 @@ def propose_addons(
                     "Ask whoever deploys Poolkeeper to add that to AllowedWorkloadRoles."
                 )
                 proposal.blockers.append(Finding(code="AddonRoleNotAllowed", message=message))
-    if violations:
-        raise Invalid(violations)
+    Invalid.raise_for(complaints)
     if not moves and not upgrading and named == stored:
         return None
     if upgrading and (unmanaged := [name for name in CORE_ADDONS if name not in installed and name not in moves]):
@@ -174,10 +168,8 @@ def _move(run: TaskRun, eks: Upgrades, name: str, version: str) -> bool:
             raise OperationFailed(f"Add-on {name} could not move to {version}: {errors or status}.")
         return status == "Successful"
     if addon and addon.status == "CREATE_FAILED":
-        remedy = (
-            f"Mend that, delete the add-on with `aws eks delete-addon --preserve --addon-name {name}`, and apply again"
-        )
-        raise OperationFailed(f"Add-on {name} could not be installed: {addon.issues}. {remedy}.")
+        remedy = f"Mend that, delete the add-on with `aws eks delete-addon --preserve --addon-name {name}`"
+        raise OperationFailed(f"Add-on {name} could not be installed: {addon.issues}. {remedy}, and apply again.")
     if addon and addon.version == version and addon.status in ("ACTIVE", "DEGRADED", "CREATING"):
         if addon.status != "CREATING":
             return True
