@@ -24,7 +24,7 @@ from poolkeeper.domain.operation.parent import TaskParent
 from poolkeeper.domain.operation.pool import Growth, PoolOperation, Withdrawal
 from poolkeeper.domain.paging import Paging
 from poolkeeper.domain.plan.plan import plan_id
-from poolkeeper.services.documents.pools import base_of
+from poolkeeper.services.documents.planner import base_of
 from poolkeeper.services.execution.control import cancel_operation
 from poolkeeper.services.execution.fleet_pause import describe_fleet
 from poolkeeper.services.queries import records

@@ -5,9 +5,14 @@ from itertools import combinations
 import pytest
 from cfnlint import api as cfn_lint
 
-from poolkeeper.domain.cluster.control_plane import ControlPlaneInput, check_control_plane
+from poolkeeper.domain.cluster.control_plane import (
+    AddonOffer,
+    ControlPlaneInput,
+    addon_version,
+    check_control_plane,
+    too_old,
+)
 from poolkeeper.domain.cluster.records import Cluster, StackRef
-from poolkeeper.domain.cluster.upgrades import AddonOffer, addon_version, too_old
 from poolkeeper.stacks.control_plane import applied_settings, control_plane_template, next_step
 from poolkeeper.stacks.iam import RoleRules
 

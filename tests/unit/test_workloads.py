@@ -3,8 +3,9 @@
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from poolkeeper.domain.cluster.manifests import Manifests, differences, in_order
+from poolkeeper.domain.cluster.manifests import Manifests, differences
 from poolkeeper.domain.cluster.service_accounts import ServiceAccount, ServiceAccounts
+from poolkeeper.services.clusters.tasks.manifests import in_order
 from poolkeeper.stacks.iam import RoleRules
 from poolkeeper.stacks.workloads import part_name, service_account_template
 

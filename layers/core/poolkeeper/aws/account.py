@@ -14,8 +14,7 @@ from poolkeeper.aws.leftovers import Interfaces, Leftovers
 from poolkeeper.aws.load_balancers import LoadBalancers
 from poolkeeper.aws.node_logs import LogLinks, RunCommand
 from poolkeeper.aws.permissions import Permissions
-from poolkeeper.aws.relay import Relay
-from poolkeeper.domain.pool.facts import Catalog, ControlPlane
+from poolkeeper.domain.pool.facts import Catalog
 from poolkeeper.domain.pool.files import FileStore
 
 
@@ -52,6 +51,3 @@ class Account:
 
     def upgrades(self, eks_name: str) -> Upgrades:
         return Upgrades(self.clients, eks_name)
-
-    def relay(self, plane: ControlPlane, relay_arn: str) -> Relay:
-        return Relay(self.clients, relay_arn, plane.endpoint, plane.certificate_authority)

@@ -6,8 +6,8 @@ from typing import Any
 
 from poolkeeper.aws.clients import Adapter, paged
 from poolkeeper.aws.errors import tolerating
+from poolkeeper.domain.cluster.control_plane import Addon, AddonOffer
 from poolkeeper.domain.cluster.records import HealthIssue, NodeGroupStatus
-from poolkeeper.domain.cluster.upgrades import Addon, AddonOffer
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.pool.facts import ControlPlane
 

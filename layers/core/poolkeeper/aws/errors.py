@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from botocore.exceptions import BotoCoreError, ClientError, ConnectionError, HTTPClientError
 
+from poolkeeper.domain.errors import OperationFailed, Unreachable
+
 # What use cases catch: AWS has answered with an error, or a call has failed in any way.
 AwsError = ClientError
 AWS_FAILURES = (ClientError, BotoCoreError)
@@ -47,3 +49,13 @@ def tolerating(*codes: str, saying: str = "") -> Iterator[None]:
     except ClientError as error:
         if code_of(error) not in codes or saying.lower() not in message_of(error).lower():
             raise
+
+
+@contextmanager
+def refusals_failing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except AwsError as error:
+        if is_retryable(error) or isinstance(error, Unreachable):
+            raise
+        raise OperationFailed(f"AWS refused to {what}: {message_of(error).rstrip('.')}.") from error

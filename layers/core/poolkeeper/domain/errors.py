@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from poolkeeper.domain import limits
 from poolkeeper.domain.model import Model
 
+_NAMED = 5  # A message names this many things, and counts the rest.
+
 
 class Violation(Model):
     field: str
@@ -121,3 +123,8 @@ class OperationFailed(Exception):
 
 class Superseded(Exception):
     """This execution does not own the operation. The state machines match this name."""
+
+
+def some_of(names: Sequence[object]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(map(str, names[:_NAMED])) + more

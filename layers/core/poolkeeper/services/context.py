@@ -9,6 +9,7 @@ import boto3
 from poolkeeper.aws.account import Account
 from poolkeeper.aws.bus import Bus, NotificationTopic
 from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.relay import Relay
 from poolkeeper.aws.scheduler import Scheduler
 from poolkeeper.aws.sessions import Sessions, eks_token
 from poolkeeper.aws.workflows import Workflows
@@ -143,4 +144,5 @@ class Context:
 
 
 def _transport(account: Account, plane: ControlPlane, relay_arn: str | None) -> Transport:
-    return account.relay(plane, relay_arn) if relay_arn else Direct(plane.endpoint, plane.certificate_authority)
+    server = plane.endpoint, plane.certificate_authority
+    return Relay(account.clients, relay_arn, *server) if relay_arn else Direct(*server)

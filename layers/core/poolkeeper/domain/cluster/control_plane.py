@@ -1,5 +1,8 @@
-"""A control plane as a document asks for it, and which of its settings can change later."""
+"""A control plane as a document asks for it, and how its settings, version and add-ons can change later."""
 
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from ipaddress import IPv4Network
 from typing import Annotated, Any, Literal
 
@@ -7,6 +10,7 @@ from pydantic import AfterValidator, Field
 
 from poolkeeper.domain.errors import Violation
 from poolkeeper.domain.model import Input, like
+from poolkeeper.domain.versions import MAX_SKEW, minor
 
 ANYWHERE = "0.0.0.0/0"
 CORE_ADDONS = ("vpc-cni", "kube-proxy", "coredns")
@@ -96,3 +100,46 @@ def check_control_plane(asked: ControlPlaneInput, before: ControlPlaneInput | No
         if (was.get("vpc.natGateways"), wanted.get("vpc.natGateways")) == ("per-zone", "single"):
             found["vpc.natGateways"] = "cannot go back to single: nothing is ever removed from this stack"
     return [Violation(field=f"controlPlane.{name}", message=message) for name, message in found.items()]
+
+
+@dataclass(frozen=True)
+class Addon:
+    version: str
+    status: str
+    issues: str = ""
+    role_arn: str | None = None
+
+
+@dataclass(frozen=True)
+class AddonOffer:
+    """For one Kubernetes version."""
+
+    versions: tuple[str, ...]
+    default: str
+
+
+def check_version(current: str | None, wanted: str, supported: Collection[str]) -> str | None:
+    if current and minor(wanted) < minor(current):
+        return f"is older than the cluster's {current}, and a cluster is never downgraded"
+    if current and minor(wanted)[1] > minor(current)[1] + 1:
+        return f"skips a version: EKS moves one minor at a time, so ask for 1.{minor(current)[1] + 1} first"
+    if wanted not in supported:
+        return f"is not a version that EKS offers here: {', '.join(sorted(supported, key=minor))}"
+    return None
+
+
+def too_old(kubelets: Mapping[str, str], wanted: str) -> list[str]:
+    return sorted(name for name, version in kubelets.items() if minor(wanted)[1] - minor(version)[1] > MAX_SKEW)
+
+
+def addon_version(installed: str | None, offer: AddonOffer, upgrading: bool) -> str:
+    """Picks an unpinned add-on's version. EKS's default keeps moving, so only an upgrade follows it, and only up."""
+    if installed is None:
+        return offer.default
+    if not upgrading or (installed in offer.versions and _numbers(installed) >= _numbers(offer.default)):
+        return installed
+    return offer.default
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall("[0-9]+", version)]

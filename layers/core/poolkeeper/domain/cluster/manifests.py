@@ -3,12 +3,11 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from poolkeeper.domain.ids import digest
 from poolkeeper.domain.model import Model
 
 Manifest = dict[str, Any]
@@ -112,14 +111,6 @@ def _section(manifests: list[Manifest]) -> list[Manifest]:
 Manifests = Annotated[
     list[Annotated[Manifest, AfterValidator(_manifest)]], Field(max_length=MOST), AfterValidator(_section)
 ]
-
-
-def digest_of(manifest: Manifest) -> str:
-    return digest(json.dumps(manifest, sort_keys=True), 16)
-
-
-def in_order(manifests: Iterable[Manifest]) -> list[Manifest]:
-    return sorted(manifests, key=lambda manifest: Address.of(manifest).stage)
 
 
 def rests_on(manifest: Manifest, foundation: Manifest) -> bool:

@@ -28,6 +28,7 @@ _Signal = Literal[
 _Threshold = Annotated[str, like(r"(100|[0-9]{1,2}(\.[0-9]{1,3})?)%|[0-9]{1,18}([KMGT]i|[kMGT])?", "5% or 500Mi")]
 _Sysctl = Annotated[str, like(r"[a-z][a-z0-9_.-]{0,100}\*?", "net.core.somaxconn or net.ipv4.*")]
 _Gate = Annotated[str, like(r"[A-Z][A-Za-z0-9]{1,80}", "a feature gate's name")]
+_Address = Annotated[str, AfterValidator(_address)]
 _Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 _Percent = Annotated[int, Field(ge=0, le=100)]
 
@@ -42,9 +43,7 @@ class Kubelet(Input):
     image_gc_high_threshold_percent: _Percent | None = Field(None, alias="imageGCHighThresholdPercent")
     image_gc_low_threshold_percent: _Percent | None = Field(None, alias="imageGCLowThresholdPercent")
     cpu_cfs_quota: bool | None = Field(None, alias="cpuCFSQuota")
-    cluster_dns: Annotated[list[Annotated[str, AfterValidator(_address)]], Field(min_length=1, max_length=3)] | None = (
-        Field(None, alias="clusterDNS")
-    )
+    cluster_dns: Annotated[list[_Address], Field(min_length=1, max_length=3)] | None = Field(None, alias="clusterDNS")
     pod_pids_limit: Annotated[int, Field(ge=-1, le=2**31 - 1)] | None = None
     container_log_max_size: Quantity | None = None
     container_log_max_files: Annotated[int, Field(ge=2, le=1000)] | None = None

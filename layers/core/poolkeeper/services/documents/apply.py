@@ -20,8 +20,7 @@ from poolkeeper.services.clusters.tasks.control_plane import is_yet_to_be_made, 
 from poolkeeper.services.clusters.tasks.manifests import kept_manifests, propose_manifest_removals, propose_manifests
 from poolkeeper.services.clusters.tasks.upgrades import propose_addons, propose_version
 from poolkeeper.services.context import Context
-from poolkeeper.services.documents.planner import DocumentPlanner
-from poolkeeper.services.documents.pools import PoolPlanner, needs_new_image
+from poolkeeper.services.documents.planner import DocumentPlanner, PoolPlanner, needs_new_image
 from poolkeeper.services.planning.drafts import Intake, TaskParentDraft, substance_digest
 from poolkeeper.services.planning.planner import refuse_if_busy
 from poolkeeper.services.pools.update import LivePool

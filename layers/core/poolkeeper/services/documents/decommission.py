@@ -8,8 +8,7 @@ from poolkeeper.domain.pool.options import OptionsInput
 from poolkeeper.services.clusters.tasks.decommission import propose_decommission
 from poolkeeper.services.clusters.tasks.service_accounts import propose_workload_decommission
 from poolkeeper.services.documents.apply import drafted, refuse_if_held, require_cluster_rights
-from poolkeeper.services.documents.planner import DocumentPlanner
-from poolkeeper.services.documents.pools import PoolPlanner, merged_options
+from poolkeeper.services.documents.planner import DocumentPlanner, PoolPlanner, merged_options
 from poolkeeper.services.planning.drafts import Intake, TaskParentDraft
 from poolkeeper.services.planning.planner import refuse_if_busy
 

@@ -153,3 +153,15 @@ def take_step(context: Context, job: Job, step: StepFunction, even_if_finished: 
     except WriteConflict:
         # Most likely it was a pause or a cancel, which should not sit out a retry's delay.
         return step(Run.of(context, job, even_if_finished))
+
+
+def look_again(run: TaskRun, message: str) -> Outcome:
+    """Waits for what sends no event."""
+    run.operation.status_message = message
+    return run.poll(run.context.settings.node_poll_seconds * 2)
+
+
+def has_waited(run: TaskRun, subject: str, looks: int) -> bool:
+    """The wait counts from the first call for this subject."""
+    since = run.operation.waiting_since.setdefault(subject, run.now)
+    return run.now >= since + looks * run.context.settings.node_poll_seconds * 2

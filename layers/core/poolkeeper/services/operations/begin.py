@@ -53,13 +53,8 @@ def begin(context: Context, start: Start) -> Beginning:
 def _request(start: Start, command: Command) -> Request:
     if command.action not in (None, start.action):
         raise Invalid.of("action", f"this state machine can only {start.action}")
-    return command_request(
-        start.action,
-        command,
-        requested_by=start.execution,
-        key=f"execution {start.execution} {start.started_at.isoformat()}",
-        execution=Execution(start.execution, start.started_at),
-    )
+    key = f"execution {start.execution} {start.started_at.isoformat()}"
+    return command_request(start.action, command, start.execution, key, Execution(start.execution, start.started_at))
 
 
 def command_request(
@@ -73,6 +68,4 @@ def command_request(
         if body.get("nodePools") or body.get("name") not in (None, "", command.node_pool):
             raise Invalid.of("nodePool", "differs from what the body names")
         body = {**body, "name": command.node_pool}
-    return Request(
-        action, command.cluster, requested_by, command.node_pool, body, idempotency_key=key, execution=execution
-    )
+    return Request(action, command.cluster, requested_by, command.node_pool, body, key, execution=execution)

@@ -13,7 +13,7 @@ from poolkeeper.services.execution.run import DONE, Outcome, Run, TaskRun
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.operations.children import follow_children
 from poolkeeper.services.operations.types import TYPES
-from poolkeeper.services.planning.request import Request
+from poolkeeper.services.planning.request import Action, Request
 
 # An admission may take half of what is left of the function's minute.
 _ADMITTING_SECONDS = 20
@@ -89,16 +89,10 @@ def _admit(run: Run[Operation], task: Task, payload: Document) -> None:
     if task.type in _LOCKS_NODES_OUT and (left := run.context.store.pools(parent.cluster, None, 1).found):
         task.status, task.message = "FAILED", f"Pool {left[0].name} was created after the plan was made."
         return
-    request = Request(
-        "register" if task.type == "register" else "task",
-        parent.cluster,
-        parent.requested_by,
-        task.node_pool,
-        payload if task.node_pool or task.type == "register" else {},
-        _key(parent, task),
-        parent=parent.id,
-        task=task,
-    )
+    action: Action = "register" if task.type == "register" else "task"
+    body = payload if task.node_pool or action == "register" else {}
+    by, key = parent.requested_by, _key(parent, task)
+    request = Request(action, parent.cluster, by, task.node_pool, body, key, parent=parent.id, task=task)
     try:
         child = admit(run.context, request)
     except Refusal as refusal:

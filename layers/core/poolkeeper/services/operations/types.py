@@ -14,7 +14,7 @@ from poolkeeper.services.clusters.tasks import control_plane, decommission, mani
 from poolkeeper.services.context import Context
 from poolkeeper.services.documents.apply import draft_apply, draft_upgrade
 from poolkeeper.services.documents.decommission import draft_decommission
-from poolkeeper.services.documents.pools import draft_pool_task
+from poolkeeper.services.documents.planner import draft_pool_task
 from poolkeeper.services.execution.run import Outcome, TaskRun
 from poolkeeper.services.planning.drafts import ClusterDraft, Draft, Intake
 from poolkeeper.services.planning.planner import Planner

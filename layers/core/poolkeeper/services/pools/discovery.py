@@ -76,17 +76,13 @@ def _view(
         size=group.desired if group else None,
         min_size=group.min_size if group else None,
         max_size=group.max_size if group else None,
-        obstacle=_obstacle(stack, group, node_group) or _forbidden(group, allowed),
+        obstacle=_obstacle(stack, group, node_group, allowed),
     )
 
 
-def _forbidden(group: Group | None, allowed: Sequence[str]) -> str | None:
-    if not group or CLUSTER_TAG in group.tags or any(fnmatchcase(group.name, pattern) for pattern in allowed):
-        return None
-    return f"the deployment's AdoptableGroups parameter does not allow the name {group.name}; have it added"
-
-
-def _obstacle(stack: EksctlStack | None, group: Group | None, node_group: EksNodeGroup | None) -> str | None:
+def _obstacle(
+    stack: EksctlStack | None, group: Group | None, node_group: EksNodeGroup | None, allowed: Sequence[str]
+) -> str | None:
     if stack and stack.status.endswith("_IN_PROGRESS"):
         return f"its stack is {stack.status}; wait for that to end"
     if node_group and node_group.status not in ("ACTIVE", "DEGRADED"):
@@ -97,4 +93,6 @@ def _obstacle(stack: EksctlStack | None, group: Group | None, node_group: EksNod
         return f"it has {group.live} nodes but wants {group.desired}; wait until it has shrunk"
     if "Launch" in group.suspended:
         return "its Launch process is suspended; resume it, unless this is a group that a pool has left"
+    if CLUSTER_TAG not in group.tags and not any(fnmatchcase(group.name, pattern) for pattern in allowed):
+        return f"the deployment's AdoptableGroups parameter does not allow the name {group.name}; have it added"
     return None

@@ -4,7 +4,7 @@ from itertools import islice
 
 from poolkeeper.aws.cloudformation import Stack
 from poolkeeper.domain import views
-from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef, tells_of_failure
+from poolkeeper.domain.cluster.records import Pool, StackRef, tells_of_failure
 from poolkeeper.domain.errors import NotFound
 from poolkeeper.domain.paging import Paging, all_pages
 from poolkeeper.services.context import Context
@@ -13,8 +13,12 @@ _RECENT_EVENTS = 300
 
 
 def get_stack(context: Context, cluster_name: str, name: str) -> views.StackView:
-    cluster = context.require_cluster(cluster_name)
-    stack, stacks = _stack_of(context, cluster, context.require_pool(cluster_name, name)), context.aws(cluster).stacks
+    cluster, pool = context.require_cluster(cluster_name), context.require_pool(cluster_name, name)
+    stacks, ref = context.aws(cluster).stacks, _main_stack(pool)
+    if pool.stack and pool.stack.adopted:
+        raise NotFound("StackNotFound", f"Pool {name} is in an adopted group, and has no stack until it is rolled.")
+    if not ref or not (stack := stacks.describe(ref.id or ref.name)):
+        raise NotFound("StackNotFound", f"The {pool.spec.kind} pool {name} is {pool.status} and has no stack.")
     view = _view(stack, name)
     view.resources, view.template = stacks.resources(stack.id), stacks.template(stack.id)
     return view
@@ -65,16 +69,6 @@ def _page(events: list[views.PoolEvent], failure: str | None, paging: Paging) ->
 
 def _main_stack(pool: Pool) -> StackRef | None:
     return next((ref for ref in (pool.stack, pool.last_stack) if ref and ref.is_our_stack), None)
-
-
-def _stack_of(context: Context, cluster: Cluster, pool: Pool) -> Stack:
-    if pool.stack and pool.stack.adopted:
-        message = f"Pool {pool.name} is in an adopted group, and has no stack until it is rolled."
-        raise NotFound("StackNotFound", message)
-    ref = _main_stack(pool)
-    if not ref or not (stack := context.aws(cluster).stacks.describe(ref.id or ref.name)):
-        raise NotFound("StackNotFound", f"The {pool.spec.kind} pool {pool.name} is {pool.status} and has no stack.")
-    return stack
 
 
 def _view(stack: Stack, pool: str | None) -> views.StackView:

@@ -3,15 +3,13 @@
 from typing import Any
 
 from poolkeeper.aws.cloudformation import Stack
-from poolkeeper.domain.cluster.control_plane import ControlPlaneInput, check_control_plane
+from poolkeeper.domain.cluster.control_plane import ControlPlaneInput, check_control_plane, check_version
 from poolkeeper.domain.cluster.records import Cluster, StackRef
-from poolkeeper.domain.cluster.upgrades import check_version
-from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Violation
+from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Violation, some_of
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
-from poolkeeper.services.clusters.tasks.waiting import some_of
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.converge import NEVER_LIVED, StackWork
 from poolkeeper.services.execution.run import Outcome, TaskRun

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from poolkeeper.aws.cloudformation import Stack
+from poolkeeper.aws.errors import refusals_failing
 from poolkeeper.aws.leftovers import Leftovers
 from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
-from poolkeeper.domain.errors import Finding, OperationFailed, Unreachable
+from poolkeeper.domain.errors import Finding, OperationFailed, Unreachable, some_of
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG
 from poolkeeper.domain.operation.cluster import EksctlStacksState, LoadBalancersState
 from poolkeeper.domain.parsing import Document
@@ -17,10 +18,9 @@ from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.views import StackResource
 from poolkeeper.kube.lifecycle import delete_source
 from poolkeeper.services.clusters.tasks.control_plane import own_stack
-from poolkeeper.services.clusters.tasks.waiting import has_waited, look_again, refusals_failing, some_of
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.converge import StackWork
-from poolkeeper.services.execution.run import Outcome, TaskRun
+from poolkeeper.services.execution.run import Outcome, TaskRun, has_waited, look_again
 
 # With the default poll interval, a look takes ten seconds.
 _LOOKS_FOR_CONTROLLERS = 6

@@ -5,7 +5,7 @@ from poolkeeper.domain.errors import Invalid, OperationFailed, Unreachable
 from poolkeeper.kube.api import KubeApi
 from poolkeeper.kube.applier import Refused
 from poolkeeper.services.context import Context
-from poolkeeper.services.execution.converge import deploy_extra_stack, remove_extra_stack
+from poolkeeper.services.execution.converge import deploy_extra_stack
 from poolkeeper.services.execution.run import Outcome, TaskRun
 from poolkeeper.stacks.workloads import DOCUMENT_GROUP, document_access_template, part_name
 
@@ -43,13 +43,6 @@ def open_access(run: TaskRun) -> Outcome | KubeApi:
     if not (api := document_api(context, cluster)):
         raise OperationFailed(f"The document {_TURNED_OFF}.")
     return api
-
-
-def close_access(run: TaskRun) -> Outcome | None:
-    if run.cluster.applied.document_role_arn:
-        run.cluster.applied.document_role_arn = None
-        run.save(run.cluster)
-    return remove_extra_stack(run, PART)
 
 
 def explained(subject: object, refusal: Refused) -> str:

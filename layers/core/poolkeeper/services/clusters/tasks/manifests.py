@@ -1,22 +1,15 @@
 """Planning, applying and pruning a document's manifests."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from poolkeeper.domain.clock import Clock
-from poolkeeper.domain.cluster.manifests import (
-    FOUNDATIONS,
-    Address,
-    KeptManifest,
-    Manifest,
-    differences,
-    digest_of,
-    in_order,
-    rests_on,
-)
+from poolkeeper.domain.cluster.manifests import FOUNDATIONS, Address, KeptManifest, Manifest, differences, rests_on
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable
+from poolkeeper.domain.ids import digest
 from poolkeeper.domain.operation.cluster import ManifestsState
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change, shortened
@@ -109,7 +102,7 @@ def _apply(run: TaskRun, api: KubeApi, manifests: list[Manifest], _: list[Manife
         run.save(run.cluster)
         for address, manifest in _in_time(run, batch):
             uid = applier.apply(manifest)["metadata"]["uid"]
-            kept[address.key].digest, kept[address.key].uid = digest_of(manifest), uid
+            kept[address.key].digest, kept[address.key].uid = _digest_of(manifest), uid
             state.applied += 1
     except Refused as refusal:
         run.save(run.cluster)
@@ -230,7 +223,7 @@ def _left_out(cluster: Cluster, asked: list[Manifest]) -> list[KeptManifest]:
 
 
 def _changes(trial: Trial, kept: KeptManifest | None) -> list[Change]:
-    address, as_last_time = trial.address, bool(kept and kept.digest == digest_of(trial.manifest))
+    address, as_last_time = trial.address, bool(kept and kept.digest == _digest_of(trial.manifest))
     if trial.untried or trial.refusal:
         unchanged = as_last_time and not trial.refusal
         return [] if unchanged else [_change(address, "", "applied" if kept else None, "as in the document")]
@@ -280,3 +273,11 @@ def try_out(api: KubeApi, clock: Clock, manifests: list[Manifest], seconds: floa
             trial.untried = f"{base.address} comes first"
     in_parallel(attempt, rest)
     return trials
+
+
+def _digest_of(manifest: Manifest) -> str:
+    return digest(json.dumps(manifest, sort_keys=True), 16)
+
+
+def in_order(manifests: Iterable[Manifest]) -> list[Manifest]:
+    return sorted(manifests, key=lambda manifest: Address.of(manifest).stage)

@@ -59,7 +59,10 @@ def _decommission(run: TaskRun, keys: list[str]) -> Outcome | None:
     if run.cluster.applied.manifests:
         run.cluster.applied.manifests = {}
         run.save(run.cluster)
-    return document_access.close_access(run)
+    if run.cluster.applied.document_role_arn:
+        run.cluster.applied.document_role_arn = None
+        run.save(run.cluster)
+    return remove_extra_stack(run, document_access.PART)
 
 
 def _each(run: TaskRun, steps: dict[str, Callable[[], Outcome | None]]) -> Outcome | None:

@@ -3,10 +3,10 @@
 from fnmatch import fnmatchcase
 
 from poolkeeper.aws.eks import Upgrades
-from poolkeeper.domain.cluster.control_plane import CORE_ADDONS
+from poolkeeper.aws.errors import refusals_failing
+from poolkeeper.domain.cluster.control_plane import CORE_ADDONS, addon_version, check_version, too_old
 from poolkeeper.domain.cluster.records import Cluster
-from poolkeeper.domain.cluster.upgrades import addon_version, check_version, too_old
-from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable
+from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable, some_of
 from poolkeeper.domain.operation.cluster import AddonsState, VersionState
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change
@@ -14,9 +14,8 @@ from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.versions import MAX_SKEW
 from poolkeeper.kube.lifecycle import kubelet_versions
-from poolkeeper.services.clusters.tasks.waiting import has_waited, look_again, refusals_failing, some_of
 from poolkeeper.services.context import Context
-from poolkeeper.services.execution.run import Outcome, TaskRun
+from poolkeeper.services.execution.run import Outcome, TaskRun, has_waited, look_again
 
 _LISTING_SECONDS = 8
 # No node is Ready without these. Any other cannot become ACTIVE before there are nodes.
