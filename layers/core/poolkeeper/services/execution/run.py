@@ -103,11 +103,8 @@ class Run(Generic[Shape_co]):
     def note(
         self, kind: str, message: str, node: str | None = None, by: str | None = None, detail: str | None = None
     ) -> None:
-        self._events.append(
-            OperationEvent(
-                at=self.context.clock.timestamp(), type=kind, message=message, node=node, by=by, detail=detail
-            )
-        )
+        at = self.context.clock.timestamp()
+        self._events.append(OperationEvent(at=at, type=kind, message=message, node=node, by=by, detail=detail))
 
     def save(self, *records: Record, delete: tuple[Record, ...] = (), also: tuple[Write, ...] = ()) -> None:
         """Raises WriteConflict after a pause, a cancel or a takeover, so that what comes after a save is never late."""
@@ -156,3 +153,15 @@ def take_step(context: Context, job: Job, step: StepFunction, even_if_finished: 
     except WriteConflict:
         # Most likely it was a pause or a cancel, which should not sit out a retry's delay.
         return step(Run.of(context, job, even_if_finished))
+
+
+def look_again(run: TaskRun, message: str) -> Outcome:
+    """Waits for what sends no event."""
+    run.operation.status_message = message
+    return run.poll(run.context.settings.node_poll_seconds * 2)
+
+
+def has_waited(run: TaskRun, subject: str, looks: int) -> bool:
+    """The wait counts from the first call for this subject."""
+    since = run.operation.waiting_since.setdefault(subject, run.now)
+    return run.now >= since + looks * run.context.settings.node_poll_seconds * 2

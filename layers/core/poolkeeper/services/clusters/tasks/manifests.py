@@ -1,30 +1,23 @@
 """Planning, applying and pruning a document's manifests."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from poolkeeper.domain.clock import Clock
-from poolkeeper.domain.cluster.manifests import (
-    FOUNDATIONS,
-    Address,
-    KeptManifest,
-    Manifest,
-    differences,
-    digest_of,
-    in_order,
-    rests_on,
-)
+from poolkeeper.domain.cluster.manifests import FOUNDATIONS, Address, KeptManifest, Manifest, differences, rests_on
 from poolkeeper.domain.cluster.records import Cluster
-from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable, Violation
+from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable
+from poolkeeper.domain.ids import digest
 from poolkeeper.domain.operation.cluster import ManifestsState
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change, shortened
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
-from poolkeeper.kube.api import CONNECTIONS, KubeApi
+from poolkeeper.kube.api import KubeApi
 from poolkeeper.kube.applier import Applier, Refused
+from poolkeeper.kube.cluster import in_parallel
 from poolkeeper.services.clusters.tasks import document_access
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import AT_ONCE, Outcome, TaskRun
@@ -109,7 +102,7 @@ def _apply(run: TaskRun, api: KubeApi, manifests: list[Manifest], _: list[Manife
         run.save(run.cluster)
         for address, manifest in _in_time(run, batch):
             uid = applier.apply(manifest)["metadata"]["uid"]
-            kept[address.key].digest, kept[address.key].uid = digest_of(manifest), uid
+            kept[address.key].digest, kept[address.key].uid = _digest_of(manifest), uid
             state.applied += 1
     except Refused as refusal:
         run.save(run.cluster)
@@ -147,9 +140,8 @@ def _remove(run: TaskRun, applier: Applier, keys: list[str]) -> Outcome | None:
     run.operation.status_message = f"Waiting for {lingering[0]} to go" if lingering else "Removing manifests"
     run.save(run.cluster)
     if lingering and run.now > since + _DELETION_SECONDS:
-        raise OperationFailed(
-            f"{lingering[0]} was deleted, but is still there. Look at its finalizers, and prune again."
-        )
+        remedy = "Look at its finalizers, and prune again"
+        raise OperationFailed(f"{lingering[0]} was deleted, but is still there. {remedy}.")
     return run.poll(run.context.settings.node_poll_seconds if lingering else 0)
 
 
@@ -168,18 +160,15 @@ def propose_manifests(
         return None
     document_access.require_rights(context, "manifests")
     kept, api = cluster.applied.manifests, document_access.document_api(context, cluster) if plane else None
-    first = "the first apply makes the role that may try them"
-    trials = (
-        try_out(api, context.clock, asked, _PLANNING_SECONDS)
-        if api
-        else [Trial(manifest, untried=first) for manifest in asked]
-    )
-    if invalid := [
-        Violation(field=f"manifests[{index}]", message=document_access.explained(trial.address, trial.refusal))
+    if api:
+        trials = try_out(api, context.clock, asked, _PLANNING_SECONDS)
+    else:
+        trials = [Trial(manifest, untried="the first apply makes the role that may try them") for manifest in asked]
+    Invalid.raise_for(
+        (f"manifests[{index}]", document_access.explained(trial.address, trial.refusal))
         for index, trial in enumerate(trials)
         if trial.refusal and trial.refusal.cause == "invalid"
-    ]:
-        raise Invalid(invalid)
+    )
 
     # The payload has every manifest, so that the plan's id does not depend on how far the dry run got.
     proposal = Proposal("manifests", f"Apply {len(asked)} manifests", {"apply": in_order(asked)})
@@ -206,14 +195,11 @@ def propose_manifest_removals(
     if not (left_out := _left_out(cluster, asked)):
         return None
     document_access.require_rights(context, "manifests")
-    if doomed := [
-        Violation(
-            field="manifests", message=f"pruning {kept.address} would delete {Address.of(held)}; keep both, or neither"
-        )
+    Invalid.raise_for(
+        ("manifests", f"pruning {kept.address} would delete {Address.of(held)}; keep both, or neither")
         for kept in left_out
         if kept.made and (held := next((one for one in (*asked, *accounts) if kept.address.holds(one)), None))
-    ]:
-        raise Invalid(doomed)
+    )
     payload = {"remove": [kept.address.key for kept in left_out]}
     proposal = Proposal("manifests", f"Remove {len(left_out)} manifests", payload, removes=True)
     for kept in left_out:
@@ -226,10 +212,8 @@ def propose_manifest_removals(
 
 def kept_manifests(cluster: Cluster, asked: list[Manifest]) -> list[Finding]:
     """Warns of the manifests that a document leaves out but does not prune."""
-    return [
-        Finding(code="ManifestNotInDocument", message=f"{kept.address} is not in the document, and is kept.")
-        for kept in _left_out(cluster, asked)
-    ]
+    messages = (f"{kept.address} is not in the document, and is kept." for kept in _left_out(cluster, asked))
+    return [Finding(code="ManifestNotInDocument", message=message) for message in messages]
 
 
 def _left_out(cluster: Cluster, asked: list[Manifest]) -> list[KeptManifest]:
@@ -239,7 +223,7 @@ def _left_out(cluster: Cluster, asked: list[Manifest]) -> list[KeptManifest]:
 
 
 def _changes(trial: Trial, kept: KeptManifest | None) -> list[Change]:
-    address, as_last_time = trial.address, bool(kept and kept.digest == digest_of(trial.manifest))
+    address, as_last_time = trial.address, bool(kept and kept.digest == _digest_of(trial.manifest))
     if trial.untried or trial.refusal:
         unchanged = as_last_time and not trial.refusal
         return [] if unchanged else [_change(address, "", "applied" if kept else None, "as in the document")]
@@ -281,12 +265,19 @@ def try_out(api: KubeApi, clock: Clock, manifests: list[Manifest], seconds: floa
             trial.untried = str(error)
             unreachable.append(trial.untried)
 
-    with ThreadPoolExecutor(CONNECTIONS) as threads:
-        list(threads.map(attempt, foundations))
-        coming = [one for one in foundations if not one.live or (one.changes and one.address.kind != "Namespace")]
-        rest = [trial for trial in trials if trial.address.kind not in FOUNDATIONS]
-        for trial in rest:
-            if base := next((one for one in coming if rests_on(trial.manifest, one.manifest)), None):
-                trial.untried = f"{base.address} comes first"
-        list(threads.map(attempt, rest))
+    in_parallel(attempt, foundations)
+    coming = [one for one in foundations if not one.live or (one.changes and one.address.kind != "Namespace")]
+    rest = [trial for trial in trials if trial.address.kind not in FOUNDATIONS]
+    for trial in rest:
+        if base := next((one for one in coming if rests_on(trial.manifest, one.manifest)), None):
+            trial.untried = f"{base.address} comes first"
+    in_parallel(attempt, rest)
     return trials
+
+
+def _digest_of(manifest: Manifest) -> str:
+    return digest(json.dumps(manifest, sort_keys=True), 16)
+
+
+def in_order(manifests: Iterable[Manifest]) -> list[Manifest]:
+    return sorted(manifests, key=lambda manifest: Address.of(manifest).stage)
