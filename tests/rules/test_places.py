@@ -120,3 +120,34 @@ def test_a_plan_names_who_would_lose_their_nodes_to_a_change_of_labels(world):
     plan = world.plan("update", "web", labels={"other": "x"})
     assert outcomes(plan) == {"Deployment/picky": "downtime", "DaemonSet/agent": "downtime"}
     assert [blocker.code for blocker in plan.blockers] == ["PodsWouldNotFit"]
+
+
+@pytest.mark.parametrize(("cpu", "blockers"), [("930m", []), ("931m", ["PodsWouldNotFit"])])
+def test_pods_fit_where_there_is_room_left(world, cpu, blockers):
+    world.create("other", 1)
+    world.deploy(deployment("there", 1, requests={"cpu": "1"}))
+    world.create("web", 1)
+    world.deploy(deployment("here", 1, requests={"cpu": cpu}))
+    assert [blocker.code for blocker in world.plan("delete", "web").blockers] == blockers
+
+
+def test_a_new_nodes_daemon_sets_take_their_share_of_it(world):
+    world.create("web", 1, instanceType="c5.9xlarge")
+    world.deploy(deployment("shop", 1, requests={"cpu": "1500m"}))
+    assert outcomes(world.plan("update", "web", instanceType="m5.large")) == {}
+    world.deploy(daemon_set("agent", requests={"cpu": "500m"}))
+    assert outcomes(world.plan("update", "web", instanceType="m5.large")) == {"Deployment/shop": "downtime"}
+
+
+def test_pods_must_suit_the_new_nodes_processor(world):
+    world.create("web", 1)
+    world.deploy(deployment("shop", 2, nodeSelector={"kubernetes.io/arch": "amd64"}))
+    assert outcomes(world.plan("update", "web", instanceType="m7g.large")) == {"Deployment/shop": "downtime"}
+
+
+def test_a_volume_needs_room_in_its_own_zone(world):
+    world.create("web", 1, availabilityZones=["eu-west-1a"])
+    world.deploy(stateful_set("db", 2, zonal_volume=True))
+    assert world.plan("update", "web", image="ami-2").blockers == []
+    moved = world.plan("update", "web", availabilityZones=["eu-west-1b"])
+    assert {blocker.code for blocker in moved.blockers} == {"NoRoomInZone"}

@@ -1,7 +1,10 @@
 """Every wait ends, and time in which we could not act counts against no one."""
 
+import base64
+
 import pytest
 
+from poolkeeper.domain.errors import Invalid
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Request
 from poolkeeper.services.scaling.unattended import unattended
@@ -108,3 +111,26 @@ def test_under_the_released_role_growth_and_evacuation_go_on(world):
     assert world.do("scale", "web", size=2).plan.blockers == []
     world.do("evacuate", "web", job="interruption", instance=world.machines("web")[0].member.id)
     assert len(world.kube.api.evicted) == 2
+
+
+def test_an_edit_goes_ahead_after_the_image_has_vanished_and_leaves_the_launch_template_alone(world):
+    world.create("web", 1, labels={"team": "old"})
+    launch_data, catalog = world.group("web").launch_data, world.aws.catalog()
+    catalog.images = tuple(image for image in catalog.images if image.id != "ami-1")
+    edit = world.do("update", "web", labels={"team": "new"})
+    assert [warning.code for warning in edit.plan.warnings] == ["NoNodeCanLaunch"]
+    assert [node["metadata"]["labels"]["team"] for node in world.kube.nodes.values()] == ["new"]
+    assert world.group("web").launch_data == launch_data
+    with pytest.raises(Invalid, match="ami-1 does not exist"):
+        world.start("update", "web", volumeSize=99)
+    world.do("update", "web", image="ami-2")
+    assert b"team=new" in base64.b64decode(world.group("web").launch_data["UserData"])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_taints_with_one_key_both_hold(world, order):
+    effects = ["NoSchedule", "PreferNoSchedule"][::order]
+    world.create("web", 1, autoscaling=ELASTIC, taints=[{"key": "k", "value": "v", "effect": e} for e in effects])
+    [node] = world.kube.nodes.values()
+    assert [taint["effect"] for taint in node["spec"]["taints"]] == effects
+    assert world.group("web").tags["k8s.io/cluster-autoscaler/node-template/taint/k"] == "v:NoSchedule"

@@ -24,15 +24,13 @@ from poolkeeper.domain.operation.parent import TaskParent
 from poolkeeper.domain.operation.pool import Growth, PoolOperation, Withdrawal
 from poolkeeper.domain.paging import Paging
 from poolkeeper.domain.plan.plan import plan_id
-from poolkeeper.services.clusters.service_accounts import list_service_accounts
-from poolkeeper.services.documents.pools import base_of
+from poolkeeper.services.documents.planner import base_of
 from poolkeeper.services.execution.control import cancel_operation
 from poolkeeper.services.execution.fleet_pause import describe_fleet
 from poolkeeper.services.queries import records
-from poolkeeper.services.queries.records import list_decisions
+from poolkeeper.services.queries.records import list_decisions, list_service_accounts
 from poolkeeper.store import items
 from poolkeeper.store.migration import migrate_payloads, migrate_record
-from poolkeeper.store.payloads import read_payloads
 from poolkeeper.store.table import decode
 from tests.fakes.world import FakeContext
 
@@ -96,13 +94,25 @@ def answer(context, path):
     return None
 
 
+def without_new_fields(reply, earlier):
+    """A later release may add fields to a reply, and only those that are listed here."""
+    if isinstance(reply, list) and isinstance(earlier, list) and len(reply) == len(earlier):
+        return list(map(without_new_fields, reply, earlier))
+    if isinstance(reply, dict) and isinstance(earlier, dict):
+        kept = (key for key in reply if key in earlier or key not in ("accept", "jobTimeout", "successorFirst"))
+        return {key: without_new_fields(reply[key], earlier.get(key)) for key in kept}
+    return reply
+
+
 @pytest.mark.parametrize("table", TABLES, ids=name_of)
 def test_the_api_reads_a_table_as_its_release_did_before_and_after_it_is_written_again(table):
     context, replies = opened(table), json.loads(table.with_suffix(".replies.json").read_text())
     for _ in ("as it was stored", "as this release stores it"):
         compared = {path: found.wire() for path in replies if (found := answer(context, path))}
         assert len(compared) > 4
-        assert compared == {path: replies[path] for path in compared}
+        assert {path: without_new_fields(found, replies[path]) for path, found in compared.items()} == {
+            path: replies[path] for path in compared
+        }
         for model, item in stored_records(context):
             context.store.commit(items.read(model, item))
     assert {item["format"] for _, item in stored_records(context)} == {items.FORMAT}
@@ -168,7 +178,7 @@ def test_a_cluster_task_remembers_how_far_it_came(scene, remembers):
 def test_an_apply_keeps_its_tasks_and_what_its_cluster_has_been_given():
     context = released("apply")
     [parent], cluster = in_flight(context, TaskParent), context.store.cluster("demo")
-    assert read_payloads(context.store, "demo", parent.id).keys() == {task.key for task in parent.tasks}
+    assert context.store.payloads("demo", parent.id).keys() == {task.key for task in parent.tasks}
     applied = cluster.applied
     assert applied.manifests and applied.service_accounts and applied.addons and applied.document_role_arn
     assert {"document-access", "oidc-provider"} < cluster.extra_stacks.keys()

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -6,7 +7,7 @@ from poolkeeper.domain.inventory.needs import Needs, Toleration
 from poolkeeper.domain.inventory.workloads import Budget, Marks, Owner, Pod
 from poolkeeper.domain.pool.options import Drain
 from poolkeeper.domain.rollout.drain import DrainState, PodAction, action_for, blocker_for, will_block
-from poolkeeper.domain.rollout.health import judge
+from poolkeeper.domain.rollout.health import Judge
 from poolkeeper.domain.rollout.journal import MovedWorkload
 from poolkeeper.kube.marks import NO_SCALE_DOWN, RECORD, marks_of, patch_for
 from poolkeeper.kube.objects import read_pod
@@ -62,25 +63,43 @@ def test_a_blocker_names_the_pod_its_owner_its_budget_and_the_remedy():
 
 
 def test_a_lasting_block_is_told_from_a_passing_one():
+    def blocks(*budgets):
+        return will_block(POD, SimpleNamespace(budgets=budgets), Drain()) is not None
+
     passing = replace(SHUT, expected=2)
-    assert will_block(POD, [SHUT], Drain())
-    assert not will_block(POD, [passing], Drain())
-    assert not will_block(POD, [replace(SHUT, namespace="other"), replace(SHUT, selector=None)], Drain())
-    assert will_block(POD, [passing, replace(passing, name="second")], Drain())
+    assert blocks(SHUT)
+    assert not blocks(passing)
+    assert not blocks(replace(SHUT, namespace="other"), replace(SHUT, selector=None))
+    assert blocks(passing, replace(passing, name="second"))
 
 
-def recovery(now, *pods, watch=None):
-    soaking = watch is None
-    watch = watch or MovedWorkload(namespace="shop", owner="StatefulSet ledger", since=100, last_seen_leaving=100)
-    return judge(watch, pods, leaving={"old"}, timeout=60, began=0, now=now, soaking=soaking)
+def recovery(now, *pods, watch=None, replicas=1, ours=("new",)):
+    judge = Judge(now, began=0, timeout=60, leaving={"old"}, ours=ours, soaking=watch is None)
+    return judge.recovery(watch or moved(replicas or 1), "1", replicas, pods)
 
 
-def test_a_workload_has_recovered_when_its_successors_are_ready():
+def moved(replicas):
+    return MovedWorkload(
+        namespace="shop", owner="StatefulSet ledger", since=100, last_seen_leaving=100, replicas=replicas
+    )
+
+
+def test_a_workload_has_recovered_when_it_has_as_many_ready_pods_as_it_had():
     successor = replace(POD, node="new", created_at=101, ready_since=110)
     assert recovery(120, successor).healthy_since == 110
-    assert recovery(120, successor, POD).healthy_since is None
+    assert recovery(120, successor, replicas=2).healthy_since is None
     assert recovery(105).healthy_since is None
-    assert recovery(200).healthy_since is not None  # it was scaled to zero meanwhile
+    assert recovery(105, replicas=0, watch=moved(1)).healthy_since is not None  # it was scaled to zero meanwhile
+
+
+def test_a_workload_without_a_replica_count_may_want_no_successor():
+    assert recovery(105, replicas=None).healthy_since is None
+    assert recovery(200, replicas=None).healthy_since is not None
+
+
+def test_a_pod_that_fails_on_another_pools_node_is_not_held_against_the_roll():
+    found = recovery(500, replace(POD, node="theirs", created_at=101, ready_since=None))
+    assert (found.failure, found.excused) == (None, True)
 
 
 def test_the_health_timeout_runs_from_each_eviction():
@@ -97,10 +116,9 @@ def test_a_pod_that_crashes_between_our_looks_is_still_caught():
 
 
 def test_after_the_canary_a_pod_that_has_been_ready_may_blip():
-    watch = MovedWorkload(namespace="shop", owner="StatefulSet ledger", since=100, last_seen_leaving=100)
-    successor = replace(POD, node="new", created_at=101, ready_since=110)
-    assert recovery(120, successor, POD, watch=watch).healthy_since is None
-    assert recovery(2000, replace(successor, ready_since=None), POD, watch=watch).failure is None
+    watch, successor = moved(2), replace(POD, node="new", created_at=101, ready_since=110)
+    assert recovery(120, successor, watch=watch, replicas=2).healthy_since is None
+    assert recovery(2000, replace(successor, ready_since=None), watch=watch, replicas=2).failure is None
 
 
 def merged(node, patch):

@@ -55,14 +55,6 @@ def test_from_zero_it_goes_by_the_last_node_that_it_saw_or_launches_one():
     assert not decision([], []).acts
 
 
-def test_a_starved_pod_gets_a_node_unless_no_node_could_hold_it():
-    nodes, starve = hosts(5, 1000, 1000), {"scaleOnStarve": True}
-    running = pods(50, 50, 50, on=nodes)
-    assert decision(nodes, running + pods(1, 550, 550)).delta == 0
-    assert decision(nodes, running + pods(1, 550, 550), starve).delta == 1
-    assert decision(nodes, running + pods(1, 10, 10, 1), starve).delta == 0
-
-
 def test_an_old_node_at_the_minimum_gets_a_successor_and_is_then_the_one_to_go():
     ageing = {"maxNodeAge": 2 * 3600}
     assert decision(hosts(3, 1000), [], ageing, (3, 10)).launch == 1

@@ -1,17 +1,17 @@
 """What the built-in autoscaler makes of a pool's nodes and pods, and what becomes of a timer that is refused."""
 
-import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 from botocore.exceptions import ClientError
 
-from poolkeeper.aws.notifications import NotificationTopic
+from poolkeeper.aws.bus import NotificationTopic
 from poolkeeper.aws.scheduler import Scheduler
 from poolkeeper.domain.cluster.records import Pool
-from poolkeeper.domain.inventory.needs import Needs
+from poolkeeper.domain.inventory.needs import GPU, MIB, Needs
 from poolkeeper.domain.inventory.nodes import Group, GroupMember, Instance, Node, PoolInventory
 from poolkeeper.domain.inventory.workloads import Budget, KubeNode, Owner, Pod
 from poolkeeper.domain.pool.scaling_fields import BuiltIn
@@ -23,17 +23,30 @@ from poolkeeper.services.scaling.load import look
 from poolkeeper.services.scaling.timers import follow_pool
 from poolkeeper.store import items
 from poolkeeper.store.scaling import ScalingMemory
+from tests.fakes.clock import FakeClock
+from tests.fakes.kube_api import FakeKubeApi
 from tests.support.samples import spec
 
 POOL = spec(size=1, autoscaling={"enabled": True, "minSize": 0, "maxSize": 10, "builtIn": {}})
 LABELS = {"poolkeeper.io/pool": "web", "eks.amazonaws.com/capacityType": "SPOT"}
+NOW = FakeClock().now()
 IDLE = (Taint(key="poolkeeper.io/idle", value="1", effect="NoSchedule"),)
 
 
 @dataclass
 class Cluster:
+    """It stands in for both the cluster and its API, which has no volumes."""
+
     pods: list
     guards: list = field(default_factory=list)
+    registered: list = field(default_factory=list)
+
+    @property
+    def api(self):
+        return FakeKubeApi(FakeClock(), lambda: None)
+
+    def nodes(self, deadline):
+        return self.registered
 
     def pods_on(self, nodes):
         return {node: [pod for pod in self.pods if pod.node == node] for node in nodes}
@@ -47,22 +60,28 @@ class Cluster:
     def budgets(self):
         return self.guards
 
+    def daemon_sets(self):
+        return []
+
 
 def node(name, age=86400, gpus=0, joined=True, **fields):
-    found = KubeNode(name, name, True, labels=LABELS, allocatable=Needs(1000, 1000, gpus), **fields)
-    instance = Instance(name, "ami", "m5.large", time.time() - age, None)
+    found = KubeNode(
+        name, name, True, labels=LABELS, allocatable={"cpu": 1000, "memory": 1000 * MIB, GPU: gpus, "pods": 3}, **fields
+    )
+    instance = Instance(name, "ami", "m5.large", NOW - age, None)
     return Node("group", GroupMember(name, "a"), instance, found if joined else None)
 
 
 def pod(cpu, on=None, gpus=0, selects="poolkeeper.io/pool=web", **fields):
-    needs = Needs(cpu, 0, gpus, (parse_selector(selects),))
-    return Pod("shop", "app", node=on, owner=Owner("ReplicaSet", "app", "1"), needs=needs, **fields)
+    needs = Needs({"cpu": cpu, GPU: gpus}, node_selectors=(parse_selector(selects),))
+    return Pod("shop", "app", str(uuid4()), node=on, owner=Owner("ReplicaSet", "app", "1"), needs=needs, **fields)
 
 
-def decision(nodes, cluster, pool=POOL, memory=None, holder=None):
+def decision(nodes, cluster, pool=POOL, memory=None, holder=None, **settings):
+    cluster.registered = [each.kube for each in nodes if each.kube]
     group = Group("group", 0, 10, len(nodes), tuple(each.member for each in nodes))
     inventory = PoolInventory({"group": group}, {each.id: each for each in nodes})
-    return decide(BuiltIn(), look(pool, inventory, cluster, memory or ScalingMemory(), time.time(), holder))
+    return decide(BuiltIn(**settings), look(pool, inventory, cluster, memory or ScalingMemory(), NOW, holder))
 
 
 def test_a_new_node_that_does_not_show_its_gpus_yet_is_not_launched_again():
@@ -106,6 +125,24 @@ def test_a_tainted_node_whose_drain_would_block_is_left_while_the_others_go():
     nodes, pods = [node("a", taints=IDLE), node("b", taints=IDLE), node("c")], [pod(100, "a"), pod(400, "c")]
     assert decision(nodes, Cluster(pods)).remove == ["b", "a"]
     assert decision(nodes, Cluster(pods, [Budget("shop", "pdb", (), required=2, expected=2)])).remove == ["b"]
+
+
+def test_a_node_is_tainted_only_if_its_pods_have_slots_elsewhere():
+    nodes, pods = [node("a", age=10**6), node("b")], [pod(1, "a"), pod(1, "a"), pod(1, "b")]
+    assert decision(nodes, Cluster(pods)).taint == ["a"]
+    assert decision(nodes, Cluster([*pods, pod(1, "b")])).taint == []
+
+
+def test_two_nodes_are_not_tainted_on_the_strength_of_the_same_room():
+    nodes, pods = [node(name) for name in "abc"], [pod(1, name) for name in "aabbcc"]
+    assert len(decision(nodes, Cluster(pods), fast_removal_rate=2).taint) == 1
+
+
+def test_a_starved_pod_gets_a_node_unless_no_node_could_hold_it():
+    nodes, running = [node(name) for name in "abcde"], [pod(500, name) for name in "abcde"]
+    assert decision(nodes, Cluster([*running, pod(550)])).delta == 0
+    assert decision(nodes, Cluster([*running, pod(550)]), scale_on_starve=True).delta == 1
+    assert decision(nodes, Cluster([*running, pod(10, gpus=1)]), scale_on_starve=True).delta == 0
 
 
 def test_a_large_pool_counts_only_its_own_pods_among_the_clusters():

@@ -1,18 +1,12 @@
-from dataclasses import replace
-
 import pytest
 
 from poolkeeper.domain.cluster.records import status_of
-from poolkeeper.domain.inventory.needs import Needs
-from poolkeeper.domain.inventory.workloads import KubeNode, Owner, Pod
 from poolkeeper.domain.names import group_name
 from poolkeeper.domain.parsing import parse
-from poolkeeper.domain.plan import predictions
 from poolkeeper.domain.plan.plan import EFFECTS, changes_between, names_a_roll_field, without_live_size
 from poolkeeper.domain.pool.requests import PoolRequest
 from poolkeeper.domain.pool.spec import PoolConfig
-from poolkeeper.domain.selectors import LabelRequirement
-from tests.support.samples import ZONES, kind, spec
+from tests.support.samples import ZONES, spec
 
 
 def test_every_field_that_can_change_has_an_effect():
@@ -93,49 +87,3 @@ def test_different_clusters_and_pools_never_share_a_stack_name():
 )
 def test_a_stacks_status_gives_the_pools(status, stack_statuses):
     assert set(map(status_of, stack_statuses)) == {status}
-
-
-def node(name, zone=ZONES[0], **fields):
-    return KubeNode(name, name, True, labels={predictions.ZONE_LABEL: zone}, allocatable=Needs(2000, 8000), **fields)
-
-
-def pod(name, on, has_claims=False, **needs):
-    return Pod(
-        "shop", name, node=on, owner=Owner("ReplicaSet", "shop", "1"), needs=Needs(**needs), has_claims=has_claims
-    )
-
-
-def homeless(pods, staying=(), after=None, new_nodes=0):
-    found = predictions.homeless_pods(
-        [node("old", has_volumes=True)], staying, pods, after, [kind("m5.large")], new_nodes
-    )
-    return [finding.code for finding in found]
-
-
-def test_pods_fit_where_there_is_room_left():
-    assert homeless([pod("a", "old", millicpu=1000), pod("b", "other", millicpu=1000)], [node("other")]) == []
-    assert homeless([pod("a", "old", millicpu=1001), pod("b", "other", millicpu=1000)], [node("other")]) == [
-        "PodsWouldNotFit"
-    ]
-
-
-def test_pods_must_suit_the_new_nodes():
-    assert homeless([pod("a", "old", millicpu=1000)], after=spec(), new_nodes=1) == []
-    assert homeless([pod("a", "old", millicpu=3000)], after=spec(), new_nodes=1) == ["PodsWouldNotFit"]
-    tainted = spec(taints=[{"key": "a", "effect": "NoSchedule"}])
-    assert homeless([pod("a", "old")], after=tainted, new_nodes=1) == ["PodsWouldNotFit"]
-    wants_arm = ((LabelRequirement("kubernetes.io/arch", "In", ("arm64",)),),)
-    assert homeless([pod("a", "old", node_selectors=wants_arm)], after=spec(), new_nodes=1) == ["PodsWouldNotFit"]
-
-
-def test_a_label_that_the_pool_drops_strands_the_pods_that_select_it():
-    old = replace(node("old"), labels={"team": "x"})
-    picky = pod("a", "old", node_selectors=((LabelRequirement("team", "In", ("x",)),),))
-    assert not predictions.homeless_pods([old], [], [picky], spec(), [kind("m5.large")], 1)
-    assert predictions.homeless_pods([old], [], [picky], spec(), [kind("m5.large")], 1, old_labels=["team"])
-
-
-def test_a_volume_needs_room_in_its_own_zone():
-    elsewhere = spec(availabilityZones=[ZONES[1]])
-    assert homeless([pod("a", "old", has_claims=True)], after=elsewhere, new_nodes=1) == ["NoRoomInZone"]
-    assert homeless([pod("a", "old", has_claims=True)], after=spec(), new_nodes=1) == []

@@ -10,10 +10,11 @@ from poolkeeper.domain.pool.options import Drain
 from poolkeeper.domain.rollout.drain import blocker_for
 from poolkeeper.domain.rollout.engine import MAX_JOINING, MAX_MOVING
 from poolkeeper.domain.rollout.journal import MovedWorkload, Target
+from poolkeeper.domain.rollout.outcomes import WorkloadAtRisk, Workloads
 from poolkeeper.services.execution.run import Job, Outcome
 from poolkeeper.services.operations.failure import explain
+from poolkeeper.services.rollout.drain_pass import BLOCKERS_PER_NODE, MOST_MOVED_WORKLOADS
 from poolkeeper.services.rollout.loads import MOST_BLOCKED
-from poolkeeper.services.rollout.stages.move_pods import BLOCKERS_PER_NODE, MOST_MOVED_WORKLOADS
 from poolkeeper.store.items import read, record_item
 from tests.fakes.world import World
 from tests.support.samples import operation, spec
@@ -88,7 +89,12 @@ def test_the_fullest_journal_fits_an_item():
     journal.blocked = {text(19): blockers(text(50)) for _ in range(MOST_BLOCKED + MAX_MOVING)}
     for _ in range(MOST_MOVED_WORKLOADS):
         journal.moved_workloads[text(36)] = MovedWorkload(
-            namespace="shop", owner=text(70), selector=text(28), since=now, last_seen_leaving=now
+            namespace="shop", owner=text(70), since=now, last_seen_leaving=now, replicas=1000
         )
+    journal.unplaced, journal.unharmed = {text(36): 1000 for _ in range(200)}, [text(6) for _ in range(3000)]
+    risks = [
+        WorkloadAtRisk(workload=text(90), outcome="downtime", reason=text(400), remedy=text(120)) for _ in range(999)
+    ]
+    record.workloads = record.plan.workloads = Workloads.of(3000, risks)
     assert item_bytes(record) < ITEM
     assert read(Operation, record_item(record, DAY)).journal == journal

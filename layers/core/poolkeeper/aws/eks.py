@@ -1,15 +1,18 @@
-"""EKS clusters, with their access entries, OpenID Connect issuers and managed node groups."""
+"""EKS clusters, with their access entries, issuers, managed node groups, versions and add-ons."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
-from poolkeeper.aws.clients import Adapter, Clients, client_of
+from poolkeeper.aws.clients import Adapter, paged
 from poolkeeper.aws.errors import tolerating
+from poolkeeper.domain.cluster.control_plane import Addon, AddonOffer
 from poolkeeper.domain.cluster.records import HealthIssue, NodeGroupStatus
+from poolkeeper.domain.ids import digest
 from poolkeeper.domain.pool.facts import ControlPlane
 
-if TYPE_CHECKING:
-    from types_boto3_eks import EKSClient
+# EKS puts no control plane in these.
+_ZONES_WITHOUT_EKS = ("use1-az3", "usw1-az2", "cac1-az3")
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,9 @@ class AccessEntry:
 
 
 class Eks(Adapter):
-    _api: "EKSClient" = client_of("eks")
-
     def describe(self, name: str) -> ControlPlane | None:
         with tolerating("ResourceNotFoundException"):
-            cluster = self._api.describe_cluster(name=name)["cluster"]
+            cluster = self._eks.describe_cluster(name=name)["cluster"]
             # A cluster that is being created, or only connected to EKS, lacks most of these.
             vpc, network = cluster.get("resourcesVpcConfig", {}), cluster.get("kubernetesNetworkConfig", {})
             ipv6 = network.get("ipFamily") == "ipv6"
@@ -52,40 +53,34 @@ class Eks(Adapter):
         return None
 
     def lend_admin(self, cluster: str, role_arn: str) -> None:
-        self._api.associate_access_policy(
-            clusterName=cluster,
-            principalArn=role_arn,
-            policyArn=_admin_policy(role_arn),
-            accessScope={"type": "cluster"},
-        )
+        self._eks.associate_access_policy(**_admin_policy(cluster, role_arn), accessScope={"type": "cluster"})
 
     def revoke_admin(self, cluster: str, role_arn: str) -> None:
         with tolerating("ResourceNotFoundException"):
-            self._api.disassociate_access_policy(
-                clusterName=cluster, principalArn=role_arn, policyArn=_admin_policy(role_arn)
-            )
+            self._eks.disassociate_access_policy(**_admin_policy(cluster, role_arn))
 
     def issuer_of(self, eks_name: str) -> Issuer:
-        cluster = self._clients.get("eks").describe_cluster(name=eks_name)["cluster"]
+        cluster = self._eks.describe_cluster(name=eks_name)["cluster"]
         url = cluster["identity"]["oidc"]["issuer"]
         _, partition, _, _, account, _ = cluster["arn"].split(":", 5)
         arn = f"arn:{partition}:iam::{account}:oidc-provider/{url.removeprefix('https://')}"
         with tolerating("NoSuchEntity"):
-            found = self._clients.get("iam").get_open_id_connect_provider(OpenIDConnectProviderArn=arn)
+            found = self._iam.get_open_id_connect_provider(OpenIDConnectProviderArn=arn)
             return Issuer(url, arn, found.get("ClientIDList", []))
         return Issuer(url, arn, None)
 
     def access_entry(self, eks_name: str, role_arn: str) -> AccessEntry | None:
-        api, which = self._clients.get("eks"), {"clusterName": eks_name, "principalArn": role_arn}
+        which: Any = {"clusterName": eks_name, "principalArn": role_arn}
         with tolerating("ResourceNotFoundException"):
-            groups = api.describe_access_entry(**which)["accessEntry"].get("kubernetesGroups", [])
-            pages = api.get_paginator("list_associated_access_policies").paginate(**which)
-            return AccessEntry(groups, list(pages.search("associatedAccessPolicies[].policyArn")))
+            groups = self._eks.describe_access_entry(**which)["accessEntry"].get("kubernetesGroups", [])
+            policies = paged(self._eks, "list_associated_access_policies", "associatedAccessPolicies", **which)
+            return AccessEntry(groups, [policy["policyArn"] for policy in policies])
         return None
 
 
-def _admin_policy(role_arn: str) -> str:
-    return f"arn:{role_arn.split(':')[1]}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"
+def _admin_policy(cluster: str, role_arn: str) -> dict[str, Any]:
+    policy = f"arn:{role_arn.split(':')[1]}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"
+    return {"clusterName": cluster, "principalArn": role_arn, "policyArn": policy}
 
 
 @dataclass(frozen=True)
@@ -100,16 +95,13 @@ class NodeGroup:
         return self.health.status in ("CREATING", "UPDATING")
 
 
+@dataclass
 class NodeGroups(Adapter):
-    _api: "EKSClient" = client_of("eks")
-
-    def __init__(self, clients: Clients, cluster: str) -> None:
-        super().__init__(clients)
-        self._cluster = cluster
+    _cluster: str
 
     def describe(self, name: str) -> NodeGroup | None:
         with tolerating("ResourceNotFoundException"):
-            found = self._api.describe_nodegroup(clusterName=self._cluster, nodegroupName=name)["nodegroup"]
+            found = self._eks.describe_nodegroup(clusterName=self._cluster, nodegroupName=name)["nodegroup"]
             issues = [
                 HealthIssue(code=issue.get("code", "Unknown"), message=issue.get("message", "")[:500])
                 for issue in found.get("health", {}).get("issues", [])[:10]
@@ -126,8 +118,100 @@ class NodeGroups(Adapter):
     def set_sizes(self, name: str, low: int, desired: int, high: int) -> None:
         # EKS refuses while another update is running, which the next read will show.
         with tolerating("ResourceInUseException"):
-            self._api.update_nodegroup_config(
-                clusterName=self._cluster,
-                nodegroupName=name,
-                scalingConfig={"minSize": low, "desiredSize": desired, "maxSize": high},
+            sizes: Any = {"minSize": low, "desiredSize": desired, "maxSize": high}
+            self._eks.update_nodegroup_config(clusterName=self._cluster, nodegroupName=name, scalingConfig=sizes)
+
+
+def described_node_groups(eks: Any, cluster: str) -> Iterator[Any]:
+    """Leaves out a group that goes between the list and its description."""
+    for name in paged(eks, "list_nodegroups", "nodegroups", clusterName=cluster):
+        with tolerating("ResourceNotFoundException"):
+            yield eks.describe_nodegroup(clusterName=cluster, nodegroupName=name)["nodegroup"]
+
+
+@dataclass
+class Upgrades(Adapter):
+    _cluster: str
+
+    def versions(self) -> dict[str, bool]:
+        """Returns the supported Kubernetes versions, and whether each is the default."""
+        return {
+            each["clusterVersion"]: each.get("defaultVersion", False)
+            for each in paged(self._eks, "describe_cluster_versions", "clusterVersions")
+            if each.get("versionStatus") != "UNSUPPORTED"
+        }
+
+    def insights(self, version: str, status: str) -> list[str]:
+        wanted = {"categories": ["UPGRADE_READINESS"], "kubernetesVersions": [version], "statuses": [status]}
+        found = paged(self._eks, "list_insights", "insights", clusterName=self._cluster, filter=wanted)
+        return [f"{each['name']}: {each['insightStatus'].get('reason', '').rstrip('.')}" for each in found]
+
+    def node_groups(self) -> dict[str, tuple[str, str]]:
+        """Each managed group's Kubernetes version and node role."""
+        with tolerating("ResourceNotFoundException"):
+            groups = described_node_groups(self._eks, self._cluster)
+            return {group["nodegroupName"]: (group.get("version", ""), group["nodeRole"]) for group in groups}
+        return {}
+
+    def start(self, version: str, force: bool, token: str) -> str:
+        asked: Any = {"name": self._cluster, "version": version, "force": force, "clientRequestToken": _token(token)}
+        return self._eks.update_cluster_version(**asked)["update"]["id"]
+
+    def progress(self, update_id: str, addon: str | None = None) -> tuple[str, str]:
+        """Returns the update's status and its errors."""
+        of_addon: Any = {"addonName": addon} if addon else {}
+        update = self._eks.describe_update(name=self._cluster, updateId=update_id, **of_addon)["update"]
+        errors = (f"{each.get('errorCode')}: {each.get('errorMessage')}" for each in update.get("errors", []))
+        return update["status"], "; ".join(errors)
+
+    def addons(self) -> dict[str, Addon]:
+        names = paged(self._eks, "list_addons", "addons", clusterName=self._cluster)
+        return {name: found for name in names if (found := self.addon(name))}
+
+    def addon(self, name: str) -> Addon | None:
+        with tolerating("ResourceNotFoundException"):
+            addon = self._eks.describe_addon(clusterName=self._cluster, addonName=name)["addon"]
+            issues = (f"{each['code']}: {each.get('message')}" for each in addon.get("health", {}).get("issues", []))
+            return Addon(addon["addonVersion"], addon["status"], "; ".join(issues), addon.get("serviceAccountRoleArn"))
+        return None
+
+    def offer(self, name: str, version: str) -> AddonOffer | None:
+        defaults = {
+            release["addonVersion"]: fit.get("defaultVersion", False)
+            for addon in paged(
+                self._eks, "describe_addon_versions", "addons", addonName=name, kubernetesVersion=version
             )
+            for release in addon["addonVersions"]
+            for fit in release["compatibilities"]
+            if fit["clusterVersion"] == version
+        }
+        return AddonOffer(tuple(defaults), max(defaults, key=defaults.__getitem__)) if defaults else None
+
+    def create_addon(self, name: str, version: str, token: str) -> None:
+        with tolerating("ResourceInUseException"):
+            # What someone has installed and changed by hand is never overwritten.
+            self._eks.create_addon(**self._addon_request(name, version, token), resolveConflicts="NONE")
+
+    def update_addon(self, name: str, version: str, role_arn: str | None, token: str) -> str:
+        # An update that does not name the add-on's role takes it away.
+        role: Any = {"serviceAccountRoleArn": role_arn} if role_arn else {}
+        reply = self._eks.update_addon(**self._addon_request(name, version, token), **role, resolveConflicts="PRESERVE")
+        return reply["update"]["id"]
+
+    def _addon_request(self, name: str, version: str, token: str) -> dict[str, Any]:
+        asked = {"clusterName": self._cluster, "addonName": name, "addonVersion": version}
+        return asked | {"clientRequestToken": _token(f"{token} {name}")}
+
+    def control_plane_zones(self) -> list[str]:
+        zones = self._ec2.describe_availability_zones()["AvailabilityZones"]
+        return sorted(
+            zone["ZoneName"]
+            for zone in zones
+            if (zone["State"], zone.get("ZoneType", "availability-zone")) == ("available", "availability-zone")
+            and zone["ZoneId"] not in _ZONES_WITHOUT_EKS
+        )
+
+
+def _token(text: str) -> str:
+    """EKS takes 33 to 126 characters, though its API reference does not say so."""
+    return digest(text, 40)

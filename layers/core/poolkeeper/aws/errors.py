@@ -5,28 +5,20 @@ from contextlib import contextmanager
 
 from botocore.exceptions import BotoCoreError, ClientError, ConnectionError, HTTPClientError
 
+from poolkeeper.domain.errors import OperationFailed, Unreachable
+
 # What use cases catch: AWS has answered with an error, or a call has failed in any way.
 AwsError = ClientError
 AWS_FAILURES = (ClientError, BotoCoreError)
 
-_RETRYABLE = {
-    "EC2ThrottledException",
-    "IdempotentCallInProgress",
-    "IdempotentCallInProgressFault",
-    "KMSThrottling",
-    "KmsThrottlingException",
-    "LimitExceededException",
-    "ProvisionedThroughputExceededException",
-    "RequestLimitExceeded",
-    "RequestThrottled",
-    "RequestThrottledException",
-    "RequestTimeout",
-    "ResourceContention",
-    "ScalingActivityInProgress",
-    "Throttling",
-    "ThrottlingException",
-    "TooManyRequestsException",
-    "TransactionInProgressException",
+_THROTTLED = {
+    *("Throttling", "ThrottlingException", "EC2ThrottledException", "KMSThrottling", "KmsThrottlingException"),
+    *("RequestThrottled", "RequestThrottledException", "RequestLimitExceeded", "TooManyRequestsException"),
+    *("LimitExceededException", "ProvisionedThroughputExceededException"),
+}
+_BUSY = {
+    *("IdempotentCallInProgress", "IdempotentCallInProgressFault", "TransactionInProgressException"),
+    *("RequestTimeout", "ResourceContention", "ScalingActivityInProgress"),
 }
 
 
@@ -46,7 +38,7 @@ def is_retryable(error: BaseException) -> bool:
     if not isinstance(error, ClientError):
         return isinstance(error, ConnectionError | HTTPClientError)
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-    return code_of(error) in _RETRYABLE or status == 429 or status >= 500
+    return code_of(error) in _THROTTLED | _BUSY or status == 429 or status >= 500
 
 
 @contextmanager
@@ -57,3 +49,13 @@ def tolerating(*codes: str, saying: str = "") -> Iterator[None]:
     except ClientError as error:
         if code_of(error) not in codes or saying.lower() not in message_of(error).lower():
             raise
+
+
+@contextmanager
+def refusals_failing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except AwsError as error:
+        if is_retryable(error) or isinstance(error, Unreachable):
+            raise
+        raise OperationFailed(f"AWS refused to {what}: {message_of(error).rstrip('.')}.") from error

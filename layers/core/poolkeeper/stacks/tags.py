@@ -7,13 +7,8 @@ _NODE_TEMPLATE = "k8s.io/cluster-autoscaler/node-template"
 
 
 def shared_tags(spec: PoolSpec, cluster: str, eks_name: str) -> dict[str, str]:
-    return {
-        "Name": f"{cluster}-{spec.name}",
-        **spec.tags,
-        CLUSTER_TAG: cluster,
-        POOL_TAG: spec.name,
-        f"kubernetes.io/cluster/{eks_name}": "owned",
-    }
+    ours = {CLUSTER_TAG: cluster, POOL_TAG: spec.name, f"kubernetes.io/cluster/{eks_name}": "owned"}
+    return {"Name": f"{cluster}-{spec.name}", **spec.tags, **ours}
 
 
 def instance_tags(spec: PoolSpec, cluster: str, eks_name: str) -> dict[str, str]:
@@ -26,6 +21,8 @@ def group_tags(spec: PoolSpec, cluster: str, eks_name: str) -> dict[str, str]:
         return tags
     # With no node to look at, Cluster Autoscaler learns from these what one would be like.
     labels = {**spec.labels, POOL_LABEL: spec.name}
+    # A tag holds one taint for each key, so of two with one key it gets the one that keeps most pods away.
+    taints = sorted(spec.taints, key=lambda taint: ("PreferNoSchedule", "NoSchedule", "NoExecute").index(taint.effect))
     return {
         f"{_NODE_TEMPLATE}/resources/ephemeral-storage": f"{spec.volume_size}Gi",
         **({f"{_NODE_TEMPLATE}/label/kubernetes.io/os": "windows"} if spec.system == "windows" else {}),
@@ -33,5 +30,5 @@ def group_tags(spec: PoolSpec, cluster: str, eks_name: str) -> dict[str, str]:
         AUTOSCALER_TAG: "true",
         f"k8s.io/cluster-autoscaler/{eks_name}": "owned",
         **{f"{_NODE_TEMPLATE}/label/{key}": value for key, value in labels.items()},
-        **{f"{_NODE_TEMPLATE}/taint/{taint.key}": f"{taint.value}:{taint.effect}" for taint in spec.taints},
+        **{f"{_NODE_TEMPLATE}/taint/{taint.key}": f"{taint.value}:{taint.effect}" for taint in taints},
     }

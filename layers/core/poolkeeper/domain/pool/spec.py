@@ -92,6 +92,10 @@ class PoolSpec(PoolConfig):
     # Once true, these stay true: taking away the last policy or ingress rule then rolls nothing.
     own_role: bool | None = None
     own_security_group: bool | None = None
+    # Auto Scaling refuses a launch template whose image or key pair is gone. Until that is mended, the template keeps
+    # the labels and tags that it has, and only the live nodes get new ones.
+    launch_labels: dict[str, str] | None = None
+    launch_tags: dict[str, str] | None = None
 
     @property
     def traits(self) -> KindTraits:
@@ -119,6 +123,12 @@ class PoolSpec(PoolConfig):
     @property
     def bounds(self) -> tuple[int, int]:
         return self.autoscaling.min_size, self.autoscaling.max_size
+
+    @property
+    def as_launched(self) -> "PoolSpec":
+        if self.launch_labels is None:
+            return self
+        return self.model_copy(update={"labels": self.launch_labels, "tags": self.launch_tags or {}})
 
     @property
     def mixed(self) -> bool:

@@ -10,6 +10,7 @@ from poolkeeper.domain.pool.requests import Accelerator, Architecture, ClusterDe
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.karpenter_rules import required_accelerator, required_architecture
 from poolkeeper.domain.resolve.resolution import Resolution, Resolving
+from poolkeeper.domain.resolve.vanished import stand_in_image
 from poolkeeper.domain.versions import MAX_SKEW, minor, satisfies
 
 Hardware = tuple[Architecture, Accelerator]
@@ -75,6 +76,7 @@ def image_for(pool: Resolving, hardware: Hardware, family: ImageFamily) -> Image
         return None
     if not (image := context.catalog.image(image_id)):
         result.complain("image", f"{image_id} does not exist in this region, or is not shared with this account")
+        image = stand_in_image(current) if current and suits and image_id == current.image else None
     elif not context.adopted and (complaint := check_image(image, family, architecture, version)):
         result.complain("image", complaint)
     return image

@@ -25,6 +25,7 @@ from poolkeeper.domain.resolve.launch_rules import check_launch, check_reservati
 from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext, Resolving
 from poolkeeper.domain.resolve.role_rules import resolve_identity
 from poolkeeper.domain.resolve.subnets import place
+from poolkeeper.domain.resolve.vanished import judge_vanished, set_aside_vanished
 
 _NOT_JUDGED = ("files", "node_role_arn", "node_policy_arns")
 
@@ -93,7 +94,9 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
     ):
         result.complain_of(check_reservation(reservation, type_names, zones, by_karpenter, context))
     identity = resolve_identity(pool, node, kind, system)
+    vanished = set_aside_vanished(pool)
     if result.violations or not image:
+        result.violations += vanished
         return result
 
     taints = [Taint(key=t.key, value=t.value or "", effect=t.effect) for t in fields.taints or []]
@@ -130,6 +133,7 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
         }
     )
     spec.pod_limit = pod_limit(pool, spec, types)
+    judge_vanished(pool, spec, vanished)
     _warn_of_prerequisites(spec, current, result)
     if by_karpenter:
         result.complain_of(check_requirements(spec, types))

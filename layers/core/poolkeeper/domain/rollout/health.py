@@ -45,6 +45,9 @@ class Judge:
                 trouble = pod.trouble or "it keeps losing readiness"
                 failure = f"pod {pod} ({watch.owner}, {where}) was not healthy within {self.timeout} s: {trouble}"
                 return Recovery(failure=failure)
+        if successors and not self.soaking:
+            # A pod that has been Ready has passed; a later blip of it, hours into a roll, is not the roll's doing.
+            watch.since = min((p.created_at for p in unready), default=max(p.created_at for p in successors) + 1)
         if lacks and (in_time := [pod for pod in unready if not self._is_late(pod)]):
             return Recovery(starting=any(pod.node for pod in in_time), unschedulable=not all(p.node for p in in_time))
         waited = self.now - max(watch.last_seen_leaving, self.began)
@@ -52,7 +55,7 @@ class Judge:
             return Recovery(excused=bool(unready) or waited > self.timeout)
         if replicas is None and len(active) < (watch.replicas or 0) and waited <= _SUCCESSOR_GRACE:
             return Recovery()
-        healthy_since = max((pod.ready_since or 0 for pod in successors), default=watch.since)
+        healthy_since = max((pod.ready_since or 0 for pod in successors), default=min(watch.since, self.now))
         return Recovery(healthy_since=healthy_since, settled=not unready)
 
     def _is_late(self, pod: Pod) -> bool:

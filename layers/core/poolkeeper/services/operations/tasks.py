@@ -14,8 +14,7 @@ from poolkeeper.services.execution.run import DONE, Outcome, Run, TaskRun
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.operations.children import follow_children
 from poolkeeper.services.operations.types import TYPES
-from poolkeeper.services.planning.request import Request
-from poolkeeper.store.payloads import read_payloads
+from poolkeeper.services.planning.request import Action, Request
 
 # An admission may take half of what is left of the function's minute.
 _ADMITTING_SECONDS = 20
@@ -47,7 +46,7 @@ def advance_cluster_task(run: TaskRun) -> Outcome:
     operation, step, outcome = run.operation, TYPES[run.operation.type].step, None
     if not operation.abort:
         assert step and operation.parent and operation.task
-        outcome = step(run, read_payloads(run.context.store, operation.cluster, operation.parent)[operation.task])
+        outcome = step(run, run.context.store.payloads(operation.cluster, operation.parent)[operation.task])
     if outcome is None:
         release_slot(run)
     run.save()
@@ -71,7 +70,7 @@ def _stop_admitting(run: Run[Operation], waiting: list[Task]) -> None:
 def _admit_due(run: Run[Operation], tasks: list[Task]) -> int | None:
     """Returns when to look again, if no child's news will say so."""
     parent, began, seconds = run.operation, run.now, None
-    payloads = cache(lambda: read_payloads(run.context.store, parent.cluster, parent.id))
+    payloads = cache(lambda: run.context.store.payloads(parent.cluster, parent.id))
     for task in due_tasks(tasks):
         if run.now > began + _ADMITTING_SECONDS:
             return 0
@@ -91,16 +90,10 @@ def _admit(run: Run[Operation], task: Task, payload: Document) -> None:
     if task.type in _LOCKS_NODES_OUT and (left := run.context.store.pools(parent.cluster, None, 1).found):
         task.status, task.message = "FAILED", f"Pool {left[0].name} was created after the plan was made."
         return
-    request = Request(
-        "register" if task.type == "register" else "task",
-        parent.cluster,
-        parent.requested_by,
-        task.node_pool,
-        payload if task.node_pool or task.type == "register" else {},
-        _key(parent, task),
-        parent=parent.id,
-        task=task,
-    )
+    action: Action = "register" if task.type == "register" else "task"
+    body = payload if task.node_pool or action == "register" else {}
+    by, key = parent.requested_by, _key(parent, task)
+    request = Request(action, parent.cluster, by, task.node_pool, body, key, parent=parent.id, task=task)
     try:
         child = admit(run.context, request)
     except Refusal as refusal:
