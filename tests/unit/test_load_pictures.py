@@ -135,14 +135,14 @@ def test_a_node_is_tainted_only_if_its_pods_have_slots_elsewhere():
 
 def test_two_nodes_are_not_tainted_on_the_strength_of_the_same_room():
     nodes, pods = [node(name) for name in "abc"], [pod(1, name) for name in "aabbcc"]
-    assert len(decision(nodes, Cluster(pods), fast_removal_rate=2).taint) == 1
+    assert len(decision(nodes, Cluster(pods), fastRemovalRate=2).taint) == 1
 
 
 def test_a_starved_pod_gets_a_node_unless_no_node_could_hold_it():
     nodes, running = [node(name) for name in "abcde"], [pod(500, name) for name in "abcde"]
     assert decision(nodes, Cluster([*running, pod(550)])).delta == 0
-    assert decision(nodes, Cluster([*running, pod(550)]), scale_on_starve=True).delta == 1
-    assert decision(nodes, Cluster([*running, pod(10, gpus=1)]), scale_on_starve=True).delta == 0
+    assert decision(nodes, Cluster([*running, pod(550)]), scaleOnStarve=True).delta == 1
+    assert decision(nodes, Cluster([*running, pod(10, gpus=1)]), scaleOnStarve=True).delta == 0
 
 
 def test_a_large_pool_counts_only_its_own_pods_among_the_clusters():
