@@ -48,6 +48,8 @@ def test_untidy_workloads_fare_as_the_plan_says(world, seed):
             assert status.get("failed", 0) <= spec["backoffLimit"], f"{app.name} has failed for good"
         elif app.workload not in foretold:
             assert world.fewest_ready(app.name) >= app.floor(had[app.name]), f"{app.name} was called safe"
-    assert (world.kube.killed, world.detached()) == ([], [])
+    # A pod that tolerates the cordon and has nowhere else to go is scheduled on its node again, to the last.
+    doomed = tuple(a.name for a in apps if foretold.get(a.workload) == "downtime" and "Exists" in str(a.objects))
+    assert [pod for pod in world.kube.killed if not pod.startswith(doomed)] == world.detached() == []
     if change != "bad roll" and set(foretold.values()) <= {"interrupted"}:
         assert ended.status == "SUCCEEDED", ended.status_message

@@ -1,4 +1,4 @@
-"""Workloads as people really run them, drawn from a seed, each with what it may lose. The fakes and chaos share them."""
+"""Workloads as people really run them, drawn from a seed, each with what it may lose."""
 
 from dataclasses import dataclass
 

@@ -51,7 +51,7 @@ def read_pod(pod: Any) -> Pod:
     namespace, annotations, volumes = meta["namespace"], meta.get("annotations", {}), spec.get("volumes", [])
     ready, scheduled, created = _condition(pod, "Ready"), _condition(pod, "PodScheduled"), meta["creationTimestamp"]
     is_ready, changed_at = ready.get("status") == "True", _time(ready.get("lastTransitionTime") or created)
-    detachment = detachment_of(meta)
+    bound_at, detachment = _time(scheduled.get("lastTransitionTime") or created), detachment_of(meta)
     labels = meta.get("labels", {}) | ({HASH: detachment.template_hash} if detachment else {})
     claims = (volume["persistentVolumeClaim"]["claimName"] for volume in volumes if "persistentVolumeClaim" in volume)
     return Pod(
@@ -63,9 +63,9 @@ def read_pod(pod: Any) -> Pod:
         owner=detachment.replica_set if detachment else controller_of(meta),
         needs=read_needs(spec, namespace, labels),
         created_at=_time(created),
-        bound_at=_time(scheduled.get("lastTransitionTime") or created),
+        bound_at=bound_at,
         ready_since=changed_at if is_ready else None,
-        unready_since=changed_at,
+        unready_since=max(changed_at, bound_at),
         trouble="" if is_ready else _trouble(pod),
         unschedulable=scheduled.get("reason") == "Unschedulable" and not spec.get("nodeName"),
         has_crashed=any(c.get("restartCount") for c in status.get("containerStatuses", [])),

@@ -1,5 +1,6 @@
 """Playing an operation's moves through on the placement model, to tell how each workload will fare."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -18,6 +19,7 @@ from poolkeeper.domain.rollout.risks import forced_out, last_pod_stops, risk, st
 from poolkeeper.domain.rollout.successors import mode_for, why_no_second_copy
 from poolkeeper.domain.rollout.work import Work
 
+_PENDING_TRIED = 200
 _OF_ONE_NODE = (NODE_NAME, HOST_LABEL, ZONE_LABEL)
 
 
@@ -34,10 +36,13 @@ class Rehearsal:
     _touched: set[str] = field(default_factory=set)
     _risks: list[WorkloadAtRisk] = field(default_factory=list)
     _tallies: dict[str, Tally] = field(default_factory=dict)
+    _placed: list[tuple[Pod, bool]] = field(default_factory=list)  # Each with whether its node's replacement took it.
+    _newly_running: Counter[Owner | None] = field(default_factory=Counter)  # Pending pods that new nodes will take.
     _launched: int = 0
 
     def __post_init__(self) -> None:
         self._placement = Placement(self.reading)
+        self._pending = sorted((pod for pod in self.reading.pending if pod.unschedulable and pod.active), key=by_size)
 
     @property
     def workloads(self) -> Workloads:
@@ -85,6 +90,7 @@ class Rehearsal:
         for pod in deferred:
             self.check_time()
             self._place_last(pod, comes_after and launching > 0)
+        self._check_margins(contested=bool(deferred or self._newly_running))
 
     def _pods_of(self, node: KubeNode) -> list[Pod]:
         return sorted((pod for pod in self.reading.pods_on(node.name) if pod.is_workload and pod.active), key=by_size)
@@ -97,6 +103,12 @@ class Rehearsal:
         node = new_node(f"new node {self._launched}", zone, spec, self.work.before, like, self.kind)
         self._placement.add_node(node)
         self._check_daemon_sets(like, node)
+        # Pods that are pending now take a new node before any pod is moved to it.
+        for pod in self._pending[:_PENDING_TRIED]:
+            if self._placement.find(pod, among=[node.name]).node:
+                self._placement.move(pod, node.name)
+                self._pending.remove(pod)
+                self._newly_running[pod.owner] += 1
         return node.name
 
     def _check_daemon_sets(self, old: KubeNode, new: KubeNode) -> None:
@@ -135,16 +147,29 @@ class Rehearsal:
         if why_not_recreated(pod, workload, self.reading.pods_of(workload)):
             return False
         if not (node := own or placement.find(successor).node):
-            return False
+            if takes_turns := self._newly_running[pod.owner] > 0 and not workload.job:
+                self._newly_running[pod.owner] -= 1
+                placement.move(pod, None)
+            return takes_turns
         self._check_floor(pod, workload)
         placement.move(successor, node)
         placement.rotate(node)
-        # The scheduler chooses among the nodes as it sees fit, and may leave no single gap that is large enough.
-        twin = replace(successor, uid="", needs=replace(successor.needs, anti_affinity=(), spreads=(), host_ports=()))
-        if not own and not placement.find(replace(twin, labels={})).node:
-            reason = "its pod has a place only if the scheduler packs the nodes tightly"
-            self.add_risks([risk(workload, "unknown", reason, "Leave more room")])
+        self._placed.append((successor, own is not None))
         return True
+
+    def _check_margins(self, contested: bool) -> None:
+        """Pods may come in another order, and the scheduler spreads them as it sees fit.
+
+        So a pod is sure of a place only if its node's replacement holds it, or another like it would still find one.
+        """
+        unsure = {(pod.owner, pod.claims): pod for pod, replaced in self._placed if contested or not replaced}
+        for pod in unsure.values():
+            self.check_time()
+            ports = pod.needs.host_ports if contested else ()
+            alone = replace(pod.needs, anti_affinity=(), spreads=(), host_ports=ports)
+            if not self._placement.find(replace(pod, uid="", node=None, labels={}, needs=alone)).node:
+                reason = "a pod has a place only if others do not take it first"
+                self.add_risks([risk(self.reading.workload(pod), "unknown", reason, "Leave more room")])
 
     def _check_floor(self, pod: Pod, workload: Workload) -> None:
         if workload.job or not pod.ready or not pod.owner:

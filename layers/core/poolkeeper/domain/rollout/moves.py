@@ -68,6 +68,7 @@ class Go:
     lacking: int
     needs_lease: bool = False  # No budget keeps another operation from taking one of its pods at the same moment.
     has_place: bool = True
+    ends_with_node: bool = False
     detachment: Detachment | None = None  # Set if its successor is to start, and the pod to stay for now.
     risk: WorkloadAtRisk | None = None
 
@@ -100,7 +101,7 @@ class Mover:
         if self._is_given_up(pod, workload, overdue):
             return self._go_without_place(pod, go, covering)
         may_lose = 1 if is_last else tally.replicas if covering else allowance(pod, workload)
-        if tally.missing >= max(1, may_lose):
+        if tally.missing >= max(1, may_lose) or (is_last and tally.starting):
             return self._wait_for_siblings(workload, tally)
         if always or (is_last and self._is_open(pod, covering)):
             obstacle = why_no_second_copy(pod, workload, self._reading, self._terms.options.drain)
@@ -108,6 +109,17 @@ class Mover:
                 return move
             go = replace(go, risk=last_pod_stops(workload, obstacle)) if is_last else go
         return self._place_and_evict(pod, go, covering, overdue)
+
+    def decide_again(self, pod: Pod, node_ready: bool, overdue: bool) -> Move:
+        """For a pod that tolerates the cordon, and that the scheduler has put back on its node."""
+        workload = self._reading.workload(pod)
+        if not self._place(pod, workload).node and (self._terms.patience is not None or self._terms.replacement):
+            # It will come back for as long as the node is there, and so never be pending for an autoscaler to see.
+            tally, risk = self._tally(pod, workload), stranded(workload, self._place(pod, workload))
+            return Go(workload, tally.replicas, tally.replicas, has_place=False, ends_with_node=True, risk=risk)
+        if overdue:
+            return Stay("it tolerates the cordon, and keeps being scheduled here again", "Narrow its tolerations")
+        return self.decide(pod, node_ready, overdue)
 
     def wait_for_job(self, pod: Pod) -> Stay | None:
         if not pod.owner or pod.owner.kind != "Job":
@@ -132,7 +144,7 @@ class Mover:
         detachment = Detachment(
             pod.labels[TEMPLATE_HASH], self._terms.operation_id, pod.owner, workload.controller, ready
         )
-        return replace(go, detachment=detachment, needs_lease=True)
+        return replace(go, detachment=detachment, needs_lease=True, has_place=node is not None)
 
     def _after_successor(self, pod: Pod, detached: Detachment, go: Go, covering: list[Budget], overdue: bool) -> Move:
         tally = self._tallies[go.workload.uid]
@@ -156,8 +168,12 @@ class Mover:
             return self._evict(pod, go, covering) if self._reserve(pod, place.node) else _AFTER_OTHERS
         # A replica that had no node before we began has found one since, so this pod may take its turn without.
         spare = self._terms.unplaced.get(pod.owner.uid, 0) if pod.owner else 0
-        if spare and not tally.missing and tally.running > tally.replicas - spare:
-            return self._evict(pod, replace(go, lacking=max(go.lacking, spare), has_place=False), covering)
+        if spare and not tally.missing and (tally.available if pod.ready else tally.running) > tally.replicas - spare:
+            return self._evict(
+                pod,
+                replace(go, lacking=max(go.lacking, spare), has_place=False, risk=usual_risk(pod, workload)),
+                covering,
+            )
         if self._is_given_up(pod, workload, overdue):
             return self._go_without_place(pod, go, covering)
         if self._may_ask_for_a_node() or self._fits_once_its_node_has_gone(pod):

@@ -26,6 +26,7 @@ _LEASES_PER_PASS = 40
 _NODES_REPORTED_FULL = 100
 # The scheduler hears of a node's change and of a new pod by separate watches.
 _SCHEDULER_LAG = 0.25
+_LONGEST_ALERT = 600
 _LEASED = Stay("another operation, or an earlier pod, is having its turn with the workload", "Wait")
 
 
@@ -94,10 +95,11 @@ class DrainPass:
         for one, pod in self._pods():
             state = states[one.node.id]
             action, move = action_for(pod, state), cast(Move | None, None)
-            if mover and action is PodAction.RETURNED and not state.overdue and self._could_run_elsewhere(pod):
-                action = action_for(pod, replace(state, cordoned_at=state.now + 1))
+            came_back = mover and action is PodAction.RETURNED and self._could_run_elsewhere(pod)
+            action = action_for(pod, replace(state, cordoned_at=state.now + 1)) if came_back else action
             if mover and action is PodAction.EVICT:
-                move = mover.decide(pod, state.node_ready, state.overdue)
+                move = (mover.decide_again if came_back else mover.decide)(pod, state.node_ready, state.overdue)
+                action = PodAction.RETURNED if isinstance(move, Go) and move.ends_with_node else action
             elif mover and action is PodAction.HELD and pod.active:
                 move = mover.wait_for_job(pod)
             verdicts.append(_Verdict(one.retirement, pod, action, move))
@@ -112,7 +114,7 @@ class DrainPass:
         left = [verdict for verdict in verdicts if verdict.action is not PodAction.STAYS]
         for _, retirement in self.nodes:
             retirement.blockers = []
-        sends = []
+        sends, self.step.must_stay_alert = [], False
         for verdict in left:
             retirement, pod, action, move = verdict
             if isinstance(move, Stay):
@@ -121,8 +123,9 @@ class DrainPass:
                 self._block(verdict)
             elif action is not PodAction.LEAVING:
                 sends.append(verdict)
-        if self._careful and any(v.pod.needs.tolerates(CORDON) and v.action is not PodAction.RETURNED for v in left):
-            self._report_nodes_full()
+        going = (v.pod for v in left if v.action in (PodAction.LEAVING, PodAction.DELETE) or isinstance(v.move, Go))
+        if self._careful and (tolerant := [pod for pod in going if pod.needs.tolerates(CORDON)]):
+            self._report_nodes_full(tolerant)
         moved = self._send(sends[:_EVICTIONS_PER_PASS]) if sends else []
         self._update_retirements(left, moved)
         return bool(moved)
@@ -143,12 +146,17 @@ class DrainPass:
             retirement.waits_for_jobs, retirement.seen_empty = waits_for_jobs, not (own or retirement.blockers)
             del retirement.blockers[BLOCKERS_PER_NODE:]
 
-    def _report_nodes_full(self) -> None:
-        ours = {one.node.name for one in self.step.leaving()}
-        nodes = (node for node in self._reading.nodes.values() if node.cordoned and node.allocatable.get("pods"))
-        names = sorted((n.name for n in nodes if n.marks.cordon or n.ending), key=lambda name: name not in ours)
-        if names:
-            in_parallel(self.kube.report_full, names[:_NODES_REPORTED_FULL])
+    def _report_nodes_full(self, tolerant: list[Pod]) -> None:
+        """Each kubelet takes that back within seconds, and so it is repeated until the successors have been made."""
+        # A ReplicaSet makes a successor at once. A StatefulSet does so when the old pod has stopped, whenever that is.
+        stateful = [pod for pod in tolerant if pod.owner and pod.owner.kind == "StatefulSet"]
+        self.step.must_stay_alert = any(pod.grace_seconds <= _LONGEST_ALERT for pod in stateful)
+        names = [one.node.name for one in self.step.leaving() if one.node.kube]
+        if evicts := any(pod.active for pod in tolerant):
+            names += [node.name for node in self._reading.nodes.values() if node.marks.cordon or node.ending]
+        if evicts or stateful:
+            in_parallel(self.kube.report_full, list(dict.fromkeys(names))[:_NODES_REPORTED_FULL])
+        if evicts:
             self.step.run.context.clock.sleep(_SCHEDULER_LAG)
 
     def _send(self, verdicts: list[_Verdict]) -> list[_Verdict]:
@@ -180,7 +188,7 @@ class DrainPass:
         if action is PodAction.DELETE:
             why = "it was forced" if pod.ready or not operation.abort else "the change that is being undone broke it"
             self.step.run.note("PodDeleted", f"Deleting {pod} from {retirement.name} whatever its budgets say: {why}")
-        if action is PodAction.RETURNED or isinstance(move, BudgetShut):
+        if (action is PodAction.RETURNED and not move) or isinstance(move, BudgetShut):
             return
         move = move if isinstance(move, Go) else self._unchecked_move(pod)
         operation.record_move(str(move.workload), move.risk)

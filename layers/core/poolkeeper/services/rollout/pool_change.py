@@ -175,7 +175,7 @@ def _retire(step: Step, now: Situation) -> bool:
         if not journal.moved_workloads:
             journal.soak_since = None
         step.run.note("DrainBlocked", f"Going on with other nodes: {retirement.blockers[0]}", node=node.id)
-    return bool(ended)
+    return bool(ended) or step.must_stay_alert
 
 
 def _wait(run: PoolRun, hold: Hold | None) -> Outcome:

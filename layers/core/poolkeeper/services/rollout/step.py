@@ -31,6 +31,7 @@ class Step:
     run: PoolRun
     inventory: PoolInventory
     kube: Kube | None  # None if the cluster is gone, and its pods with it.
+    must_stay_alert: bool = False  # A stage needs the next look to follow at once.
 
     @classmethod
     def look(cls, run: PoolRun, kube: Kube | None) -> "Step":

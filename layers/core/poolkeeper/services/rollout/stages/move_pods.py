@@ -23,7 +23,7 @@ def advance(step: Step, nodes: list[Leaving]) -> list[Leaving]:
             step.pods_have_moved()
         if through := [one for one in seen_empty if one.retirement.seen_empty]:
             return through
-        if progress or any(one.retirement.seen_empty for one in nodes):
+        if progress or step.must_stay_alert or any(one.retirement.seen_empty for one in nodes):
             last_progress, pause = run.now, _FIRST_PAUSE
         over = min(began + _BURST_SECONDS, last_progress + run.context.settings.node_poll_seconds)
         if run.now > over or all(one.retirement.waits_for_jobs for one in nodes):
