@@ -7,7 +7,7 @@ from tests.fakes.kube_api import FakeKubeApi, controller_of, is_ready, selects
 from tests.support.workloads import HOST, TIMING, ZONE
 
 _DETACH_SECONDS = 8
-_STATUS_SECONDS = 10
+_STATUS_SECONDS = 10.37  # Ten seconds and a kubelet's jitter.
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 
@@ -110,7 +110,7 @@ class FakeKubernetes:
 
         if node not in self._reports_due:
             self._reports_due.add(node)
-            self.clock.after(_STATUS_SECONDS, report)
+            self.clock.after(_STATUS_SECONDS - self.clock.now() % _STATUS_SECONDS, report)
 
     def _note_fewest(self):
         if self.fewest:

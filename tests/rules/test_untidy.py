@@ -38,7 +38,7 @@ def test_untidy_workloads_fare_as_the_plan_says(world, seed):
     world.groups.images["ami-2"] = "crashes-pods" if change == "bad roll" else None
     world.crashes = lambda: dice.random() < 0.02
 
-    ended = world.finish(CHANGES[change](world, dice), expect=None)
+    ended = world.finish(CHANGES[change](world, dice), expect=None, seconds=4 * 3600)
     world.wait(60)
 
     foretold = {found.workload: found.outcome for found in ended.plan.workloads.at_risk}

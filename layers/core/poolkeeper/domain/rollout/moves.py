@@ -119,7 +119,8 @@ class Mover:
             return Go(workload, tally.replicas, tally.replicas, has_place=False, ends_with_node=True, risk=risk)
         if overdue:
             return Stay("it tolerates the cordon, and keeps being scheduled here again", "Narrow its tolerations")
-        return self.decide(pod, node_ready, overdue)
+        move = self.decide(pod, node_ready, overdue)
+        return replace(move, ends_with_node=not (move.has_place or move.detachment)) if isinstance(move, Go) else move
 
     def wait_for_job(self, pod: Pod) -> Stay | None:
         if not pod.owner or pod.owner.kind != "Job":
