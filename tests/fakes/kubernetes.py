@@ -211,7 +211,8 @@ class FakeKubernetes:
                 self._start(pod, node.name)
             elif not pod["status"].get("conditions"):
                 why = {"reason": "Unschedulable", "message": "no node fits", "lastTransitionTime": self.api.timestamp()}
-                pod["status"] = pod["status"] | {"conditions": [{"type": "PodScheduled", "status": "False", **why}]}
+                conditions = [{"type": "PodScheduled", "status": "False", **why}]
+                self.api.patch("pods", pod["metadata"]["name"], {"status": {"conditions": conditions}})
 
     def _fits(self, pod, node, neighbours):
         needs = self._read(pod).needs

@@ -49,6 +49,7 @@ class FakeContext(Context):
     def __init__(self, changed=lambda: None):
         super().__init__(default_settings(), session=None, clock=FakeClock())
         self.kubernetes = FakeKubernetes(self.clock, changed)
+        self._kube = Kube(self.kubernetes.api)
         self.account = FakeAccount(self.clock, self.kubernetes, changed)
         self.store = Store(FakeTable(self.clock, changed), self.settings.retention_days)
         self.workflows = FakeWorkflows(self)
@@ -58,7 +59,7 @@ class FakeContext(Context):
         return self.account
 
     def kube(self, cluster):
-        return Kube(self.kubernetes.api)
+        return self._kube
 
 
 class World:

@@ -14,6 +14,7 @@ from poolkeeper.kube.marks import ending_patch, patch_for, taint_patch
 
 T = TypeVar("T")
 R = TypeVar("R")
+_PODS_REMEMBERED = 2000
 # 404 and 409: the pod has gone. 429: a budget. 500: two budgets, or a webhook. 400, 403 and 422: admission control.
 _REFUSALS = (400, 403, 404, 409, 422, 429, 500)
 
@@ -28,6 +29,7 @@ def in_parallel(call: Callable[[T], R], items: Iterable[T]) -> list[R]:
 class Kube:
     def __init__(self, api: KubeApi) -> None:
         self.api = api
+        self._known_pods: dict[tuple[str, str], Pod] = {}
 
     def nodes(self, selector: str = "", deadline: float | None = None) -> list[KubeNode]:
         return [objects.read_node(node) for node in self.api.items("/api/v1/nodes", deadline, labelSelector=selector)]
@@ -46,22 +48,31 @@ class Kube:
     def pods_on(self, nodes: Iterable[str]) -> dict[str, list[Pod]]:
         def read(node: str) -> tuple[str, list[Pod]]:
             pods = self.api.items("/api/v1/pods", fieldSelector=f"spec.nodeName={node}")
-            return node, [objects.read_pod(pod) for pod in pods]
+            return node, [self._pod(pod) for pod in pods]
 
         return dict(in_parallel(read, nodes))
 
     def pods_in(self, namespace: str, selector: str) -> list[Pod]:
         pods = self.api.items(f"/api/v1/namespaces/{namespace}/pods", labelSelector=selector)
-        return [objects.read_pod(pod) for pod in pods]
+        return [self._pod(pod) for pod in pods]
 
     def pods_labelled(self, selector: str) -> list[Pod]:
-        return [objects.read_pod(pod) for pod in self.api.items("/api/v1/pods", labelSelector=selector)]
+        return [self._pod(pod) for pod in self.api.items("/api/v1/pods", labelSelector=selector)]
 
     def unscheduled_pods(self) -> list[Pod]:
-        return [objects.read_pod(pod) for pod in self.api.items("/api/v1/pods", fieldSelector="spec.nodeName=")]
+        return [self._pod(pod) for pod in self.api.items("/api/v1/pods", fieldSelector="spec.nodeName=")]
 
     def all_pods(self, deadline: float) -> list[Pod]:
         return [objects.read_pod(pod) for pod in self.api.items("/api/v1/pods", deadline)]
+
+    def _pod(self, pod: Any) -> Pod:
+        """A drain reads the same pods several times a second, and most have not changed."""
+        version = pod["metadata"]["uid"], pod["metadata"]["resourceVersion"]
+        if not (known := self._known_pods.get(version)):
+            if len(self._known_pods) >= _PODS_REMEMBERED:
+                self._known_pods = {}
+            known = self._known_pods[version] = objects.read_pod(pod)
+        return known
 
     def budgets(self) -> list[Budget]:
         return [objects.read_budget(budget) for budget in self.api.items("/apis/policy/v1/poddisruptionbudgets")]
