@@ -4,11 +4,13 @@ import re
 from datetime import datetime
 from itertools import combinations
 
+from tests.chaos.apps import at_risk
 from tests.support.box import ENDED
 from tests.support.kinds import RESTING_BUDGETS
 from tests.support.kube import is_ready
 
 POOL_KEY = "poolkeeper.io/pool"
+DETACHED = "poolkeeper-detached"
 AUTOSCALER_TAG = "k8s.io/cluster-autoscaler/enabled"
 MARK_WORDS = ("poolkeeper", "scale-down-disabled", "exclude-from-external-load-balancers")
 SOUND_STACKS = ("CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE")
@@ -82,6 +84,30 @@ def no_budget_is_broken(world):
     for app, (fewest, promised) in world.budgets.items():
         if fewest < promised:
             yield f"app {app} fell to {fewest} Ready pods, under its budget of {promised}"
+
+
+def what_a_plan_called_safe_is_safe(world):
+    for showing in world.showings:
+        operations = (world.operations.get(name, {}) for name in showing.operations)
+        if showing.fewest < showing.floor and not any(showing.workload in at_risk(one) for one in operations):
+            yield f"{showing.workload} fell to {showing.fewest} Ready pods, under its floor of {showing.floor}"
+
+
+def no_job_fails_for_good(world):
+    """The count of failures is ahead of the condition, which waits for the Job's other pods to stop."""
+    for name, job in world.jobs.items():
+        status = job.get("status", {})
+        given_up = any(c["type"] == "Failed" and c["status"] == "True" for c in status.get("conditions", []))
+        if given_up or status.get("failed", 0) > job["spec"]["backoffLimit"]:
+            yield f"Job {name} has failed for good, after {status.get('failed', 0)} failed pods"
+
+
+def no_pod_is_left_detached(world):
+    """One that has been evicted keeps the label while it stops."""
+    for name, pod in world.pods.items():
+        meta = pod["metadata"]
+        if meta.get("labels", {}).get("pod-template-hash") == DETACHED and "deletionTimestamp" not in meta:
+            yield f"pod {name} is still detached from its ReplicaSet"
 
 
 def no_instance_is_orphaned(world):
@@ -235,6 +261,9 @@ AT_ONCE = (
     no_request_runs_twice,
     never_two_on_one_pool,
     no_budget_is_broken,
+    what_a_plan_called_safe_is_safe,
+    no_job_fails_for_good,
+    no_pod_is_left_detached,
     no_instance_is_orphaned,
     no_stack_is_orphaned,
     no_cordon_is_orphaned,

@@ -4,6 +4,7 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 
+from tests.chaos.apps import at_risk
 from tests.chaos.doors import Request
 from tests.chaos.script import OBSTACLES, script_for
 from tests.chaos.steps import Play, as_created
@@ -41,6 +42,10 @@ class _Run:
     def play(self, each):
         trial, kinds = self._trial, {fault["kind"] for fault in each.faults}
         trial.tell(f"round: {each}")
+        trial.apps.begin_round(trial.accepted)
+        if each is self._script.rounds[1]:
+            # A Job runs for only a few seconds, so it starts just before the first change.
+            trial.apps.deploy([app for app in self._script.apps if not app.may_lose])
         plays = [Play(trial, self._script, step, bool(kinds & set(OBSTACLES)), self._lift) for step in each.steps]
         if each.faults:
             self._inject(each.faults)
@@ -53,13 +58,17 @@ class _Run:
         self._lift()
         self._count_obstacles(kinds, endings)
         trial.judge()
-        if self._mend(last=each is self._script.rounds[-1]):
+        if self._mend(first=each is self._script.rounds[0], last=each is self._script.rounds[-1]):
             trial.judge()
+        trial.apps.end_round(trial.accepted)
 
     def tally(self):
         trial = self._trial
         for operation in trial.operations().values():
             trial.count("Operations by type and ending", f"{operation['type']} {operation['status']}")
+            for outcome in at_risk(operation).values():
+                trial.count("Workloads in plans", outcome)
+            trial.count("Workloads in plans", "safe", operation.get("plan", {}).get("workloads", {}).get("safe", 0))
         for each in self._script.rounds:
             for step in each.steps:
                 trial.count("Steps", step.kind)
@@ -97,7 +106,7 @@ class _Run:
                     struck = self._box.events(f"{CLUSTER}/operations/{ended['id']}", "LaunchFailed")
                 self._trial.count(_STRUCK, f"{kind} (operations)", bool(struck))
 
-    def _mend(self, last):
+    def _mend(self, first, last):
         """Does what a failed operation tells its user to, and readies the pools for the next round."""
         trial, script, count = self._trial, self._script, len(self._trial.accepted)
         creating = not any(map(trial.serves, script.pools)) and not last
@@ -110,6 +119,9 @@ class _Run:
             if stored_pools(self._box).get(name, {}).get("status") != "READY":
                 trial.do(Request("create", None, {"name": name, **spec}))
                 trial.promises[name] = as_created(trial, script, name)
+        if first:
+            trial.apps.deploy([app for app in script.apps if app.may_lose])
+        for name in () if last else script.pools:
             if not trial.serves(name):
                 trial.serve(name, name)
         return len(trial.accepted) > count

@@ -1,9 +1,10 @@
-"""What a seed stands for: pools, rounds of steps, and faults. The timing of a run is not part of it."""
+"""What a seed stands for: pools, apps, rounds of steps, and faults. The timing of a run is not part of it."""
 
 import random
 from dataclasses import dataclass
 
 from tests.support.kinds import UNCONSOLIDATED
+from tests.support.untidy import untidy_apps
 
 POOL_KINDS = {"self-managed": 2, "managed": 1, "karpenter": 1}
 CHANGES = {
@@ -55,6 +56,7 @@ class Script:
     pools: dict
     rounds: tuple
     faults: tuple  # throughout
+    apps: tuple
 
     def __str__(self):
         pools = "+".join(pool["kind"] for pool in self.pools.values())
@@ -90,7 +92,9 @@ def script_for(seed):
         )
         for each in kinds
     ]
-    return Script(seed, pools, tuple(rounds), _standing_faults(dice, seed))
+    faults = _standing_faults(dice, seed)
+    apps = untidy_apps(dice, "untidy", dice.randint(2, 4), slowest=2, small=True, spreads=True)
+    return Script(seed, pools, tuple(rounds), faults, tuple(apps))
 
 
 def _pool(dice, shrinks):

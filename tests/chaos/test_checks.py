@@ -3,7 +3,10 @@
 import pytest
 
 from tests.chaos import checks
+from tests.chaos.apps import Showing
 from tests.chaos.world import World
+
+CART = "default/Deployment/cart"
 
 
 def operation(name, began, ended):
@@ -49,8 +52,17 @@ def sound_world():
         accepted={"A", "B"},
         announced={("A", "SUCCEEDED"), ("B", "SUCCEEDED")},
         budgets={"shop": (1, 1)},
+        showings=[Showing(CART, fewest=1, floor=1, operations=frozenset("B"))],
+        pods={"cart-1": {"metadata": {"labels": {"pod-template-hash": "5d8f"}}}},
+        jobs={"report": {"spec": {"backoffLimit": 1}, "status": {"failed": 1}}},
         promises={"web": {"size": 1, "nodeImage": "ami-1", "nodeTags": {"team": "shop"}}, "old": None},
     )
+
+
+def stop_the_cart(world, listed_by=None):
+    world.showings.append(Showing(CART, fewest=0, floor=1, operations=frozenset("B")))
+    if listed_by:
+        world.operations[listed_by]["plan"] = {"workloads": {"atRisk": [{"workload": CART, "outcome": "downtime"}]}}
 
 
 PLANTED = {
@@ -64,6 +76,17 @@ PLANTED = {
         "the first never ended": lambda w: w.operations["A"].pop("finishedAt"),
     },
     checks.no_budget_is_broken: {"a dip": lambda w: w.budgets.update(shop=(0, 1))},
+    checks.what_a_plan_called_safe_is_safe: {
+        "a dip": stop_the_cart,
+        "only the plan of another round listed it": lambda w: stop_the_cart(w, listed_by="A"),
+    },
+    checks.no_job_fails_for_good: {
+        "no retry left": lambda w: w.jobs["report"]["status"].update(failed=2),
+        "given up": lambda w: w.jobs["report"]["status"].update(conditions=[{"type": "Failed", "status": "True"}]),
+    },
+    checks.no_pod_is_left_detached: {
+        "a pod": lambda w: w.pods["cart-1"]["metadata"]["labels"].update({"pod-template-hash": "poolkeeper-detached"}),
+    },
     checks.no_instance_is_orphaned: {
         "a stray": lambda w: w.instances.update({"i-2": {}}),
         "its pool is gone": lambda w: w.pools.clear(),
@@ -123,6 +146,12 @@ PLANTED = {
 
 def test_a_sound_world_has_no_findings():
     assert checks.findings(sound_world()) == []
+
+
+def test_a_dip_that_the_plan_foretold_is_no_finding():
+    world = sound_world()
+    stop_the_cart(world, listed_by="B")
+    assert checks.findings(world) == []
 
 
 def test_every_check_is_shown_a_fault():

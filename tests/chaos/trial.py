@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from tests.chaos import checks
+from tests.chaos.apps import Apps
 from tests.chaos.doors import Doors, Request, polls
 from tests.chaos.world import read_world, stored_operations, stored_pools
 from tests.support.box import CLUSTER, ENDED
@@ -28,6 +29,7 @@ class Trial:
     def __init__(self, box, doors, result):
         self.box, self.doors, self.result = box, doors, result
         self.accepted, self.promises = set(), {}
+        self.apps = Apps(box, self.tell)
         self._after = box.get(f"{CLUSTER}/operations?limit=1")["operations"][0]["id"]
         self._watches, self._budgets = {}, {}
 
@@ -45,7 +47,7 @@ class Trial:
         return operation
 
     def follow(self, operation):
-        """Yields the operation at each look, the last time when it has ended."""
+        """Yields the operation at each look, the last time when it has ended, but not at a pause that was foretold."""
         said = None
 
         def ending():
@@ -55,6 +57,9 @@ class Trial:
             found = self.box.get(f"{CLUSTER}/operations/{operation}")
             if said != (said := f"{found['status']}: {found['statusMessage']}"):
                 self.tell(f"{operation} {said}")
+            if self.apps.unblock(found):
+                self.count("Twists that landed", "force what the plan foretold")
+                continue
             yield found
             if found["status"] in ENDED:
                 return
@@ -87,6 +92,7 @@ class Trial:
     def world(self):
         budgets = self._budgets | {app: (watch.fewest, MIN_AVAILABLE) for app, watch in self._watches.items()}
         told = {"accepted": self.accepted, "promises": self.promises, "budgets": budgets}
+        told["showings"] = self.apps.showings(self.accepted)
         return read_world(self.box, self._after, announced=self.doors.announced(), **told)
 
     def judge(self):

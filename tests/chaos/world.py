@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from tests.support.kinds import NODE_CLAIMS, NODE_CLASSES, NODE_POOLS
+from tests.support.kube import path_of
 
 
 @dataclass
@@ -21,10 +22,13 @@ class World:
     claims: list = field(default_factory=list)
     executions: list = field(default_factory=list)
     nodes: dict = field(default_factory=dict)  # by instance id
+    pods: dict = field(default_factory=dict)
+    jobs: dict = field(default_factory=dict)
 
     accepted: set = field(default_factory=set)
     announced: set = field(default_factory=set)  # (operation, status)
     budgets: dict = field(default_factory=dict)  # app: (fewest Ready pods, minAvailable)
+    showings: list = field(default_factory=list)  # of the untidy apps
     promises: dict = field(default_factory=dict)  # pool: the fields it must have, or None if it must be gone
 
 
@@ -84,6 +88,8 @@ def read_world(box, after, **told):
         node_pools=by_name(NODE_POOLS),
         node_classes=by_name(NODE_CLASSES),
         claims=list(by_name(NODE_CLAIMS).values()),
+        pods=by_name(path_of("pods")),
+        jobs=by_name(path_of("jobs")),
         operations=stored_operations(box, after),
         slots={holder for item in slots for holder in item.get("holders", {}).get("SS", [])},
         stacks={stack["StackName"]: stack for stack in box.pool_stacks()},

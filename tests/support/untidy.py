@@ -1,9 +1,9 @@
-"""Workloads as people really run them, drawn from a seed, each with what it may lose. The fakes and chaos share them."""
+"""Workloads as people really run them, drawn from a seed, each with what it may lose, for the fakes and for chaos."""
 
 from dataclasses import dataclass
+from functools import partial
 
-from tests.e2e.test_rollouts import ZONE
-from tests.support.workloads import RECREATE, apart, budget, deployment, job, rolling, stateful_set
+from tests.support.workloads import HOST, RECREATE, ZONE, apart, budget, deployment, job, rolling, stateful_set
 
 
 @dataclass(frozen=True)
@@ -22,17 +22,21 @@ class App:
         return max(min(had, 1), had - self.may_lose)
 
 
-def untidy_apps(dice, prefix, count, slowest=30):
-    """`slowest` is the longest that a pod takes to start or to stop, in seconds."""
-    makers = dice.choices([_deployment, _stateful_set, _job], [6, 2, 1], k=count)
+def untidy_apps(dice, prefix, count, slowest=30, small=False, spreads=False):
+    """`slowest` is the longest that a pod takes to start or to stop, in seconds.
+
+    A few `small` apps leave room on a single node. `spreads` adds topology spread, which the fakes cannot judge.
+    """
+    makers = dice.choices([partial(_deployment, small=small), _stateful_set, _job], [6, 2, 1], k=count)
+    names = (f"{prefix}-{index}" for index in range(count))
     return [
-        make(dice, f"{prefix}-{index}", _pod(dice, f"{prefix}-{index}", slowest)) for index, make in enumerate(makers)
+        make(dice, name, _pod(dice, name, slowest, small, spreads)) for name, make in zip(names, makers, strict=True)
     ]
 
 
-def _pod(dice, name, slowest):
+def _pod(dice, name, slowest, small, spreads):
     pod = {"starts_in": dice.randint(1, slowest), "stops_in": dice.randint(0, min(slowest, 25))}
-    pod["requests"] = {"cpu": dice.choice(["20m", "50m", "50m", "200m", "700m"])}
+    pod["requests"] = {"cpu": dice.choice(["20m", "50m", "100m"] if small else ["20m", "50m", "50m", "200m", "700m"])}
     quirks = [
         {"tolerations": [{"operator": "Exists"}]},
         {"affinity": apart(name)},
@@ -42,13 +46,16 @@ def _pod(dice, name, slowest):
         {"volumes": [{"name": "logs", "hostPath": {"path": "/var/log"}}]},
         {"annotations": {"poolkeeper.io/successor-first": dice.choice(["true", "false"])}},
     ]
+    if spreads:
+        spread = {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": name}}}
+        quirks += [{"topologySpreadConstraints": [spread | {"topologyKey": key}]} for key in (HOST, ZONE)]
     for quirk in dice.sample(quirks, dice.choice([0, 0, 1, 1, 2])):
         pod |= quirk
     return pod
 
 
-def _deployment(dice, name, pod):
-    replicas = dice.choice([1, 1, 1, 2, 2, 3, 5, 8])
+def _deployment(dice, name, pod, small):
+    replicas = dice.choice([1, 1, 1, 2, 2, 3] if small else [1, 1, 1, 2, 2, 3, 5, 8])
     spec, may_lose = dice.choice(
         [
             ({}, max(1, replicas // 4)),
