@@ -95,6 +95,11 @@ class Apps:
                 del self._held_since[name, named[1]]
         return False
 
+    def keep_their_zone(self, operation):
+        """Whether the operation has paused for volumes that it would strand, as its plan foretold."""
+        zonal = {app.workload for app in self._serving if app.objects[0]["spec"].get("volumeClaimTemplates")}
+        return "no node in their zone" in operation["statusMessage"] and not zonal.isdisjoint(at_risk(operation))
+
     def _foretold(self, operation, pod):
         listed = (app for app in self._serving if app.workload in at_risk(operation))
         return next((app for app in listed if pod.removeprefix("default/").startswith(f"{app.name}-")), None)

@@ -119,9 +119,8 @@ class _Run:
             if stored_pools(self._box).get(name, {}).get("status") != "READY":
                 trial.do(Request("create", None, {"name": name, **spec}))
                 trial.promises[name] = as_created(trial, script, name)
-        if first:
-            trial.apps.deploy([app for app in script.apps if app.may_lose])
-        for name in () if last else script.pools:
             if not trial.serves(name):
                 trial.serve(name, name)
+        if first:
+            trial.apps.deploy([app for app in script.apps if app.may_lose])
         return len(trial.accepted) > count

@@ -127,6 +127,11 @@ class Play:
         return found
 
     def _resume(self, found):
+        if self._trial.apps.keep_their_zone(found):
+            self._endings.add("CANCELLED")
+            cancelled = self._command(found, "cancel", {"rollback": True})
+            self._trial.count("Twists that landed", "cancel what the plan foretold", cancelled)
+            return
         assert self._pauses, f"{self._step} paused: {found['statusMessage']}"
         if self._blocked and found.get("blockedBy"):
             self._trial.retire(self._step.pool)

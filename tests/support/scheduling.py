@@ -57,7 +57,7 @@ def ticket(node):
 
 def draw_cluster(dice):
     names = NODES[: dice.randint(2, 4)]
-    pods = [_neighbour(dice, f"neighbour-{index}", dice.choice(names)) for index in range(dice.randint(2, 8))]
+    pods = [_neighbour(dice, f"neighbour-{index}", dice.choice(names)) for index in range(dice.randint(3, 9))]
     limits = {name: dice.randint(1, 2) for name in names if dice.random() < 0.8}
     return Cluster([_node(dice, name) for name in names], limits, pods)
 
@@ -65,11 +65,11 @@ def draw_cluster(dice):
 def draw_candidate(dice, taints):
     """Most have one or two demands, since a rule shows only when no other rule refuses the pod."""
     pod = _pod(dice, "candidate")
-    if dice.random() < 0.6:
+    if dice.random() < 0.7:
         pod["spec"]["tolerations"] = [taint for taint in taints if dice.random() < 0.9]
-    demands = [_resources, _resources, _tolerations, _node_selector, _node_affinity, _node_affinity, _near, _near]
-    demands += [_apart, _spread, _spread, _spread, _host_port, _volumes, _volumes, _priority]
-    for demand in dict.fromkeys(dice.sample(demands, dice.choice([1, 1, 2, 2, 3]))):
+    demands = {_resources: 3, _tolerations: 1, _node_selector: 0.5, _node_affinity: 2, _near: 2, _apart: 2}
+    demands |= {_spread: 5, _host_port: 2, _volumes: 2, _priority: 1}
+    for demand in dict.fromkeys(dice.choices(list(demands), list(demands.values()), k=dice.choice([1, 1, 1, 2, 3]))):
         demand(dice, pod)
     return pod
 
@@ -86,7 +86,7 @@ def _node(dice, name):
     labels = {HOST: name} | _maybe(dice, 0.7, tier=dice.choice(["web", "db"]), rank=dice.choice(["1", "2", "3", "x"]))
     labels |= {ZONE: dice.choice(ZONES)} if dice.random() < 0.9 else {}
     room = {"cpu": dice.choice(["1", "1500m", "2"]), "memory": dice.choice(["1Gi", "2G"]), ticket(name): "1"}
-    room |= {"pods": dice.choice(["2", "3", "20", "20", "20"]), DEVICE: dice.choice(["0", "1", "2"])}
+    room |= {"pods": dice.choice(["3", "4", "20", "20", "20"]), DEVICE: dice.choice(["0", "1", "2"])}
     taints = {(t["key"], t["effect"]): t for t in dice.sample(_TAINTS, dice.choice([0, 0, 1, 2]))}
     return {
         "metadata": {"name": name, "labels": labels},
