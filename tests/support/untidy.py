@@ -1,4 +1,4 @@
-"""Workloads as people really run them, drawn from a seed, each with what it may lose, for the fakes and for chaos."""
+"""Workloads as people really run them, drawn from a seed, each with what it may lose."""
 
 from dataclasses import dataclass
 from functools import partial
