@@ -17,13 +17,21 @@ from poolkeeper.kube.objects import read_pod
 from poolkeeper.kube.reading import LazyReading
 from tests.e2e.test_pod_patching import signed_in
 from tests.support import scheduling
-from tests.support.scheduling import DRIVER, NAMESPACES, VOLUMES, draw_candidate, draw_cluster, ticket
+from tests.support.scheduling import DRIVER, NAMESPACES, VOLUMES, Cluster, draw_candidate, draw_cluster, ticket
 from tests.support.waiting import until
+from tests.support.workloads import HOST, apart, bare_pod
 
 # For a longer search: PLACEMENT_SEEDS=300 .venv/bin/pytest -s tests/e2e/test_placement.py
 SEEDS = range(int(os.environ.get("PLACEMENT_SEEDS", 20)))
 CANDIDATES = 10
 NODES, STORAGE = "/api/v1/nodes", "/apis/storage.k8s.io/v1"
+# By whether the model accepts the node, and whether the scheduler does.
+VERDICTS = {
+    (True, True): "both accept",
+    (False, False): "both refuse",
+    (False, True): "too careful",
+    (True, False): "wrong",
+}
 AT_ONCE = {"gracePeriodSeconds": 0}
 
 
@@ -87,6 +95,7 @@ class Court:
 
         The pod asks for a resource that only this node has. Unlike an affinity, that changes no topology domain.
         """
+        self._start_neighbours()
         pod = deepcopy(pod)
         pod["spec"]["containers"][0].setdefault("resources", {}).setdefault("limits", {})[ticket(node)] = "1"
         path = pods_path(pod["metadata"]["namespace"])
@@ -95,11 +104,10 @@ class Court:
         place = Placement(LazyReading(self._ours, time.time())).find(admitted, among=[node])
         refusal = self._await_verdict(self._kube.call("POST", path, pod))
         self._delete([path_of(pod)])
-        self._start_neighbours()
         return place.why_none, refusal
 
     def _await_verdict(self, pod):
-        """A pod that is nominated for a node is bound once the pods that it preempts have gone."""
+        """A nomination counts as a yes, since the scheduler may take minutes to bind a pod after a preemption."""
         meta = pod["metadata"]
         query = f"watch=1&fieldSelector=metadata.name%3D{meta['name']}&resourceVersion={meta['resourceVersion']}"
         url = f"{self._kube.url}{pods_path(meta['namespace'])}?{query}"
@@ -109,20 +117,26 @@ class Court:
                 if found["spec"].get("nodeName"):
                     return ""
                 for condition in found["status"].get("conditions", []):
-                    if condition.get("reason") == "Unschedulable" and not found["status"].get("nominatedNodeName"):
+                    if condition.get("reason") != "Unschedulable":
+                        continue
+                    if not found["status"].get("nominatedNodeName"):
                         return condition["message"]
+                    until(self._missing_neighbours, "the preemption")
+                    return ""
         raise AssertionError("the watch ended before the scheduler had answered")
 
-    def _start_neighbours(self):
-        """Those that are not there, as after a preemption."""
+    def _missing_neighbours(self):
         there = {path_of(pod) for pod in self._get("/api/v1/pods")["items"]}
-        for pod, state in self._neighbours:
-            if path_of(pod) not in there:
-                self._kube.call("POST", pods_path(pod["metadata"]["namespace"]), pod)
-                if state == "stopping":
-                    self._kube.call("DELETE", path_of(pod), {"gracePeriodSeconds": 3600})
-                elif state == "finished":
-                    self._kube.call("PATCH", f"{path_of(pod)}/status", {"status": {"phase": "Succeeded"}})
+        return [(pod, state) for pod, state in self._neighbours if path_of(pod) not in there]
+
+    def _start_neighbours(self):
+        """It also brings back those that the last candidate preempted."""
+        for pod, state in self._missing_neighbours():
+            self._kube.call("POST", pods_path(pod["metadata"]["namespace"]), pod)
+            if state == "stopping":
+                self._kube.call("DELETE", path_of(pod), {"gracePeriodSeconds": 3600})
+            elif state == "finished":
+                self._kube.call("PATCH", f"{path_of(pod)}/status", {"status": {"phase": "Succeeded"}})
 
     def _await_node_controller(self, node):
         """The node controller lifts the taint of a new node, and sets that of a cordon."""
@@ -146,14 +160,20 @@ class Court:
             self._admin.call("DELETE", paths.pop(), AT_ONCE, expect=[404])
 
 
-@pytest.fixture
-def court(box):
-    court = Court(box)
+@pytest.fixture(scope="module")
+def open_court(shared_box):
+    court = Court(shared_box)
     try:
         court.open()
         yield court
     finally:
         court.close()
+
+
+@pytest.fixture
+def court(open_court):
+    yield open_court
+    open_court.clear()
 
 
 def questions(court, seed):
@@ -175,9 +195,8 @@ def test_the_model_finds_no_place_that_the_scheduler_refuses(court):
                 ours, theirs = court.hear(pod, node)
                 if bool(ours) == bool(theirs):
                     break
-            verdict = {(0, 0): "both accept", (1, 1): "both refuse", (1, 0): "too careful", (0, 1): "wrong"}
-            verdicts[verdict := verdict[bool(ours), bool(theirs)]] += 1
-            reasons[verdict, re.sub(r".*each |(?<=claim) .*|(?<=taint) .*| \d+", "", ours)] += 1
+            verdicts[verdict := VERDICTS[not ours, not theirs]] += 1
+            reasons[verdict, re.sub(r"^of the other nodes, each |(?<=claim) .*|(?<=taint) .*| \d+", "", ours)] += 1
             if verdict == "wrong":
                 wrong.append(f"Seed {seed}, {node}: {theirs}\n{json.dumps(pod)}\n{json.dumps(vars(cluster))}")
     print(verdicts, *(f"{count:5} {verdict}: {why}" for (verdict, why), count in sorted(reasons.items())), sep="\n")
@@ -185,3 +204,19 @@ def test_the_model_finds_no_place_that_the_scheduler_refuses(court):
     assert not wrong, "\n\n".join(wrong[:5])
     assert min(verdicts["both accept"], verdicts["both refuse"]) > verdicts.total() / 5
     assert verdicts["too careful"] < verdicts.total() / 10
+
+
+def test_a_pod_cannot_preempt_the_placeholder_that_it_must_be_near(court):
+    def filling_the_node(app, **spec):
+        pod = bare_pod(app, requests={"cpu": "1"}, terminationGracePeriodSeconds=0, **spec)
+        return pod | {"metadata": pod["metadata"] | {"namespace": "default"}}
+
+    name = scheduling.NODES[0]
+    placeholder = filling_the_node("placeholder", nodeName=name, priorityClassName="low")
+    node = scheduling.ready_node(name, {HOST: name}, {"cpu": "1", "pods": "9"})
+    court.set_up(Cluster([node], {}, [(placeholder, "running")]))
+    near = filling_the_node("shop", affinity={"podAffinity": apart("placeholder")["podAntiAffinity"]})
+
+    until(lambda: "pod affinity" in court.hear(near, name)[1], "the scheduler to see the node and refuse it")
+    assert "too little cpu" in court.hear(near, name)[0]
+    assert court.hear(filling_the_node("shop"), name) == ("", "")

@@ -55,6 +55,15 @@ def ticket(node):
     return f"example.com/{node}"
 
 
+def ready_node(name, labels, room, taints=(), cordoned=False):
+    room = room | {ticket(name): "1"}
+    return {
+        "metadata": {"name": name, "labels": labels},
+        "spec": {"taints": list(taints), "unschedulable": cordoned},
+        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+    }
+
+
 def draw_cluster(dice):
     names = NODES[: dice.randint(2, 4)]
     pods = [_neighbour(dice, f"neighbour-{index}", dice.choice(names)) for index in range(dice.randint(3, 9))]
@@ -85,14 +94,10 @@ def _maybe(dice, chance, **fields):
 def _node(dice, name):
     labels = {HOST: name} | _maybe(dice, 0.7, tier=dice.choice(["web", "db"]), rank=dice.choice(["1", "2", "3", "x"]))
     labels |= {ZONE: dice.choice(ZONES)} if dice.random() < 0.9 else {}
-    room = {"cpu": dice.choice(["1", "1500m", "2"]), "memory": dice.choice(["1Gi", "2G"]), ticket(name): "1"}
+    room = {"cpu": dice.choice(["1", "1500m", "2"]), "memory": dice.choice(["1Gi", "2G"])}
     room |= {"pods": dice.choice(["3", "4", "20", "20", "20"]), DEVICE: dice.choice(["0", "1", "2"])}
     taints = {(t["key"], t["effect"]): t for t in dice.sample(_TAINTS, dice.choice([0, 0, 1, 2]))}
-    return {
-        "metadata": {"name": name, "labels": labels},
-        "spec": {"taints": list(taints.values()), "unschedulable": dice.random() < 0.1},
-        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
-    }
+    return ready_node(name, labels, room, taints.values(), cordoned=dice.random() < 0.1)
 
 
 def _pod(dice, name):

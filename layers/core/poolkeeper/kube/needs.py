@@ -54,7 +54,8 @@ def read_needs(spec: Any, namespace: str, labels: Mapping[str, str]) -> Needs:
         anti_affinity=tuple(_pod_term(term, namespace) for term in apart),
         spreads=tuple(_spread(spread, namespace, labels) for spread in spreads),
         priority=spec.get("priority", 0),
-        preempts=spec.get("preemptionPolicy") != "Never",
+        # The scheduler checks an affinity as if every pod of a lower priority had left the node, which may break it.
+        preempts=spec.get("preemptionPolicy") != "Never" and not near,
         unknown=_unknown(spec, near),
     )
 
