@@ -24,10 +24,16 @@ class Showing:
     operations: frozenset  # Those of the round. Their plans say whether it was called safe.
 
 
+def _is_blind(operation):
+    """A plan that was made while the cluster did not answer says so, and calls no workload safe."""
+    plan = operation.get("plan", {})
+    return "workloads" not in plan and any(warning["code"] == "NotPredicted" for warning in plan.get("warnings", []))
+
+
 def at_risk(operation):
-    """The outcome that the operation's plan foretold, for each workload that it lists."""
-    listed = operation.get("plan", {}).get("workloads", {}).get("atRisk", [])
-    return {found["workload"]: found["outcome"] for found in listed}
+    """The outcome of each workload that the plan lists. After a blind plan, the operation itself must name them."""
+    teller = operation if _is_blind(operation) else operation.get("plan", {})
+    return {found["workload"]: found["outcome"] for found in teller.get("workloads", {}).get("atRisk", [])}
 
 
 def _has_come_to_rest(app, pods):
@@ -97,12 +103,15 @@ class Apps:
 
     def keep_their_zone(self, operation):
         """Whether the operation has paused for volumes that it would strand, as its plan foretold."""
-        zonal = {app.workload for app in self._serving if app.objects[0]["spec"].get("volumeClaimTemplates")}
-        return "no node in their zone" in operation["statusMessage"] and not zonal.isdisjoint(at_risk(operation))
+        zonal = any(app.objects[0]["spec"].get("volumeClaimTemplates") for app in self._in_doubt(operation))
+        return zonal and "no node in their zone" in operation["statusMessage"]
+
+    def _in_doubt(self, operation):
+        return [app for app in self._serving if _is_blind(operation) or app.workload in at_risk(operation)]
 
     def _foretold(self, operation, pod):
-        listed = (app for app in self._serving if app.workload in at_risk(operation))
-        return next((app for app in listed if pod.removeprefix("default/").startswith(f"{app.name}-")), None)
+        name = pod.removeprefix("default/")
+        return next((app for app in self._in_doubt(operation) if name.startswith(f"{app.name}-")), None)
 
     def _command(self, operation, verb, body=None):
         status, reply = self._box.api("POST", f"{CLUSTER}/operations/{operation}/{verb}", body)

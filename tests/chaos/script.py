@@ -93,7 +93,9 @@ def script_for(seed):
         for each in kinds
     ]
     faults = _standing_faults(dice, seed)
-    apps = untidy_apps(dice, "untidy", dice.randint(2, 4), slowest=2, small=True, spreads=True)
+    # Deleting the only pool waits for an autoscaler unless the pods are tied to that pool, so most seeds tie them.
+    place = {"nodeSelector": {"poolkeeper.io/pool": names[0]}} if len(names) == 1 and seed % 5 else {}
+    apps = untidy_apps(dice, "untidy", dice.randint(2, 4), slowest=2, small=True, spreads=True, **place)
     return Script(seed, pools, tuple(rounds), faults, tuple(apps))
 
 

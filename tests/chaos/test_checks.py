@@ -7,6 +7,7 @@ from tests.chaos.apps import Showing
 from tests.chaos.world import World
 
 CART = "default/Deployment/cart"
+BLIND = {"warnings": [{"code": "NotPredicted"}]}
 
 
 def operation(name, began, ended):
@@ -79,6 +80,7 @@ PLANTED = {
     checks.what_a_plan_called_safe_is_safe: {
         "a dip": stop_the_cart,
         "only the plan of another round listed it": lambda w: stop_the_cart(w, listed_by="A"),
+        "a blind plan, and no word afterwards": lambda w: (stop_the_cart(w), w.operations["B"].update(plan=BLIND)),
     },
     checks.no_job_fails_for_good: {
         "no retry left": lambda w: w.jobs["report"]["status"].update(failed=2),

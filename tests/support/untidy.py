@@ -22,15 +22,17 @@ class App:
         return max(min(had, 1), had - self.may_lose)
 
 
-def untidy_apps(dice, prefix, count, slowest=30, small=False, spreads=False):
+def untidy_apps(dice, prefix, count, slowest=30, small=False, spreads=False, **shared):
     """`slowest` is the longest that a pod takes to start or to stop, in seconds.
 
     A few `small` apps leave room on a single node. `spreads` adds topology spread, which the fakes cannot judge.
+    Any other keywords go into every pod's spec.
     """
     makers = dice.choices([partial(_deployment, small=small), _stateful_set, _job], [6, 2, 1], k=count)
     names = (f"{prefix}-{index}" for index in range(count))
     return [
-        make(dice, name, _pod(dice, name, slowest, small, spreads)) for name, make in zip(names, makers, strict=True)
+        make(dice, name, _pod(dice, name, slowest, small, spreads) | shared)
+        for name, make in zip(names, makers, strict=True)
     ]
 
 
