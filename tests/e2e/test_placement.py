@@ -17,12 +17,12 @@ from poolkeeper.kube.objects import read_pod
 from poolkeeper.kube.reading import LazyReading
 from tests.e2e.test_pod_patching import signed_in
 from tests.support import scheduling
-from tests.support.scheduling import DRIVER, NAMESPACES, VOLUMES, Cluster, draw_candidate, draw_cluster, ticket
+from tests.support.scheduling import DRIVER, NAMESPACES, THEMES, VOLUMES, Cluster, draw_candidate, draw_cluster, ticket
 from tests.support.waiting import until
 from tests.support.workloads import HOST, apart, bare_pod
 
 # For a longer search: PLACEMENT_SEEDS=300 .venv/bin/pytest -s tests/e2e/test_placement.py
-SEEDS = range(int(os.environ.get("PLACEMENT_SEEDS", 20)))
+SEEDS = range(int(os.environ.get("PLACEMENT_SEEDS", 24)))
 CANDIDATES = 10
 NODES, STORAGE = "/api/v1/nodes", "/apis/storage.k8s.io/v1"
 # By whether the model accepts the node, and whether the scheduler does.
@@ -177,11 +177,11 @@ def court(open_court):
 
 
 def questions(court, seed):
-    dice = random.Random(seed)
-    court.set_up(cluster := draw_cluster(dice))
+    dice, theme = random.Random(seed), THEMES[seed % len(THEMES)]
+    court.set_up(cluster := draw_cluster(dice, theme))
     taints = [taint for node in cluster.nodes for taint in node["spec"]["taints"]]
     for _ in range(CANDIDATES):
-        pod = draw_candidate(dice, taints)
+        pod = draw_candidate(dice, theme, taints)
         yield from ((cluster, pod, node["metadata"]["name"]) for node in cluster.nodes)
     court.clear()
 

@@ -64,21 +64,20 @@ def ready_node(name, labels, room, taints=(), cordoned=False):
     }
 
 
-def draw_cluster(dice):
+def draw_cluster(dice, theme):
     names = NODES[: dice.randint(2, 4)]
-    pods = [_neighbour(dice, f"neighbour-{index}", dice.choice(names)) for index in range(dice.randint(3, 9))]
+    pods = [_neighbour(dice, f"neighbour-{n}", dice.choice(names), theme) for n in range(dice.randint(3, 9))]
     limits = {name: dice.randint(1, 2) for name in names if dice.random() < 0.8}
     return Cluster([_node(dice, name) for name in names], limits, pods)
 
 
-def draw_candidate(dice, taints):
-    """Most have one or two demands, since a rule shows only when no other rule refuses the pod."""
+def draw_candidate(dice, theme, taints):
+    """Most have few demands, since a rule shows only when no other rule refuses the pod."""
     pod = _pod(dice, "candidate")
-    if dice.random() < 0.7:
-        pod["spec"]["tolerations"] = [taint for taint in taints if dice.random() < 0.9]
-    demands = {_resources: 3, _tolerations: 1, _node_selector: 0.5, _node_affinity: 2, _near: 2, _apart: 2}
-    demands |= {_spread: 5, _host_port: 2, _volumes: 2, _priority: 1}
-    for demand in dict.fromkeys(dice.choices(list(demands), list(demands.values()), k=dice.choice([1, 1, 1, 2, 3]))):
+    if dice.random() < (0.5 if _spread in theme else 0.9):
+        pod["spec"]["tolerations"] = list(taints)
+    others = dice.sample(_DEMANDS, dice.choice([0, 0, 0, 1, 2] if theme else [1, 2, 3]))
+    for demand in dict.fromkeys([*theme, *others]):
         demand(dice, pod)
     return pod
 
@@ -111,12 +110,14 @@ def _container(name, **fields):
     return {"name": name, "image": "example.invalid/app", **fields}
 
 
-def _neighbour(dice, name, node):
+def _neighbour(dice, name, node, theme):
     pod, state = _pod(dice, name), dice.choices(["running", "stopping", "finished"], [8, 1, 1])[0]
     pod["spec"] |= {"nodeName": node, "tolerations": [{"operator": "Exists"}]}
-    chances = {_resources: 0.5, _apart: 0.15, _host_port: 0.4, _volumes: 0.4, _priority: 0.3 * (state == "running")}
-    for demand, chance in chances.items():
-        if dice.random() < chance:
+    chances = {_resources: (0.15, 0.5), _apart: (0.05, 0.2), _host_port: (0.2, 0.8), _volumes: (0.2, 0.5)}
+    # A preemption would wait for a stopping pod, which no kubelet ends here.
+    chances |= {_priority: (0.2, 0.8)} if state == "running" else {}
+    for demand, (usual, in_theme) in chances.items():
+        if dice.random() < (in_theme if demand in theme else usual):
             demand(dice, pod)
     return pod, state
 
@@ -138,7 +139,7 @@ def _resources(dice, pod):
         first = _container(f"init-{index}", resources={"requests": {"cpu": dice.choice(["250m", "750m", "1"])}})
         sidecar = _container(f"sidecar-{index}", resources=asks(), restartPolicy="Always")
         spec.setdefault("initContainers", []).append(dice.choice([first, sidecar]))
-    spec |= _maybe(dice, 0.3, runtimeClassName=RUNTIME)
+    spec |= _maybe(dice, 0.5, runtimeClassName=RUNTIME)
 
 
 def _tolerations(dice, pod):
@@ -185,7 +186,7 @@ def _pods_in_one_place(dice, pod):
 def _pod_terms(dice, pod, kind, namespace_selectors):
     terms = [
         _pods_in_one_place(dice, pod)
-        | _maybe(dice, 0.2, namespaces=_some(dice, NAMESPACES, 2), namespaceSelector=dice.choice(namespace_selectors))
+        | _maybe(dice, 0.3, namespaces=_some(dice, NAMESPACES, 2), namespaceSelector=dice.choice(namespace_selectors))
         for _ in range(dice.choice([1, 1, 2]))
     ]
     pod["spec"].setdefault("affinity", {})[kind] = {_REQUIRED: terms}
@@ -219,7 +220,7 @@ def _host_port(dice, pod):
     port = dice.choice([8080, 8080, 8081])
     ports = [{"containerPort": port, "hostPort": port} | _maybe(dice, 0.2, protocol="UDP")]
     ports[0] |= _maybe(dice, 0.4, hostIP=dice.choice(["0.0.0.0", "127.0.0.1", "127.0.0.2"]))
-    holder = dice.choices(["main", "host network", "sidecar", "init"], [4, 1, 1, 1])[0]
+    holder = dice.choices(["main", "host network", "sidecar", "init"], [3, 1, 2, 1])[0]
     if holder in ("sidecar", "init"):
         lasting = {"restartPolicy": "Always"} if holder == "sidecar" else {}
         pod["spec"].setdefault("initContainers", []).append(_container("listener", ports=ports, **lasting))
@@ -238,3 +239,24 @@ def _volumes(dice, pod):
 
 def _priority(dice, pod):
     pod["spec"]["priorityClassName"] = dice.choice(list(PRIORITIES))
+
+
+_DEMANDS = (
+    *(_resources, _tolerations, _node_selector, _node_affinity, _near),
+    *(_apart, _spread, _host_port, _volumes, _priority),
+)
+# The demands that all of a seed's candidates make, and most of their neighbours, so that they often collide.
+THEMES = (
+    (_resources,),
+    (_spread,),
+    (_host_port,),
+    (_volumes,),
+    (_near,),
+    (_resources, _priority),
+    (_apart,),
+    (_spread,),
+    (_node_affinity,),
+    (_tolerations,),
+    (_spread,),
+    (),
+)
