@@ -96,7 +96,7 @@ def _node(dice, name):
     room = {"cpu": dice.choice(["1", "1500m", "2"]), "memory": dice.choice(["1Gi", "2G"])}
     room |= {"pods": dice.choice(["3", "4", "20", "20", "20"]), DEVICE: dice.choice(["0", "1", "2"])}
     taints = {(t["key"], t["effect"]): t for t in dice.sample(_TAINTS, dice.choice([0, 0, 1, 2]))}
-    return ready_node(name, labels, room, taints.values(), cordoned=dice.random() < 0.1)
+    return ready_node(name, labels, room, taints.values(), cordoned=dice.random() < 0.2)
 
 
 def _pod(dice, name):
