@@ -2,6 +2,9 @@
 
 import pytest
 
+from poolkeeper.domain.placement.placement import Placement
+from poolkeeper.kube.cluster import Kube
+from poolkeeper.kube.reading import LazyReading
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Request
 from tests.support.workloads import apart, daemon_set, deployment, outcomes, stateful_set
@@ -151,3 +154,15 @@ def test_a_volume_needs_room_in_its_own_zone(world):
     assert world.plan("update", "web", image="ami-2").blockers == []
     moved = world.plan("update", "web", availabilityZones=["eu-west-1b"])
     assert {blocker.code for blocker in moved.blockers} == {"NoRoomInZone"}
+
+
+def test_an_anti_affinity_by_any_label_binds_from_a_node_that_has_not_been_read(world):
+    world.create("web", 1, labels={"rack": "2"}, availabilityZones=["eu-west-1a"])
+    world.deploy(deployment("shop", 1))
+    for pool in ("guarded", "beside"):
+        world.create(pool, 1, labels={"rack": "1"}, availabilityZones=["eu-west-1a"])
+    world.deploy(deployment("guard", 1, nodeSelector={"poolkeeper.io/pool": "guarded"}, affinity=apart("shop", "rack")))
+    kube, [beside] = Kube(world.kube.api), world.machines("beside")
+    [shop] = kube.pods_in("default", "app=shop")
+
+    assert Placement(LazyReading(kube, world.clock.now())).find(shop, among=[beside.name]).node is None

@@ -14,6 +14,9 @@ from poolkeeper.domain.inventory.reading import Reading
 from poolkeeper.domain.inventory.workloads import KubeNode, Pod, Workload
 from poolkeeper.domain.placement.filters import Topology, cannot_attach, too_full, topology_of, unsuited
 
+# In a larger cluster, reading every pod is too dear to do for the sake of an anti-affinity on a label of one's own.
+_NODES_OF_A_SMALL_CLUSTER = 100
+
 
 @dataclass(frozen=True)
 class Place:
@@ -80,8 +83,7 @@ class Placement:
             if not (why := unsuited(pod, node, self.reading)):
                 why = self._too_full(pod, node, ignored)
             if not why:
-                # Its own zone has no pod that keeps it out of the whole zone. In another, any pod could.
-                if node.labels.get(ZONE_LABEL) != zone:
+                if self._enters_another_domain(here, node):
                     self.reading.read_all_pods()
                 topology = topology or self._topology(pod, ignored)
                 why = topology.forbids(node) or self._repelled(pod, node, ignored)
@@ -101,6 +103,13 @@ class Placement:
                 return False
             self.move(pod, found)
         return True
+
+    def _enters_another_domain(self, here: KubeNode | None, there: KubeNode) -> bool:
+        """No pod keeps ours out of a zone or rack that it is in already. In another, a pod on any node could."""
+        keys = there.labels if len(self.nodes) <= _NODES_OF_A_SMALL_CLUSTER else there.labels.keys() & {ZONE_LABEL}
+        new = {(key, there.labels[key]) for key in keys if not here or here.labels.get(key) != there.labels[key]}
+        others = (node for node in self.nodes.values() if node is not there)
+        return bool(new) and any(not new.isdisjoint(node.labels.items()) for node in others)
 
     def _too_full(self, pod: Pod, node: KubeNode, ignored: Collection[str]) -> str | None:
         found = (*self.reading.pods_on(node.name), *self._added.get(node.name, ()))

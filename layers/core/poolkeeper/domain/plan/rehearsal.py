@@ -11,7 +11,7 @@ from poolkeeper.domain.placement.new_nodes import new_node
 from poolkeeper.domain.placement.placement import Place, Placement, by_size, successor_of
 from poolkeeper.domain.pool.facts import InstanceType
 from poolkeeper.domain.pool.options import Options
-from poolkeeper.domain.rollout.drain import blocker_for, is_drained, will_block
+from poolkeeper.domain.rollout.drain import blocker_for, is_drained, load_of, will_block
 from poolkeeper.domain.rollout.floor import Tally, count, why_not_recreated
 from poolkeeper.domain.rollout.journal import Blocker
 from poolkeeper.domain.rollout.outcomes import WorkloadAtRisk, Workloads
@@ -198,11 +198,20 @@ class Rehearsal:
         if place.node and waits_for_replacement:
             reason = "a pod has no node until the one that replaces its own is Ready"
             self.add_risks([risk(workload, "downtime", reason, "Set maxUnavailable to 0")])
-        elif place.node or (self.work.traits.provisions_for_pods and self.work.after and not why):
+        elif place.node or (not why and self._karpenter_may_provide(pod)):
             reason = "a pod has a place only once other nodes have come or gone"
             self.add_risks([risk(workload, "unknown", reason, "Allow more surge, or leave more room")])
         else:
             self._strand(pod, stranded(workload, place))
+
+    def _karpenter_may_provide(self, pod: Pod) -> bool:
+        """It chooses a type for each pod, but keeps to the pool's zones and taints."""
+        spec, node = self.work.after, self.reading.nodes[pod.node or ""]
+        if not (spec and spec.traits.provisions_for_pods):
+            return False
+        pinned = load_of([pod], self.reading, self.options.drain).pinned
+        in_reach = not pinned or node.labels.get(ZONE_LABEL) in spec.availability_zones
+        return in_reach and not pod.needs.barred_by(new_node("", "", spec, self.work.before, node, None).taints)
 
     def _strand(self, pod: Pod, found: WorkloadAtRisk) -> None:
         self.homeless.append(pod)

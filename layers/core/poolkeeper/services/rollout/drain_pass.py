@@ -37,6 +37,11 @@ class _Verdict(NamedTuple):
     move: Move | None = None  # None for a pod whose action says all.
 
     @property
+    def is_going(self) -> bool:
+        evicted = self.action is PodAction.EVICT and isinstance(self.move, Go)
+        return evicted or self.action in (PodAction.LEAVING, PodAction.DELETE)
+
+    @property
     def lease(self) -> str | None:
         return self.move.workload.uid if isinstance(self.move, Go) and self.move.needs_lease else None
 
@@ -125,7 +130,7 @@ class DrainPass:
                 self._block(verdict)
             elif action is not PodAction.LEAVING:
                 sends.append(verdict)
-        going = (v.pod for v in left if v.action in (PodAction.LEAVING, PodAction.DELETE) or isinstance(v.move, Go))
+        going = (v.pod for v in left if v.is_going)
         if self._careful and (tolerant := [pod for pod in going if pod.needs.tolerates(CORDON)]):
             self._report_nodes_full(tolerant)
         moved = self._send(sends[:_EVICTIONS_PER_PASS]) if sends else []
