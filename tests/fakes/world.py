@@ -137,6 +137,9 @@ class World:
     def machines(self, pool):
         return [machine for machine in self.groups.live() if machine.tags[POOL_TAG] == pool]
 
+    def names(self, pool="web", image=None):
+        return [machine.name for machine in self.machines(pool) if image in (None, machine.instance.image)]
+
     def images(self, pool):
         return [machine.instance.image for machine in self.machines(pool)]
 

@@ -17,37 +17,33 @@ def keeper(world):
     return name
 
 
-def names(world):
-    return [machine.name for machine in world.machines("web")]
-
-
 @pytest.mark.parametrize("state", ["in use", "scaled to zero", "dead"])
 def test_a_local_volume_blocks_a_roll_even_with_force(world, keeper, state):
     if state == "in use":
         world.deploy(stateful_set("db", 1, volumes=mounts("data")))
     world.kube.set_ready(keeper, state != "dead")
     roll = world.do("update", "web", image="ami-2", expect="PAUSED", options={"drain": {"force": True}})
-    assert keeper in names(world) and "claim default/data" in roll.status_message
+    assert keeper in world.names() and "claim default/data" in roll.status_message
     assert "DataLoss" in [blocker.code for blocker in roll.plan.blockers]
     assert outcomes(roll.plan) == {"StatefulSet/db" if state == "in use" else "PersistentVolumeClaim/data": "blocked"}
 
 
 def test_a_shrink_never_chooses_the_node_with_a_local_volume(world, keeper):
     world.do("scale", "web", size=1)
-    assert names(world) == [keeper]
+    assert world.names() == [keeper]
     assert world.do("scale", "web", size=0, expect="PAUSED").blocked_by[0].node == keeper
 
 
 def test_a_delete_stops_at_a_local_volume_until_its_loss_is_accepted(world, keeper):
     delete = world.do("delete", "web", expect="PAUSED")
-    assert names(world) == [keeper]
+    assert world.names() == [keeper]
     ended = world.finish(world.resume(delete, options={"accept": ["DataLoss"]}))
     assert outcomes(ended)["PersistentVolumeClaim/data"] == "data-loss"
 
 
 def test_a_volume_that_is_bound_between_the_choice_and_the_cordon_keeps_its_node(world):
     world.create("web", 1)
-    [name], patch = names(world), world.kube.api.patch
+    [name], patch = world.names(), world.kube.api.patch
 
     def bind_at_the_cordon(resource, which, change):
         if change.get("spec", {}).get("unschedulable"):
@@ -56,13 +52,13 @@ def test_a_volume_that_is_bound_between_the_choice_and_the_cordon_keeps_its_node
 
     world.kube.api.patch = bind_at_the_cordon
     world.do("delete", "web", expect="PAUSED")
-    assert names(world) == [name]
+    assert world.names() == [name]
 
 
 def test_a_generic_ephemeral_volume_on_a_local_disk_holds_nothing(world):
     world.create("web", 1)
     world.deploy(stateful_set("cache", 2, volumes=[{"name": "tmp", "ephemeral": {}}]))
-    world.kube.apply(local_volume("cache-0-tmp", names(world)[0]))
+    world.kube.apply(local_volume("cache-0-tmp", world.names()[0]))
     assert world.plan("update", "web", image="ami-2").blockers == []
 
 
@@ -81,7 +77,7 @@ def test_a_protected_node_is_never_chosen(world, annotations):
         world.groups.protect(world.group("web").name, [kept.member.id], True)
     world.do("scale", "web", size=1)
     stopped = world.do("scale", "web", size=0, expect="PAUSED")
-    assert names(world) == [kept.name] and "NodeProtected" in [blocker.code for blocker in stopped.plan.blockers]
+    assert world.names() == [kept.name] and "NodeProtected" in [blocker.code for blocker in stopped.plan.blockers]
 
 
 def failure_policy(action, **match):
@@ -121,7 +117,7 @@ def test_a_node_that_waits_for_a_job_is_cordoned_holds_no_drain_slot_and_says_un
     assert [node.stage for node in world.read(delete).nodes] == ["draining"] * 2
     world.wait(3000)
     told = world.read(delete)
-    assert names(world) == [waiting] and world.kube.nodes[waiting]["spec"]["unschedulable"]
+    assert world.names() == [waiting] and world.kube.nodes[waiting]["spec"]["unschedulable"]
     assert "would fail its Job for good" in told.waiting_for.reason
     assert 86400 < (told.waiting_for.until - told.created_at).total_seconds() < 87000
     assert world.finish(delete).waiting_for is None
@@ -133,3 +129,48 @@ def test_the_wait_for_a_job_ends_at_its_own_timeout(world):
     roll = world.start("update", "web", image="ami-2", options={"drain": {"jobTimeout": 2000}})
     assert "raise drain.jobTimeout" in world.finish(roll, "PAUSED", seconds=2500).status_message
     assert world.kube.api.evicted == []
+
+
+def failures(world, name):
+    return world.kube.api.of("jobs")[name]["status"].get("failed", 0)
+
+
+def test_a_rollback_waits_for_a_job_without_retries_that_is_still_in_its_init_containers(world):
+    world.create("web", 1)
+    world.deploy(deployment("shop", 1, starts_in=100))
+    roll = world.start("update", "web", image="ami-2")
+    world.until(world.detached)
+    world.kube.apply(job("train", 3000, starts_in=1500))
+    world.wait(5)
+    assert [world.node_of("train")] == world.names(image="ami-2")
+    world.finish(world.cancel(roll, rollback=True), "CANCELLED")
+    assert failures(world, "train") == 0
+
+
+def test_a_delete_waits_for_a_job_without_retries_that_tolerates_the_cordon(world):
+    world.create("web", 1)
+    world.deploy(job("first", 600))
+    delete = world.start("delete", "web")
+    world.wait(100)
+    world.kube.apply(job("train", 2000, tolerations=[{"operator": "Exists"}]))
+    world.finish(delete, None)
+    assert failures(world, "train") == 0
+
+
+def test_a_host_path_volume_without_a_node_affinity_is_not_called_safe(world):
+    world.create("web", 1)
+    volume = local_volume("data", "")
+    volume["spec"] |= {"hostPath": volume["spec"].pop("local"), "nodeAffinity": {"required": {}}}
+    world.deploy(volume, deployment("db", 2, volumes=mounts("data")))
+    assert outcomes(world.plan("update", "web", image="ami-2")) != {}
+
+
+def test_a_volume_that_is_bound_while_its_node_drains_keeps_the_node(world):
+    world.create("web", 1)
+    [name] = world.names()
+    world.deploy(job("train", 1000))
+    roll = world.start("update", "web", image="ami-2")
+    world.wait(500)
+    world.kube.apply(local_volume("data", name))
+    world.finish(roll, None)
+    assert name in world.names()

@@ -2,8 +2,9 @@
 
 import pytest
 
+from poolkeeper.kube.objects import read_pod
 from poolkeeper.store.leases import take_lease
-from tests.support.workloads import RECREATE, apart, budget, deployment, rolling, stateful_set
+from tests.support.workloads import RECREATE, apart, budget, deployment, outcomes, rolling, stateful_set, template
 
 RETIREMENTS = {
     "roll": lambda world: world.start("update", "web", image="ami-2", options={"maxSurge": 3}),
@@ -138,3 +139,75 @@ def test_an_evacuation_keeps_the_floor_until_the_last_minute(world, starts_in, f
     world.do("evacuate", "web", job="interruption", instance=world.machines("web")[0].member.id)
     assert world.clock.now() - began < 120
     assert floor <= world.fewest_ready("shop") <= floor + 1
+
+
+def stall_a_release(world, app, pods):
+    """The ReplicaSet of a release whose pods never become Ready, beside the old one."""
+    old = world.kube.api.of("replicasets")[f"{app}-abc"]
+    labels, made = {"app": app, "pod-template-hash": "bad"}, template(app, starts_in=10**7)
+    made["metadata"]["labels"] = labels
+    meta = {"name": f"{app}-bad", "labels": labels, "ownerReferences": old["metadata"]["ownerReferences"]}
+    spec = {"replicas": pods, "selector": {"matchLabels": labels}, "template": made}
+    world.kube.apply({"kind": "ReplicaSet", "metadata": meta, "spec": spec})
+    world.wait(3600)
+
+
+@pytest.mark.parametrize(("replicas", "may_detach"), [(3, True), (2, False)])
+def test_the_surge_pod_of_a_stalled_release_does_not_lower_the_floor(world, replicas, may_detach):
+    world.create("web", 1)
+    world.kube.api.denied |= set() if may_detach else {"patch pods"}
+    world.deploy(deployment("shop", replicas, starts_in=30))
+    stall_a_release(world, "shop", 1)
+    roll = world.do("update", "web", image="ami-2")
+    assert (outcomes(roll.plan), world.fewest_ready("shop")) == ({}, replicas - 1)
+
+
+def test_a_roll_stops_when_the_pods_that_it_moved_keep_dying_after_the_soak(world):
+    world.create("web", 6)
+    world.deploy(deployment("shop", 6, affinity=apart("shop")))
+
+    def die_after_two_minutes():
+        for name, pod in list(world.kube.pods.items()):
+            since = read_pod(pod).ready_since
+            if since and pod["spec"]["nodeName"] in world.names(image="ami-2") and world.clock.now() > since + 120:
+                world.kube._set_ready("pods", name, False)
+
+    world.each_step = die_after_two_minutes
+    roll = world.do("update", "web", image="ami-2", expect=None)
+    assert roll.status != "SUCCEEDED", f"{world.fewest_ready('shop')} of 6 were Ready; it reports {roll.workloads}"
+
+
+def test_a_roll_ends_when_the_new_nodes_kubelet_keeps_throwing_the_successor_out(world):
+    world.create("web", 1)
+    world.deploy(deployment("shop", 3))
+    world.groups.images["ami-2"] = "crashes-pods"
+
+    def evict_for_ephemeral_storage():
+        for pod in world.kube.pods_of("shop"):
+            if pod["spec"].get("nodeName") in world.kube.crashing and world.clock.now() > read_pod(pod).created_at + 90:
+                world.kube.delete_pod(pod, grace=0)
+
+    world.each_step = evict_for_ephemeral_storage
+    world.finish(world.start("update", "web", image="ami-2"), "FAILED", seconds=3 * 3600)
+
+
+def test_an_app_that_was_crash_looping_before_fails_no_good_roll(world):
+    """Without a readiness probe, a pod is Ready for a moment at each restart, which is at most 5 minutes apart."""
+    world.create("web", 1)
+    world.deploy(deployment("shop", 2), deployment("broken", 1, starts_in=10**7))
+
+    def restart():
+        for pod in world.kube.pods_of("broken"):
+            for ready in (True, False):
+                world.kube._set_ready("pods", pod["metadata"]["name"], ready)
+        world.clock.after(300, restart)
+
+    restart()
+    world.wait(3600)
+    world.do("update", "web", image="ami-2")
+
+
+def test_a_workload_that_was_deployed_broken_just_before_fails_no_good_roll(world):
+    world.create("web", 1)
+    world.deploy(deployment("shop", 2), deployment("broken", 1, starts_in=10**7))
+    world.do("update", "web", image="ami-2")

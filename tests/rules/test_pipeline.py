@@ -16,7 +16,7 @@ from tests.fakes.world import World
 from tests.support.workloads import apart, budget, deployment, stateful_set
 
 ELASTIC = {"enabled": True, "minSize": 1, "maxSize": 10}
-ORDER = ["cordon", "keep_data", "leave_load_balancers", "move_pods", "detach_volumes", "terminate"]
+ORDER = ["cordon", "keep_data", "leave_load_balancers", "move_pods", "detach_volumes", "keep_late_data", "terminate"]
 
 
 def first_node(world):

@@ -166,3 +166,73 @@ def test_an_anti_affinity_by_any_label_binds_from_a_node_that_has_not_been_read(
     [shop] = kube.pods_in("default", "app=shop")
 
     assert Placement(LazyReading(kube, world.clock.now())).find(shop, among=[beside.name]).node is None
+
+
+def test_a_daemon_set_that_never_ran_on_this_pool_fails_no_good_roll(world):
+    """As an image for Linux on a Windows pool, or one for amd64 on Graviton."""
+    world.create("other", 1)
+    world.create("web", 1)
+    set_ready = world.kube._set_ready
+
+    def only_on_the_other_pool(resource, name, ready):
+        works = resource != "pods" or world.kube.pods[name]["spec"]["nodeName"] in world.names("other")
+        set_ready(resource, name, ready and works)
+
+    world.kube._set_ready = only_on_the_other_pool
+    world.deploy(daemon_set("agent"))
+    world.do("update", "web", image="ami-2")
+
+
+def test_a_plan_does_not_count_on_a_label_that_someone_put_on_one_node(world):
+    world.create("web", 2)
+    world.kube.api.patch("nodes", world.names()[0], {"metadata": {"labels": {"disk": "ssd"}}})
+    world.deploy(deployment("shop", 2, nodeSelector={"disk": "ssd"}))
+    roll = world.do("update", "web", image="ami-2", expect="PAUSED")
+    assert outcomes(roll.plan) != {}
+
+
+@pytest.mark.parametrize(
+    ("resource", "has", "asks", "change"),
+    [
+        ("vpc.amazonaws.com/pod-eni", "54", "1", {"instanceType": "m5.large"}),
+        ("ephemeral-storage", "180Gi", "60Gi", {"volumeSize": 40}),
+    ],
+)
+def test_a_plan_does_not_count_on_what_only_the_old_nodes_have(world, resource, has, asks, change):
+    """An m5.large has 9 branch interfaces, and a disk of 40 GiB holds no pod that asks for 60."""
+    world.create("web", 1, instanceType="c5.9xlarge", volumeSize=200)
+    world.kube.api.patch("nodes", world.names()[0], {"status": {"allocatable": {resource: has}}})
+    world.deploy(deployment("shop", 12 if "/" in resource else 2, requests={resource: asks}))
+    assert outcomes(world.plan("update", "web", **change)) != {}
+
+
+def test_a_daemon_set_with_only_limits_takes_its_share_of_a_new_node(world):
+    """The API server copies limits to requests in a pod, but not in a template."""
+    world.create("web", 1, instanceType="c5.9xlarge")
+    agent = daemon_set("agent")
+    agent["spec"]["template"]["spec"]["containers"][0]["resources"] = {"limits": {"cpu": "500m"}}
+    world.deploy(deployment("shop", 1, requests={"cpu": "1500m"}), agent)
+    assert outcomes(world.plan("update", "web", instanceType="m5.large")) == {"Deployment/shop": "downtime"}
+
+
+def test_a_deployment_that_cannot_create_pods_is_not_called_safe(world):
+    """As when its service account has gone, or Pod Security now refuses its template."""
+    world.create("web", 1)
+    world.deploy(deployment("shop", 2))
+    world.kube._create_pod = lambda *_: None
+    failure = {"conditions": [{"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate"}]}
+    world.kube.api.patch("deployments", "shop", {"spec": {"replicas": 3}, "status": failure})
+    roll = world.do("update", "web", image="ami-2", expect=None)
+    assert outcomes(roll.plan) != {} or world.kube.ready("shop") == 2
+
+
+def test_a_drain_of_many_nodes_does_not_list_every_pod_of_the_cluster_at_every_look(world):
+    world.create("web", 30, availabilityZones=["eu-west-1a"])
+    world.deploy(stateful_set("db", 2), deployment("shop", 30))
+    world.create("other", 75, availabilityZones=["eu-west-1a"])
+    delete = world.start("delete", "web", options={"maxBatchSize": 30})
+    kube, lists = world.context.kube(None), []
+    all_pods = kube.all_pods
+    kube.all_pods = lambda deadline: lists.append(deadline) or all_pods(deadline)
+    world.finish(delete)
+    assert len(lists) <= 2

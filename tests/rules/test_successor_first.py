@@ -132,3 +132,12 @@ def test_a_crash_after_every_change_costs_no_pod(web):
     web.do("update", "web", image="ami-2")
     web.assert_tidy("web", 1)
     assert (web.fewest_ready("shop"), len(web.kube.pods)) == (1, 1)
+
+
+def test_a_deployment_that_is_scaled_to_zero_in_mid_move_pauses_no_roll(world):
+    world.create("web", 1)
+    world.deploy(deployment("shop", 1, starts_in=100), budget("shop", maxUnavailable=1))
+    roll = world.start("update", "web", image="ami-2")
+    world.until(world.detached)
+    world.kube.api.patch("deployments", "shop", {"spec": {"replicas": 0}})
+    world.finish(roll)

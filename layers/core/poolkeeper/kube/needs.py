@@ -96,7 +96,9 @@ def _total(spec: Any, part: str) -> Resources:
     """As the scheduler counts: sidecars run beside the containers, and other init containers before them."""
 
     def asked(holder: Any) -> Counter[str]:
-        return Counter(read_resources(holder.get("resources", {}).get(part, {})))
+        # A limit stands in for a missing request. The API server fills that in for a pod, but not for a template.
+        given = holder.get("resources", {})
+        return Counter(read_resources({**given.get("limits", {}), **given.get(part, {})}))
 
     running, peak = Counter[str](), Counter[str]()
     for container in spec.get("initContainers", []):

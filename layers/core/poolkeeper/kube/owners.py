@@ -21,6 +21,8 @@ def read_workload(api: KubeApi, namespace: str, owner: Owner) -> Workload:
     spec, above = found["spec"], controller_of(found["metadata"])
     if owner.kind == "ReplicaSet" and above and above.kind == "Deployment":
         return read_workload(api, namespace, above)
+    conditions = found.get("status", {}).get("conditions", [])
+    failures = [c for c in conditions if (c["type"], c.get("reason")) == ("ReplicaFailure", "FailedCreate")]
     workload = Workload(
         namespace=namespace,
         controller=owner,
@@ -28,7 +30,8 @@ def read_workload(api: KubeApi, namespace: str, owner: Owner) -> Workload:
         selector=read_selector(spec["selector"]) if "selector" in spec else None,
         replicas=spec.get("replicas"),
         min_ready_seconds=spec.get("minReadySeconds", 0),
-        cannot_create_pods=any(c["type"] == "ReplicaFailure" for c in found.get("status", {}).get("conditions", [])),
+        cannot_create_pods=bool(failures),
+        pods_are_refused=any("exceeded quota" not in failure.get("message", "") for failure in failures),
         names_its_node=bool(spec["template"]["spec"].get("nodeName")),
     )
     match owner.kind:

@@ -37,8 +37,17 @@ class LazyReading:
         self._on_node: dict[str, list[Pod]] = {}
         self._matching: dict[tuple[frozenset[str] | None, Selector], list[Pod]] = {}
         self._workloads: dict[str, Workload] = {}
+        self._read_singly = 0
         self.anti_affinities: dict[PodTerm, list[Pod]] = defaultdict(list)
         self._in_namespace = cache(lambda name, kind: list(self._api.items(f"/api/v1/namespaces/{name}/{kind}")))
+
+    def with_fresh_pods(self, now: float) -> "LazyReading":
+        """Keeps what no eviction changes. A Job's retries are not among that."""
+        fresh = LazyReading(self._kube, now)
+        lasting = ("nodes", "volumes", "attach_limits", "daemon_sets", "may_detach", "_in_namespace")
+        vars(fresh).update({name: value for name, value in vars(self).items() if name in lasting})
+        fresh._workloads = {uid: workload for uid, workload in self._workloads.items() if not workload.job}
+        return fresh
 
     @cached_property
     def nodes(self) -> dict[str, KubeNode]:
@@ -89,7 +98,8 @@ class LazyReading:
 
     def pods_on(self, node: str) -> list[Pod]:
         if self._all is None and node not in self._on_node and node in self.nodes:
-            if len(self._on_node) >= _NODES_READ_SINGLY:
+            self._read_singly += 1
+            if self._read_singly > _NODES_READ_SINGLY:
                 self.read_all_pods()
             self.read_pods_on([node])
         return self._on_node.get(node, [])
@@ -107,8 +117,8 @@ class LazyReading:
         return self._matching[key]
 
     def read_workloads(self, pods: Iterable[Pod]) -> None:
-        """Asks for many at once, so that `workload` need not wait for each."""
-        in_parallel(self.workload, {pod.owner: pod for pod in pods}.values())
+        """Asks for many at once, so that `workload` and `pods_of` need not wait for each."""
+        in_parallel(lambda pod: self.pods_of(self.workload(pod)), {pod.owner: pod for pod in pods}.values())
 
     def workload(self, pod: Pod) -> Workload:
         if not pod.owner:
@@ -123,11 +133,12 @@ class LazyReading:
 
     def pods_of(self, workload: Workload) -> list[Pod]:
         """Selectors may overlap, so a pod must also be owned as the workload's own are."""
+        by_name = workload.controller.kind == "Deployment"
+        family = (workload.namespace, workload.controller.name[:_KEPT_OF_A_NAME] if by_name else workload.uid)
+        if self._all is not None:
+            return [pod for pod in self._by_family[family] if matches(workload.selector or (), pod.labels)]
         found = self.pods_matching(frozenset([workload.namespace]), workload.selector or ())
-        if workload.controller.kind == "Deployment":
-            prefix = workload.controller.name[:_KEPT_OF_A_NAME]
-            return [p for p in found if p.owner and p.owner.name.rpartition("-")[0][:_KEPT_OF_A_NAME] == prefix]
-        return [pod for pod in found if (pod.owner.uid if pod.owner else pod.uid) == workload.uid]
+        return [pod for pod in found if family in _families(pod)]
 
     def services_selecting(self, namespace: str, label: str) -> dict[str, Selector]:
         services = self._in_namespace(namespace, "services")
@@ -146,8 +157,24 @@ class LazyReading:
             found[pod.namespace].append(pod)
         return found
 
+    @cached_property
+    def _by_family(self) -> dict[tuple[str, str], list[Pod]]:
+        found = defaultdict(list)
+        for pod in self._all or []:
+            for family in _families(pod):
+                found[family].append(pod)
+        return found
+
     def _keep(self, by_node: Mapping[str, list[Pod]]) -> None:
         self._on_node |= by_node
         for pod in (pod for pods in by_node.values() for pod in pods if not pod.finished):
             for term in pod.needs.anti_affinity:
                 self.anti_affinities[term].append(pod)
+
+
+def _families(pod: Pod) -> list[tuple[str, str]]:
+    """Its owner's uid, and the name of the Deployment that its ReplicaSet would be named for."""
+    keys = [pod.owner.uid if pod.owner else pod.uid]
+    if pod.owner and pod.owner.kind == "ReplicaSet":
+        keys.append(pod.owner.name.rpartition("-")[0][:_KEPT_OF_A_NAME])
+    return [(pod.namespace, key) for key in keys]

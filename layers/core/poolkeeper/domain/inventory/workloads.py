@@ -101,6 +101,7 @@ class Workload:
     min_ready_seconds: int = 0
     starts_in_order: bool = False
     cannot_create_pods: bool = False
+    pods_are_refused: bool = False  # And not only for want of quota, which an evicted pod would free.
     names_its_node: bool = False  # Its template has a nodeName.
     job: JobLimits | None = None
     understood: bool = True  # False for a controller whose ways we do not know.

@@ -1,8 +1,10 @@
 """What a node will be like that has yet to be launched."""
 
 from poolkeeper.domain.inventory.needs import GPU, HOST_LABEL, MIB, TYPE_LABEL, ZONE_LABEL, Resources
-from poolkeeper.domain.inventory.workloads import KubeNode
+from poolkeeper.domain.inventory.reading import Reading
+from poolkeeper.domain.inventory.workloads import KubeNode, Pod
 from poolkeeper.domain.names import POOL_LABEL
+from poolkeeper.domain.placement.filters import unsuited
 from poolkeeper.domain.pool.facts import InstanceType
 from poolkeeper.domain.pool.spec import PoolSpec
 
@@ -11,6 +13,7 @@ _RESERVED_MILLICPU, _RESERVED_MILLICPU_PER_CORE = 70, 5
 _MEMORY_THAT_THE_KERNEL_LEAVES = 0.925
 _RESERVED_MIB, _RESERVED_MIB_PER_POD = 355, 11
 _MOST_PODS_BY_DEFAULT = 110
+_DISK = "ephemeral-storage"
 
 
 def new_node(
@@ -25,7 +28,23 @@ def new_node(
     labels |= {TYPE_LABEL: kind.name} if kind else {}
     lifted = [taint for taint in before.taints if like.taint_value(taint.key) is None] if before else []
     taints = tuple(taint for taint in spec.taints if taint not in lifted)
-    return KubeNode(name, "", ready=True, labels=labels, taints=taints, allocatable=_room(spec, before, like, kind))
+    room = dict(_room(spec, before, like, kind))
+    if before and _DISK in room and not spec.use_instance_store:
+        room[_DISK] = min(room[_DISK] * spec.volume_size // before.volume_size, spec.volume_size * 1024 * MIB)
+    return KubeNode(name, "", ready=True, labels=labels, taints=taints, allocatable=room)
+
+
+def may_be_provided(pod: Pod, reading: Reading, spec: PoolSpec, before: PoolSpec | None) -> bool:
+    """Karpenter chooses an instance type for each pod, but keeps to its pool's zones, labels and taints."""
+    like = reading.nodes.get(pod.node or "")
+    nodes = (new_node("", zone, spec, before, like, None) for zone in spec.availability_zones)
+    return spec.traits.provisions_for_pods and any(not unsuited(pod, node, reading) for node in nodes)
+
+
+def uncertain_resources(pod: Pod, old: KubeNode, new: KubeNode) -> list[str]:
+    """What the pod asks for that another instance type may have less of, by figures that we do not know."""
+    same_type = old.labels.get(TYPE_LABEL) == new.labels.get(TYPE_LABEL)
+    return [] if same_type else sorted(pod.needs.resources.keys() - {"cpu", "memory", _DISK, GPU})
 
 
 def _room(spec: PoolSpec, before: PoolSpec | None, like: KubeNode, kind: InstanceType | None) -> Resources:

@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from poolkeeper.domain.inventory.needs import HOST_LABEL, NODE_NAME, ZONE_LABEL
 from poolkeeper.domain.inventory.reading import Reading
 from poolkeeper.domain.inventory.workloads import KubeNode, Owner, Pod, Workload
-from poolkeeper.domain.placement.new_nodes import new_node
+from poolkeeper.domain.names import POOL_LABEL
+from poolkeeper.domain.placement.new_nodes import may_be_provided, new_node, uncertain_resources
 from poolkeeper.domain.placement.placement import Place, Placement, by_size, successor_of
 from poolkeeper.domain.pool.facts import InstanceType
 from poolkeeper.domain.pool.options import Options
-from poolkeeper.domain.rollout.drain import blocker_for, is_drained, load_of, will_block
+from poolkeeper.domain.rollout.drain import blocker_for, is_drained, will_block
 from poolkeeper.domain.rollout.floor import Tally, count, why_not_recreated
 from poolkeeper.domain.rollout.journal import Blocker
 from poolkeeper.domain.rollout.outcomes import WorkloadAtRisk, Workloads
@@ -92,6 +94,13 @@ class Rehearsal:
             self._place_last(pod, comes_after and launching > 0)
         self._check_margins(contested=bool(deferred or self._newly_running))
 
+    @cached_property
+    def _usual_labels(self) -> set[str]:
+        """A label that only some of the pool's nodes have was put there by hand, and a new node will not get it."""
+        name = self.work.after.name if self.work.after else None
+        keys = [set(node.labels) for node in self.reading.nodes.values() if node.labels.get(POOL_LABEL) == name]
+        return set.intersection(*keys) if keys else {key for n in self.reading.nodes.values() for key in n.labels}
+
     def _pods_of(self, node: KubeNode) -> list[Pod]:
         return sorted((pod for pod in self.reading.pods_on(node.name) if pod.is_workload and pod.active), key=by_size)
 
@@ -100,9 +109,10 @@ class Rehearsal:
         assert spec
         zones = spec.availability_zones
         zone = zone if zone in zones else zones[self._launched % len(zones)]
-        node = new_node(f"new node {self._launched}", zone, spec, self.work.before, like, self.kind)
+        typical = replace(like, labels={key: value for key, value in like.labels.items() if key in self._usual_labels})
+        node = new_node(f"new node {self._launched}", zone, spec, self.work.before, typical, self.kind)
         self._placement.add_node(node)
-        self._check_daemon_sets(like, node)
+        self._check_daemon_sets(typical, node)
         # Pods that are pending now take a new node before any pod is moved to it.
         for pod in self._pending[:_PENDING_TRIED]:
             if self._placement.find(pod, among=[node.name]).node:
@@ -152,6 +162,10 @@ class Rehearsal:
                 placement.move(pod, None)
             return takes_turns
         self._check_floor(pod, workload)
+        is_new = node not in self.reading.nodes
+        if is_new and (unsure := uncertain_resources(pod, self.reading.nodes[pod.node or ""], placement.nodes[node])):
+            reason = f"how much {unsure[0]} the new instance type has is not known until a node has joined"
+            self.add_risks([risk(workload, "unknown", reason, "Check that the type has enough")])
         placement.move(successor, node)
         placement.rotate(node)
         self._placed.append((successor, own is not None))
@@ -176,7 +190,7 @@ class Rehearsal:
             return
         if workload.uid not in self._tallies:
             pods = self.reading.pods_of(workload)
-            self._tallies[workload.uid] = count(workload, pods, self.now, self.options.health.timeout, 0, None)
+            self._tallies[workload.uid] = count(workload, pods, self.now, self.options.health.timeout)
         drain, is_last = self.options.drain, self._tallies[workload.uid].ready == 1
         shut = next((b for b in self.reading.budgets if not b.allowed and b.covers(pod)), None)
         if mode_for(pod, drain) == "always" or (is_last and not shut):
@@ -193,25 +207,17 @@ class Rehearsal:
     def _place_last(self, pod: Pod, waits_for_replacement: bool) -> None:
         workload = self.reading.workload(pod)
         why = why_not_recreated(pod, workload, self.reading.pods_of(workload))
+        after = self.work.after
         place = Place(None, why) if why else self._placement.find(successor_of(pod, workload))
         self._placement.move(pod, place.node)
         if place.node and waits_for_replacement:
             reason = "a pod has no node until the one that replaces its own is Ready"
             self.add_risks([risk(workload, "downtime", reason, "Set maxUnavailable to 0")])
-        elif place.node or (not why and self._karpenter_may_provide(pod)):
+        elif place.node or (not why and after and may_be_provided(pod, self.reading, after, self.work.before)):
             reason = "a pod has a place only once other nodes have come or gone"
             self.add_risks([risk(workload, "unknown", reason, "Allow more surge, or leave more room")])
         else:
             self._strand(pod, stranded(workload, place))
-
-    def _karpenter_may_provide(self, pod: Pod) -> bool:
-        """It chooses a type for each pod, but keeps to the pool's zones and taints."""
-        spec, node = self.work.after, self.reading.nodes[pod.node or ""]
-        if not (spec and spec.traits.provisions_for_pods):
-            return False
-        pinned = load_of([pod], self.reading, self.options.drain).pinned
-        in_reach = not pinned or node.labels.get(ZONE_LABEL) in spec.availability_zones
-        return in_reach and not pod.needs.barred_by(new_node("", "", spec, self.work.before, node, None).taints)
 
     def _strand(self, pod: Pod, found: WorkloadAtRisk) -> None:
         self.homeless.append(pod)

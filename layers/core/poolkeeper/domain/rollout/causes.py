@@ -18,7 +18,8 @@ EXEMPT: Mapping[Cause, frozenset[str]] = {
     "delete": _JUDGES_OF_A_ROLL | {"new_nodes"},
     "rollback": _JUDGES_OF_A_ROLL,
     # AWS ends the node at its own deadline, whoever has paused the fleet and whatever connections are still open.
-    "evacuation": _JUDGES_OF_A_ROLL | {"new_nodes", "fleet_pause", "keep_data", "leave_load_balancers", "terminate"},
+    "evacuation": _JUDGES_OF_A_ROLL
+    | {"new_nodes", "fleet_pause", "keep_data", "keep_late_data", "leave_load_balancers", "terminate"},
 }
 
 

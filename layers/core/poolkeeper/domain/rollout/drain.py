@@ -56,7 +56,9 @@ def action_for(pod: Pod, drain: DrainState) -> PodAction:
     slack = 0 if pod.needs.tolerates(CORDON) else _BINDING_SLACK
     if pod.owner and pod.created_at >= int(drain.cordoned_at) + slack:
         return PodAction.STAYS if forced else PodAction.RETURNED
-    broken = pod.owner and not pod.ready and (pod.has_crashed or not hold_on(pod, drain.options))
+    # A Job's pod may only be in its init containers, and deleting it would use up a retry all the same.
+    restartable = pod.owner and pod.owner.kind != "Job"
+    broken = restartable and not pod.ready and (pod.has_crashed or not hold_on(pod, drain.options))
     if forced or (drain.undoing and broken):
         return PodAction.DELETE
     return PodAction.HELD if hold_on(pod, drain.options) else PodAction.EVICT

@@ -1,7 +1,7 @@
 """How many of a workload's pods may be missing at once, where no budget says: as many as in its own release."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from poolkeeper.domain.inventory.workloads import Pod, Workload
@@ -20,6 +20,7 @@ class Tally:
     available: int  # Ready for minReadySeconds.
     running: int  # They have a node, and are not stopping.
     starting: int  # They have a node, and should be Ready soon.
+    unready: int
     detached: int
     stopping: int
 
@@ -36,21 +37,32 @@ class Tally:
 
 
 def count(
-    workload: Workload, pods: Sequence[Pod], now: float, start_timeout: int, unplaced: int, watch: MovedWorkload | None
+    workload: Workload,
+    pods: Sequence[Pod],
+    now: float,
+    start_timeout: int,
+    unplaced: int = 0,
+    watch: MovedWorkload | None = None,
+    on_trial: Collection[str] = (),
 ) -> Tally:
-    """Up to `unplaced` pods without a node are not waited for, nor is one that has not been Ready for a long time."""
+    """Up to `unplaced` pods without a node are not waited for, nor is one that has not been Ready for a long time.
+
+    That does not go for a pod on a node that is `on_trial`, because the change may be what has broken it.
+    """
     active = [pod for pod in pods if pod.active]
-    stopping = sum(not pod.finished for pod in pods) - len(active)
+    stopping, detached = sum(not pod.finished for pod in pods) - len(active), sum(bool(p.detachment) for p in active)
     unready = [pod for pod in active if not pod.ready]
     hopeless = [pod for pod in unready if now > pod.unready_since + start_timeout]
-    placeless = sum(pod.unschedulable for pod in unready)
-    written_off = min(placeless, unplaced)
-    lacking = sum(not pod.unschedulable for pod in hopeless) + max(written_off, sum(p.unschedulable for p in hopeless))
+    written_off = min(sum(pod.unschedulable for pod in unready), unplaced)
+    broken = sum(not pod.unschedulable and pod.node not in on_trial for pod in hopeless)
+    lacking = broken + max(written_off, sum(pod.unschedulable for pod in hopeless))
     replicas = workload.replicas
     if replicas is None:
         replicas = max(len(active) + stopping, (watch and watch.replicas) or 0)
     elif workload.cannot_create_pods or (workload.starts_in_order and lacking):
         lacking += max(0, replicas - len(active) - stopping)
+    # The extra pods of a release that has stalled stand in for no replica.
+    lacking = max(0, lacking - max(0, len(active) - detached - replicas))
     if watch:
         # What we have moved must come back, however long it takes.
         had = min(watch.had(replicas), replicas - written_off)
@@ -63,7 +75,8 @@ def count(
         available=sum(not workload.min_ready_seconds or now >= at + workload.min_ready_seconds for at in ready),
         running=sum(pod.node is not None for pod in active),
         starting=sum(pod.node is not None for pod in unready) - sum(pod.node is not None for pod in hopeless),
-        detached=sum(pod.detachment is not None for pod in active),
+        unready=len(unready),
+        detached=detached,
         stopping=stopping,
     )
 
@@ -94,6 +107,8 @@ def why_not_recreated(pod: Pod, workload: Workload, pods: Sequence[Pod]) -> str:
     """Why no successor would run, whatever room there is."""
     if workload.names_its_node:
         return "its template names this node"
+    if workload.pods_are_refused:
+        return "the API server refuses its new pods, as its ReplicaFailure condition says"
     if not workload.starts_in_order:
         return ""
     # Names differ only in their ordinals, so the shorter or else the lesser name has the lower one.

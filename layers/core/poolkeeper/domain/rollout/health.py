@@ -38,9 +38,15 @@ class Judge:
         unready = [pod for pod in successors if not pod.ready]
         if any(pod.node in self.leaving and not pod.finished and (pod.gone_by or pod.detachment) for pod in pods):
             watch.last_seen_leaving = self.now
+        if self.nodes_are_coming and not all(pod.node for pod in unready):
+            watch.last_seen_leaving = self.now
+        waited = self.now - max(watch.last_seen_leaving, self.began)
+        # Successors that keep being replaced are each young, so the workload as a whole has a deadline too.
+        overdue = waited > 2 * self.timeout
         lacks = sum(pod.ready for pod in active) < watch.had(len(active) if replicas is None else replicas)
         for pod in successors:
-            if (lacks or pod.ready) and self._is_late(pod) and self._is_our_fault(pod):
+            matters = not watch.lacking if pod.ready else lacks
+            if matters and (self._is_late(pod) or (overdue and not pod.ready)) and self._is_our_fault(pod):
                 where = f"on {pod.node}" if pod.node else "unscheduled"
                 trouble = pod.trouble or "it keeps losing readiness"
                 failure = f"pod {pod} ({watch.owner}, {where}) was not healthy within {self.timeout} s: {trouble}"
@@ -48,9 +54,8 @@ class Judge:
         if successors and not self.soaking:
             # A pod that has been Ready has passed; a later blip of it, hours into a roll, is not the roll's doing.
             watch.since = min((p.created_at for p in unready), default=max(p.created_at for p in successors) + 1)
-        if lacks and (in_time := [pod for pod in unready if not self._is_late(pod)]):
+        if lacks and not overdue and (in_time := [pod for pod in unready if not self._is_late(pod)]):
             return Recovery(starting=any(pod.node for pod in in_time), unschedulable=not all(p.node for p in in_time))
-        waited = self.now - max(watch.last_seen_leaving, self.began)
         if lacks:
             return Recovery(excused=bool(unready) or waited > self.timeout)
         if replicas is None and len(active) < (watch.replicas or 0) and waited <= _SUCCESSOR_GRACE:

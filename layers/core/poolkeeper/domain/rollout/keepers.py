@@ -23,17 +23,23 @@ class LocalVolumes:
             for place in volume.named_places:
                 self._by_place[place].append(volume)
 
-    def on(self, node: KubeNode) -> list[BoundVolume]:
+    def on(self, node: KubeNode, but: Collection[str] = ()) -> list[BoundVolume]:
         """It does not matter whether a pod uses them now, or whether the node answers."""
+        local = [volume for volume in self.with_scratch(node) if volume.name not in but]
+        pods = self._reading.pods_on(node.name) if local else []
+        scratch = {claim for pod in pods for claim in pod.scratch_claims}
+        return [volume for volume in local if volume.claim not in scratch]
+
+    def with_scratch(self, node: KubeNode) -> list[BoundVolume]:
         places = (node.name, node.labels.get(HOST_LABEL, ""), node.instance_id)
         named = (volume for place in places for volume in self._by_place.get(place, []))
         local = {volume.name: volume for volume in (*named, *self._on_disk) if volume.lives_on(node)}
-        pods = self._reading.pods_on(node.name) if local else []
-        scratch = {claim for pod in pods for claim in pod.scratch_claims}
-        return [volume for volume in local.values() if volume.claim not in scratch]
+        # A hostPath volume need not say where it is. Then its data is wherever its pod runs.
+        unbound = (volume for volume in self._on_disk if not all(volume.node_selectors))
+        return [*local.values(), *(volume for volume in unbound if self._user(volume, node))]
 
-    def blocker(self, node: KubeNode) -> Blocker | None:
-        if not (volumes := self.on(node)):
+    def blocker(self, node: KubeNode, but: Collection[str] = ()) -> Blocker | None:
+        if not (volumes := self.on(node, but)):
             return None
         user = self._user(volumes[0], node)
         used = f", which pod {user} uses" if user else ""
@@ -43,16 +49,18 @@ class LocalVolumes:
             remedy=_REMEDY,
         )
 
-    def losses(self, node: KubeNode, outcome: WorkloadOutcome) -> Iterator[WorkloadAtRisk]:
+    def losses(self, node: KubeNode, outcome: WorkloadOutcome, but: Collection[str] = ()) -> Iterator[WorkloadAtRisk]:
         """A claim that no pod uses stands for its workload."""
-        for volume in self.on(node):
+        for volume in self.on(node, but):
             namespace, name = volume.claim.split("/")
             claim, user = Owner("PersistentVolumeClaim", name, ""), self._user(volume, node)
             workload = self._reading.workload(user) if user else Workload(namespace, claim, claim)
             yield risk(workload, outcome, f"the data of claim {volume.claim} is on node {node.name} alone", _REMEDY)
 
     def _user(self, volume: BoundVolume, node: KubeNode) -> Pod | None:
-        return next((pod for pod in self._reading.pods_on(node.name) if volume.claim in pod.claims), None)
+        return next(
+            (pod for pod in self._reading.pods_on(node.name) if pod.is_workload and volume.claim in pod.claims), None
+        )
 
 
 def protection_of(node: Node, protected_before: Collection[str] | None) -> Blocker | None:

@@ -1,7 +1,7 @@
 """Whether a pod that is to be evicted may go now: its workload keeps its floor, and its successor has a place."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,6 +30,7 @@ from poolkeeper.domain.selectors import LabelRequirement
 _SCHEDULING_SECONDS = 60
 # For this long after it has registered, a node that is not Ready may be an autoscaler's answer to a pending pod.
 _BOOT_SECONDS = 300
+_STEADY = 60
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,12 @@ class Terms:
     operation_id: str
     watches: Mapping[str, MovedWorkload]
     unplaced: Mapping[str, int]
+    began_at: float = 0
+    on_trial: Collection[str] = ()  # The nodes that a roll has launched.
     # Set where losing nodes is what was asked for: how long autoscalers get before a pod goes without a place.
     patience: float | None = None
     closed_pool: str | None = None  # The pool that is to have fewer nodes, so that no autoscaler will add any to it.
-    provisioned: bool = False  # Karpenter launches a node for a pod that has none.
+    provides: Callable[[Pod, Reading], bool] = lambda pod, reading: False  # Whether Karpenter would launch it a node.
     replacement: Callable[[KubeNode], KubeNode] | None = None  # Set if it is launched only after its node has ended.
 
 
@@ -69,6 +72,8 @@ class Go:
     needs_lease: bool = False  # No budget keeps another operation from taking one of its pods at the same moment.
     has_place: bool = True
     ends_with_node: bool = False
+    was_down: bool = False  # It was failing before we began, so its successor need not do better.
+    gives_back: bool = False  # It is detached and no longer wanted, so its ReplicaSet is to have it again.
     detachment: Detachment | None = None  # Set if its successor is to start, and the pod to stay for now.
     risk: WorkloadAtRisk | None = None
 
@@ -92,8 +97,12 @@ class Mover:
         go = Go(workload, tally.replicas, tally.lacking, risk=usual_risk(pod, workload))
         if not (node_ready or pod.ready):
             return self._evict(pod, go, covering)  # It is down already, and only leaving can bring it back.
+        if self._was_down(pod):
+            go = replace(go, was_down=True, lacking=max(tally.lacking, min(tally.unready + pod.ready, tally.replicas)))
         if workload.job or not pod.ready:
-            return self._place_and_evict(pod, go, covering, overdue)
+            # Another operation must not count on the same retry.
+            counts_retries = bool(workload.job and workload.job.retries_left is not None)
+            return self._place_and_evict(pod, replace(go, needs_lease=counts_retries), covering, overdue)
         go = replace(go, needs_lease=not any(budget.required for budget in covering))
         if pod.detachment:
             return self._after_successor(pod, pod.detachment, go, covering, overdue)
@@ -113,6 +122,8 @@ class Mover:
     def decide_again(self, pod: Pod, node_ready: bool, overdue: bool) -> Move:
         """For a pod that tolerates the cordon, and that the scheduler has put back on its node."""
         workload = self._reading.workload(pod)
+        if wait := self.wait_for_job(pod):
+            return wait
         if not self._place(pod, workload).node and (self._terms.patience is not None or self._terms.replacement):
             # It will come back for as long as the node is there, and so never be pending for an autoscaler to see.
             tally, risk = self._tally(pod, workload), stranded(workload, self._place(pod, workload))
@@ -129,6 +140,11 @@ class Mover:
         why = why_eviction_fails_job(pod, workload, self._tally(pod, workload).stopping)
         return Stay(*job_is_waited_for(why), for_job=True) if why else None
 
+    def _was_down(self, pod: Pod) -> bool:
+        """Without a readiness probe, a pod in a crash loop is Ready for a moment at each restart."""
+        steady = pod.ready_since is not None and not (pod.has_crashed and self._terms.now < pod.ready_since + _STEADY)
+        return not steady and pod.created_at < self._terms.began_at
+
     def _successor_first(self, pod: Pod, go: Go) -> Move | None:
         """None if there is no room for a second copy."""
         workload, tally = go.workload, self._tallies[go.workload.uid]
@@ -137,7 +153,7 @@ class Mover:
         if node := self._place(pod, workload, beside_itself=True).node:
             if not self._reserve(pod, node, beside_itself=True):
                 return _AFTER_OTHERS
-        elif not self._may_ask_for_a_node() or self._place(pod, workload).node:
+        elif not self._may_ask_for_a_node(pod) or self._place(pod, workload).node:
             return None
         assert pod.owner
         tally.detached += 1
@@ -149,6 +165,8 @@ class Mover:
 
     def _after_successor(self, pod: Pod, detached: Detachment, go: Go, covering: list[Budget], overdue: bool) -> Move:
         tally = self._tallies[go.workload.uid]
+        if not tally.replicas:
+            return replace(go, gives_back=True)
         if tally.available > min(detached.ready_before, tally.replicas):
             return self._evict(pod, replace(go, needs_lease=True), covering)
         waiting = [other for other in self._reading.pods_of(go.workload) if other.active and not other.ready]
@@ -177,7 +195,7 @@ class Mover:
             )
         if self._is_given_up(pod, workload, overdue):
             return self._go_without_place(pod, go, covering)
-        if self._may_ask_for_a_node() or self._fits_once_its_node_has_gone(pod):
+        if self._may_ask_for_a_node(pod) or self._fits_once_its_node_has_gone(pod):
             return self._evict(pod, replace(go, has_place=False), covering)
         return Stay(*no_place(place))
 
@@ -215,13 +233,17 @@ class Mover:
                 unplaced = len(pods)
             watch = terms.watches.get(owner)
             self._tallies[workload.uid] = count(
-                workload, pods, terms.now, terms.options.health.timeout, unplaced, watch
+                workload, pods, terms.now, terms.options.health.timeout, unplaced, watch, terms.on_trial
             )
         return self._tallies[workload.uid]
 
-    def _may_ask_for_a_node(self) -> bool:
+    def _may_ask_for_a_node(self, pod: Pod) -> bool:
         """Autoscalers add nodes only for pods that are pending, so one has to be."""
-        return self._terms.provisioned or self._terms.patience is not None
+        if self._terms.patience is not None:
+            return True
+        workload = self._reading.workload(pod)
+        recreated = not why_not_recreated(pod, workload, self._reading.pods_of(workload))
+        return recreated and self._terms.provides(pod, self._reading)
 
     def _is_given_up(self, pod: Pod, workload: Workload, overdue: bool) -> bool:
         """Whether it has no place, and the request has accepted that."""

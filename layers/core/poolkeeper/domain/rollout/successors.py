@@ -32,6 +32,8 @@ def why_no_second_copy(pod: Pod, workload: Workload, reading: Reading, options: 
     for quota in reading.quotas(pod.namespace):
         if lacking := quota.lacks(pod.needs):
             return f"quota {quota.name} has too little {lacking} for a second copy", "Raise the quota"
+    if workload.cannot_create_pods:
+        return "its ReplicaSet cannot create pods now", "Look at its ReplicaFailure condition"
     if not reading.may_detach:
         return "the cluster does not let Poolkeeper patch pods", f"{replica}, or register it with successorFirst"
     return None

@@ -1,6 +1,7 @@
 """One pass over the pods of the nodes that are being drained: look, decide, journal, and send."""
 
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import NamedTuple, cast
 
 from poolkeeper.domain.errors import MissingRight
@@ -22,7 +23,7 @@ BLOCKERS_PER_NODE = 3
 MOST_MOVED_WORKLOADS = 300
 _EVICTIONS_PER_PASS = 500
 # Each takes two writes, and all must be over well within the lease.
-_LEASES_PER_PASS = 40
+_LEASES_PER_PASS = 100
 _NODES_REPORTED_FULL = 100
 # The scheduler hears of a node's change and of a new pod by separate watches.
 _SCHEDULER_LAG = 0.25
@@ -58,22 +59,21 @@ class DrainPass:
     def run(self) -> bool:
         """Tries what can be tried now, and notes what cannot. Returns whether a pod was set moving."""
         run = self.step.run
-        table, verdicts, began = run.context.store.table, self._look(), run.now
+        table, verdicts, began = run.context.store.table, self._look(self.step.read_cluster()), run.now
         wanted = list(dict.fromkeys(filter(None, (verdict.lease for verdict in verdicts))))[:_LEASES_PER_PASS]
-        held = {uid for uid in wanted if take_lease(table, uid, run.operation.id)}
+        held = set(compress(wanted, in_parallel(lambda uid: take_lease(table, uid, run.operation.id), wanted)))
         # Only a look that was taken under the lease is sure to show what other operations have evicted.
-        verdicts = self._look() if held else verdicts
+        verdicts = self._look(self._reading.with_fresh_pods(run.now)) if held else verdicts
         usable = held if run.now < began + LEASE_SECONDS / 2 else set()
         progress = self._carry_out(
             [v._replace(move=_LEASED) if v.lease and v.lease not in usable else v for v in verdicts]
         )
         # After a failure an eviction may still be on its way, so the leases are then left to expire.
-        for uid in held:
-            free_lease(table, uid, run.operation.id)
+        in_parallel(lambda uid: free_lease(table, uid, run.operation.id), held)
         return progress
 
-    def _look(self) -> list[_Verdict]:
-        self._reading = self.step.read_cluster()
+    def _look(self, reading: LazyReading) -> list[_Verdict]:
+        self._reading = reading
         self._reading.read_pods_on(one.node.name for one in self.nodes if one.node.kube)
         if time_has_run_out(self.step):
             return self._judge(None)
@@ -107,8 +107,9 @@ class DrainPass:
             if mover and action is PodAction.EVICT:
                 move = (mover.decide_again if came_back else mover.decide)(pod, state.node_ready, state.overdue)
                 action = PodAction.RETURNED if isinstance(move, Go) and move.ends_with_node else action
-            elif mover and action is PodAction.HELD and pod.active:
+            elif mover and action in (PodAction.HELD, PodAction.RETURNED) and pod.active:
                 move = mover.wait_for_job(pod)
+                action = PodAction.HELD if move else action
             verdicts.append(_Verdict(one.retirement, pod, action, move))
         return verdicts
 
@@ -177,6 +178,8 @@ class DrainPass:
         def send(verdict: _Verdict) -> str | None:
             if isinstance(verdict.move, Go) and verdict.move.detachment:
                 return self.kube.detach(verdict.pod, verdict.move.detachment)
+            if isinstance(verdict.move, Go) and verdict.move.gives_back:
+                return self.kube.restore(verdict.pod)
             if verdict.action is PodAction.DELETE:
                 self.kube.delete(verdict.pod)
                 return None
@@ -207,7 +210,7 @@ class DrainPass:
             )
             watch = watches.setdefault(pod.owner.uid, first)
             watch.last_seen_leaving = now
-            if watch is first or not move.has_place:
+            if watch is first or move.was_down or not move.has_place:
                 watch.lacking = max(watch.lacking, move.lacking)
 
     def _unchecked_move(self, pod: Pod) -> Go:
@@ -219,7 +222,7 @@ class DrainPass:
             self.step.run.now,
             self.step.operation.options.health.timeout,
         )
-        tally = count(workload, self._reading.pods_of(workload), now, timeout, 0, None)
+        tally = count(workload, self._reading.pods_of(workload), now, timeout)
         risk = forced_out(workload, "it was forced") if pod.ready else None
         return Go(workload, tally.replicas, tally.lacking, risk=risk)
 

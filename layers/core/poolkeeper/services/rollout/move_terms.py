@@ -1,11 +1,13 @@
 """What an operation allows the pods that it moves, by its cause and its options."""
 
 from dataclasses import replace
+from functools import partial
 
 from poolkeeper.domain.inventory.needs import ZONE_LABEL
 from poolkeeper.domain.inventory.workloads import KubeNode
 from poolkeeper.domain.operation.pool import Evacuation
-from poolkeeper.domain.placement.new_nodes import new_node
+from poolkeeper.domain.placement.new_nodes import may_be_provided, new_node
+from poolkeeper.domain.rollout.causes import binds
 from poolkeeper.domain.rollout.drain import DrainState
 from poolkeeper.domain.rollout.moves import Terms
 from poolkeeper.services.rollout.step import Leaving, Step
@@ -34,7 +36,17 @@ def drain_state(step: Step, one: Leaving) -> DrainState:
 
 def terms_of(step: Step) -> Terms:
     operation, journal, work = step.operation, step.journal, step.operation.work
-    terms = Terms(operation.options, step.run.now, operation.id, journal.moved_workloads, journal.unplaced or {})
+    judged = binds("moved_pods", operation.cause)
+    on_trial = {node.name for node in step.inventory.live if judged and operation.is_new(node)}
+    terms = Terms(
+        operation.options,
+        step.run.now,
+        operation.id,
+        journal.moved_workloads,
+        journal.unplaced or {},
+        operation.created_at.timestamp(),
+        on_trial,
+    )
     if operation.may_strand_pods:
         patience = step.run.context.settings.node_poll_seconds * _POLLS_FOR_A_NODE
         closed_pool = None if operation.cause == "evacuation" else operation.node_pool
@@ -46,7 +58,7 @@ def terms_of(step: Step) -> Terms:
             return new_node("its replacement", old.labels.get(ZONE_LABEL, ""), goal, work.before, old, None)
 
         return replace(terms, replacement=replacement)
-    return replace(terms, provisioned=work.traits.provisions_for_pods)
+    return replace(terms, provides=partial(may_be_provided, spec=goal, before=work.before)) if goal else terms
 
 
 def time_has_run_out(step: Step) -> bool:

@@ -18,6 +18,7 @@ from poolkeeper.services.rollout.stages import (
     cordon,
     detach_volumes,
     keep_data,
+    keep_late_data,
     leave_load_balancers,
     move_pods,
     terminate,
@@ -38,7 +39,15 @@ class Stage(Protocol):
         """Takes the stage back for nodes that stay after all, whether or not they had reached it."""
 
 
-STAGES: tuple[Stage, ...] = (cordon, keep_data, leave_load_balancers, move_pods, detach_volumes, terminate)
+STAGES: tuple[Stage, ...] = (
+    cordon,
+    keep_data,
+    leave_load_balancers,
+    move_pods,
+    detach_volumes,
+    keep_late_data,
+    terminate,
+)
 # The first answer that is not a pass counts, so the gates that can fail come before those that hold.
 GATES: tuple[Callable[[Step], Answer], ...] = (fleet_pause, new_nodes, alarms, moved_pods, canary, health_gates)
 

@@ -27,9 +27,7 @@ def _check(step: Step, kube: Kube) -> dict[str, str]:
     ready = dict([(instance, node) for instance, node in nodes.items() if node.ready][:_PER_STEP])
     daemon_sets = kube.daemon_sets() if ready or journal.broken_daemon_sets is None else []
     if journal.broken_daemon_sets is None:
-        # A DaemonSet that runs nowhere before we begin says nothing about our nodes.
-        ours = sum(node.kube is not None for node in inventory.live if node.id in journal.joining)
-        journal.broken_daemon_sets = [found.uid for found in daemon_sets if found.placed > ours and not found.ready]
+        journal.broken_daemon_sets = _broken_already(step, daemon_sets)
     required = [found for found in daemon_sets if found.uid not in journal.broken_daemon_sets]
 
     pods = kube.pods_on(node.name for node in ready.values())
@@ -49,6 +47,18 @@ def _check(step: Step, kube: Kube) -> dict[str, str]:
             elif not nodes[instance].ready:
                 overdue[instance] = "registered, but never became Ready"
     return overdue
+
+
+def _broken_already(step: Step, daemon_sets: list[DaemonSet]) -> list[str]:
+    """A DaemonSet that runs nowhere before we begin, or on none of this pool's nodes, says nothing about new ones."""
+    live, joining = step.inventory.live, step.journal.joining
+    ours = sum(node.kube is not None for node in live if node.id in joining)
+    nowhere = {found.uid for found in daemon_sets if found.placed > ours and not found.ready}
+    if not (partly := {found.uid for found in daemon_sets if 0 < found.ready < found.placed}):
+        return sorted(nowhere)
+    old = [node for node in live if node.ready and node.id not in joining][:_NODES_SAMPLED]
+    here = [(pod.owner.uid, pod.ready) for pods in step.pods_on(old).values() for pod in pods if pod.owner]
+    return sorted(nowhere | {uid for uid in partly if (uid, False) in here and (uid, True) not in here})
 
 
 def _lacking(node: KubeNode, pods: list[Pod], required: list[DaemonSet]) -> str:

@@ -8,18 +8,19 @@ SHOWN_AS = "deregistering"
 
 
 def advance(step: Step, nodes: list[Leaving]) -> list[Leaving]:
-    registered = [(one.node.id, one.node.kube) for one in nodes if one.node.kube]
+    registered = [(one, one.node.kube) for one in nodes if one.node.kube]
     if not registered:
         return nodes
-    reading = step.read_cluster()
-    local = LocalVolumes(reading)
-    for instance, node in registered:
+    local = LocalVolumes(step.read_cluster())
+    for (node, retirement), found in registered:
         if "DataLoss" in step.operation.options.accept:
-            for lost in local.losses(node, "data-loss"):
+            for lost in local.losses(found, "data-loss", but=retirement.known_volumes):
                 step.operation.record_move(lost.workload, lost)
-        elif blocker := local.blocker(node):
-            step.journal.blocked[instance] = [blocker]
-            step.journal.keep(instance)
+        elif blocker := local.blocker(found, but=retirement.known_volumes):
+            step.journal.blocked[node.id] = [blocker]
+            step.journal.keep(node.id)
+        # An ephemeral volume stays bound for a moment after its pod has gone, and can then no longer be told for one.
+        retirement.known_volumes = [volume.name for volume in local.with_scratch(found)]
     return [one for one in nodes if one.retirement.under_way]
 
 

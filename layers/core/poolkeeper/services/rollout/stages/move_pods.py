@@ -8,6 +8,8 @@ NAME = "move_pods"
 SHOWN_AS = "draining"
 # A budget often opens within seconds, so a step keeps trying for a little while before the state machine waits.
 _BURST_SECONDS = 15
+# A pass reads every workload that has a pod on its nodes, and must be over well within the function's minute.
+_NODES_PER_PASS = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 2
 
 
@@ -18,8 +20,9 @@ def advance(step: Step, nodes: list[Leaving]) -> list[Leaving]:
     run, pause, is_first = step.run, _FIRST_PAUSE, True
     began = last_progress = run.now
     while True:
-        seen_empty = [one for one in nodes if one.retirement.seen_empty]
-        if progress := DrainPass(step, step.kube, nodes, knocks=is_first).run():
+        in_turn = _next_in_turn(nodes, run.now)
+        seen_empty = [one for one in in_turn if one.retirement.seen_empty]
+        if progress := DrainPass(step, step.kube, in_turn, knocks=is_first).run():
             step.pods_have_moved()
         if through := [one for one in seen_empty if one.retirement.seen_empty]:
             return through
@@ -30,6 +33,15 @@ def advance(step: Step, nodes: list[Leaving]) -> list[Leaving]:
             return []
         run.context.clock.sleep(pause)
         pause, is_first = min(pause * 2, _LONGEST_PAUSE), False
+
+
+def _next_in_turn(nodes: list[Leaving], now: float) -> list[Leaving]:
+    if len(nodes) <= _NODES_PER_PASS:
+        return nodes
+    in_turn = sorted(nodes, key=lambda one: (not one.retirement.seen_empty, one.retirement.looked_at))[:_NODES_PER_PASS]
+    for one in in_turn:
+        one.retirement.looked_at = now
+    return in_turn
 
 
 def undo(step: Step, nodes: list[Leaving]) -> None:
