@@ -15,7 +15,7 @@ from poolkeeper.domain.inventory.workloads import KubeNode, Pod, Workload
 from poolkeeper.domain.placement.filters import Topology, cannot_attach, too_full, topology_of, unsuited
 
 # In a larger cluster, reading every pod is too dear to do for the sake of an anti-affinity on a label of one's own.
-_NODES_OF_A_SMALL_CLUSTER = 100
+_NODES_OF_A_SMALL_CLUSTER = 50
 
 
 @dataclass(frozen=True)
