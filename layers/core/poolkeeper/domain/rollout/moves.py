@@ -133,6 +133,9 @@ class Mover:
         move = self.decide(pod, node_ready, overdue)
         return replace(move, ends_with_node=not (move.has_place or move.detachment)) if isinstance(move, Go) else move
 
+    def has_place(self, pod: Pod) -> bool:
+        return self._place(pod, self._reading.workload(pod)).node is not None
+
     def wait_for_job(self, pod: Pod) -> Stay | None:
         if not pod.owner or pod.owner.kind != "Job":
             return None

@@ -100,10 +100,12 @@ class DrainPass:
         for one, pod in self._pods():
             state = states[one.node.id]
             action, move = action_for(pod, state), cast(Move | None, None)
-            if came_back := mover and action is PodAction.RETURNED and self._could_run_elsewhere(pod):
-                # One that the change has broken serves no one, and may as well end with the node.
+            came_back = mover and action is PodAction.RETURNED and self._could_run_elsewhere(pod)
+            if mover and came_back:
+                # One that the change has broken serves no one. Without a better place, it may end with the node.
                 as_new = action_for(pod, replace(state, cordoned_at=state.now + 1))
-                action = action if as_new is PodAction.DELETE else as_new
+                hopeless = as_new is PodAction.DELETE and (state.overdue or not mover.has_place(pod))
+                action = action if hopeless else as_new
             if mover and action is PodAction.EVICT:
                 move = (mover.decide_again if came_back else mover.decide)(pod, state.node_ready, state.overdue)
                 action = PodAction.RETURNED if isinstance(move, Go) and move.ends_with_node else action
