@@ -236,3 +236,27 @@ def test_a_drain_of_many_nodes_does_not_list_every_pod_of_the_cluster_at_every_l
     kube.all_pods = lambda deadline: lists.append(deadline) or all_pods(deadline)
     world.finish(delete)
     assert len(lists) <= 2
+
+
+SMALL = {"size": 1, "instanceType": "m5.large"}
+
+
+@pytest.mark.parametrize(
+    ("pools", "expected"),
+    [
+        ({}, {"Deployment/shop": "downtime"}),
+        ({"b": SMALL | {"tags": {"team": "shop"}}}, {}),
+        ({"renamed": SMALL}, {}),
+        ({"renamed": SMALL | {"taints": [{"key": "k", "effect": "NoSchedule"}]}}, {"Deployment/shop": "downtime"}),
+        (
+            {"renamed": SMALL | {"size": 0, "autoscaling": {"enabled": True, "minSize": 0, "maxSize": 3}}},
+            {"Deployment/shop": "unknown"},
+        ),
+    ],
+    ids=["both-go", "one-stays", "new-pool", "new-pool-is-tainted", "new-pool-may-grow"],
+)
+def test_a_documents_plan_judges_its_pools_together(world, pools, expected):
+    world.create("a", 1)
+    world.deploy(deployment("shop", 2))
+    world.create("b", 1)
+    assert outcomes(world.plan("prune", name="demo", nodePools=pools, prune=True)) == expected

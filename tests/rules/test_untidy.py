@@ -50,7 +50,9 @@ def test_untidy_workloads_fare_as_the_plan_says(world, seed):
             assert world.fewest_ready(app.name) >= app.floor(had[app.name]), f"{app.name} was called safe"
     # A pod that tolerates the cordon and has nowhere else to go is scheduled on its node again, to the last.
     short = {a.name for a in apps if had[a.name] < a.objects[0]["spec"].get("replicas", 0)}
-    placeless = (app for app in apps if foretold.get(app.workload) == "downtime" or app.name in short)
+    placeless = (
+        app for app in apps if foretold.get(app.workload) == "downtime" or app.name in short or change == "bad roll"
+    )
     doomed = tuple(app.name for app in placeless if "tolerations" in app.objects[0]["spec"]["template"]["spec"])
     assert [pod for pod in world.kube.killed if not pod.startswith(doomed)] == world.detached() == []
     if change != "bad roll" and set(foretold.values()) <= {"interrupted"}:

@@ -1,6 +1,6 @@
 """One look at a cluster, for the rules that decide where pods can go."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from poolkeeper.domain.inventory.needs import PodTerm
@@ -41,6 +41,8 @@ class Reading(Protocol):
     def pods_on(self, node: str) -> Sequence[Pod]: ...
 
     def pods_matching(self, namespaces: frozenset[str] | None, selector: Selector) -> Sequence[Pod]: ...
+
+    def read_workloads(self, pods: Iterable[Pod]) -> None: ...
 
     def workload(self, pod: Pod) -> Workload: ...
 

@@ -13,14 +13,15 @@ _RESERVED_MILLICPU, _RESERVED_MILLICPU_PER_CORE = 70, 5
 _MEMORY_THAT_THE_KERNEL_LEAVES = 0.925
 _RESERVED_MIB, _RESERVED_MIB_PER_POD = 355, 11
 _MOST_PODS_BY_DEFAULT = 110
-_DISK = "ephemeral-storage"
+_DISK, _DISK_THAT_PODS_GET = "ephemeral-storage", 0.8
 
 
 def new_node(
     name: str, zone: str, spec: PoolSpec, before: PoolSpec | None, like: KubeNode | None, kind: InstanceType | None
 ) -> KubeNode:
     """Controllers will do to it what they did to the old node that it is `like`: add labels, and lift taints."""
-    like = like or KubeNode("", "", ready=True, taints=tuple(spec.taints))
+    disk = {_DISK: int(spec.volume_size * 1024 * MIB * _DISK_THAT_PODS_GET)}
+    like = like or KubeNode("", "", ready=True, taints=tuple(spec.taints), allocatable=disk)
     labels = {key: value for key, value in like.labels.items() if not before or key not in before.labels}
     labels |= spec.labels | {POOL_LABEL: spec.name, HOST_LABEL: name}
     labels |= {"kubernetes.io/arch": spec.kubernetes_architecture, "kubernetes.io/os": spec.kubernetes_os}
@@ -35,10 +36,10 @@ def new_node(
 
 
 def may_be_provided(pod: Pod, reading: Reading, spec: PoolSpec, before: PoolSpec | None) -> bool:
-    """Karpenter chooses an instance type for each pod, but keeps to its pool's zones, labels and taints."""
-    like = reading.nodes.get(pod.node or "")
+    """Whether a node that is launched for the pod would suit it, by the pool's zones, labels and taints."""
+    like = reading.nodes.get(pod.node or "") if before else None
     nodes = (new_node("", zone, spec, before, like, None) for zone in spec.availability_zones)
-    return spec.traits.provisions_for_pods and any(not unsuited(pod, node, reading) for node in nodes)
+    return any(not unsuited(pod, node, reading) for node in nodes)
 
 
 def uncertain_resources(pod: Pod, old: KubeNode, new: KubeNode) -> list[str]:

@@ -64,6 +64,13 @@ class Placement:
         if node:
             self.add(pod, node)
 
+    def pods_on(self, node: str) -> list[Pod]:
+        return [pod for pod in (*self.reading.pods_on(node), *self._added.get(node, ())) if pod.uid not in self._gone]
+
+    @property
+    def pending(self) -> list[Pod]:
+        return [pod for pod in self.reading.pending if pod.uid not in self._gone]
+
     def copy(self) -> "Placement":
         other = copy(self)
         other.nodes, other._gone = dict(self.nodes), set(self._gone)
@@ -96,9 +103,9 @@ class Placement:
         return Place(None, f"of the other nodes, {'; '.join(told)}" if reasons else "no other node takes pods")
 
     def empty(self, node: str, pods: Iterable[Pod]) -> bool:
-        """Moves the pods off the node, with any that were moved to it. Returns whether each has found a place."""
+        """Moves these pods off the node. Returns whether each has found a place."""
         self.cordon(node)
-        for pod in sorted((*pods, *self._added.pop(node, ())), key=by_size):
+        for pod in sorted(pods, key=by_size):
             if not (found := self.find(pod).node):
                 return False
             self.move(pod, found)
@@ -112,7 +119,7 @@ class Placement:
         return bool(new) and any(not new.isdisjoint(node.labels.items()) for node in others)
 
     def _too_full(self, pod: Pod, node: KubeNode, ignored: Collection[str]) -> str | None:
-        found = (*self.reading.pods_on(node.name), *self._added.get(node.name, ()))
+        found = self.pods_on(node.name)
         # A negative priority marks the placeholders that keep spare room, and the scheduler preempts those.
         yields = min(0, pod.needs.priority) if pod.needs.preempts else -math.inf
         neighbours = [p for p in found if not p.finished and p.uid not in ignored and p.needs.priority >= yields]

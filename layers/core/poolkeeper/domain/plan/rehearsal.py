@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from poolkeeper.domain.inventory.needs import HOST_LABEL, NODE_NAME, ZONE_LABEL
-from poolkeeper.domain.inventory.reading import Reading
 from poolkeeper.domain.inventory.workloads import KubeNode, Owner, Pod, Workload
 from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.placement.new_nodes import may_be_provided, new_node, uncertain_resources
 from poolkeeper.domain.placement.placement import Place, Placement, by_size, successor_of
 from poolkeeper.domain.pool.facts import InstanceType
 from poolkeeper.domain.pool.options import Options
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.drain import blocker_for, is_drained, will_block
 from poolkeeper.domain.rollout.floor import Tally, count, why_not_recreated
 from poolkeeper.domain.rollout.journal import Blocker
@@ -27,12 +27,15 @@ _OF_ONE_NODE = (NODE_NAME, HOST_LABEL, ZONE_LABEL)
 
 @dataclass
 class Rehearsal:
-    reading: Reading
+    """One pool's part. The parts of a document share the placement, so each starts from where the last has ended."""
+
+    placement: Placement
     work: Work
     options: Options
     kind: InstanceType | None  # The smallest that a new node may be. None where Karpenter chooses.
     now: float
     check_time: Callable[[], None]
+    elastic: Sequence[PoolSpec] = ()  # New pools that will grow for pods that are pending.
     blockers: list[Blocker] = field(default_factory=list)
     homeless: list[Pod] = field(default_factory=list)
     _touched: set[str] = field(default_factory=set)
@@ -43,8 +46,8 @@ class Rehearsal:
     _launched: int = 0
 
     def __post_init__(self) -> None:
-        self._placement = Placement(self.reading)
-        self._pending = sorted((pod for pod in self.reading.pending if pod.unschedulable and pod.active), key=by_size)
+        self.reading = self.placement.reading
+        self._pending = sorted((pod for pod in self.placement.pending if pod.unschedulable and pod.active), key=by_size)
 
     @property
     def workloads(self) -> Workloads:
@@ -57,27 +60,30 @@ class Rehearsal:
         """A running pod keeps its node whatever the labels say, so the harm comes at its next restart."""
         before, after = self.work.before, self.work.after
         assert before and after
-        nodes = [node for node in nodes if node.name in self._placement.nodes]
+        nodes = [node for node in nodes if node.name in self.placement.nodes]
         for node in nodes:
             kept = {key: value for key, value in node.labels.items() if key not in before.labels}
-            self._placement.relabel(node.name, kept | after.labels)
+            self.placement.relabel(node.name, kept | after.labels)
         for node in nodes:
-            changed = self._placement.nodes[node.name]
+            changed = self.placement.nodes[node.name]
             self._check_daemon_sets(node, changed)
             for pod in self._pods_of(node):
                 dropped = pod.needs.selects(node.selectable) and not pod.needs.selects(changed.selectable)
-                if dropped and not (place := self._placement.find(pod)).node:
+                if dropped and not (place := self.placement.find(pod)).node:
                     reason = f"its pods run on, but have no node once they are restarted: {place.why_none}"
                     self._strand(pod, risk(self.reading.workload(pod), "downtime", reason, "Change its selector first"))
 
+    def grow(self, count: int, like: KubeNode | None) -> None:
+        for _ in range(count):
+            self._launch(like, "")
+
     def retire(self, leaving: Sequence[KubeNode], launching: int) -> None:
-        placement, deferred = self._placement, []
+        placement, deferred = self.placement, []
         # With maxUnavailable, a node may be drained before its replacement is there.
         comes_after = self.options.pace(self.work.reference_size).unavailable > 0
         for node in leaving:
             placement.cordon(node.name)
-        for _ in range(launching - len(leaving)):
-            self._launch(leaving[0], "")
+        self.grow(launching - len(leaving), like=leaving[0])
         # A pod with a volume needs a replacement in its own zone most.
         for index, node in enumerate(sorted(leaving, key=lambda n: not any(p.claims for p in self._pods_of(n)))):
             self.check_time()
@@ -102,21 +108,22 @@ class Rehearsal:
         return set.intersection(*keys) if keys else {key for n in self.reading.nodes.values() for key in n.labels}
 
     def _pods_of(self, node: KubeNode) -> list[Pod]:
-        return sorted((pod for pod in self.reading.pods_on(node.name) if pod.is_workload and pod.active), key=by_size)
+        return sorted((pod for pod in self.placement.pods_on(node.name) if pod.is_workload and pod.active), key=by_size)
 
-    def _launch(self, like: KubeNode, zone: str) -> str:
+    def _launch(self, like: KubeNode | None, zone: str) -> str:
         spec, self._launched = self.work.after, self._launched + 1
         assert spec
         zones = spec.availability_zones
         zone = zone if zone in zones else zones[self._launched % len(zones)]
-        typical = replace(like, labels={key: value for key, value in like.labels.items() if key in self._usual_labels})
-        node = new_node(f"new node {self._launched}", zone, spec, self.work.before, typical, self.kind)
-        self._placement.add_node(node)
-        self._check_daemon_sets(typical, node)
+        typical = like and replace(like, labels={k: v for k, v in like.labels.items() if k in self._usual_labels})
+        node = new_node(f"new node {self._launched} of {spec.name}", zone, spec, self.work.before, typical, self.kind)
+        self.placement.add_node(node)
+        if typical:
+            self._check_daemon_sets(typical, node)
         # Pods that are pending now take a new node before any pod is moved to it.
         for pod in self._pending[:_PENDING_TRIED]:
-            if self._placement.find(pod, among=[node.name]).node:
-                self._placement.move(pod, node.name)
+            if self.placement.find(pod, among=[node.name]).node:
+                self.placement.move(pod, node.name)
                 self._pending.remove(pod)
                 self._newly_running[pod.owner] += 1
         return node.name
@@ -151,7 +158,7 @@ class Rehearsal:
             self.add_risks([risk(workload, "blocked", str(blocker), blocker.remedy)])
 
     def _place(self, pod: Pod, replacement: str | None) -> bool:
-        workload, placement = self.reading.workload(pod), self._placement
+        workload, placement = self.reading.workload(pod), self.placement
         successor = successor_of(pod, workload)
         own = placement.find(successor, among=[replacement]).node if replacement else None
         if why_not_recreated(pod, workload, self.reading.pods_of(workload)):
@@ -181,7 +188,7 @@ class Rehearsal:
             self.check_time()
             ports = pod.needs.host_ports if contested else ()
             alone = replace(pod.needs, anti_affinity=(), spreads=(), host_ports=ports)
-            if not self._placement.find(replace(pod, uid="", node=None, labels={}, needs=alone)).node:
+            if not self.placement.find(replace(pod, uid="", node=None, labels={}, needs=alone)).node:
                 reason = "a pod has a place only if others do not take it first"
                 self.add_risks([risk(self.reading.workload(pod), "unknown", reason, "Leave more room")])
 
@@ -195,7 +202,7 @@ class Rehearsal:
         shut = next((b for b in self.reading.budgets if not b.allowed and b.covers(pod)), None)
         if mode_for(pod, drain) == "always" or (is_last and not shut):
             obstacle = why_no_second_copy(pod, workload, self.reading, drain)
-            if not obstacle and self._placement.find(pod, beside_itself=True).node:
+            if not obstacle and self.placement.find(pod, beside_itself=True).node:
                 return
             if shut and shut.never_opens and not obstacle:
                 self._block(workload, blocker_for(pod, pod.node or "", [shut], drain))
@@ -207,17 +214,22 @@ class Rehearsal:
     def _place_last(self, pod: Pod, waits_for_replacement: bool) -> None:
         workload = self.reading.workload(pod)
         why = why_not_recreated(pod, workload, self.reading.pods_of(workload))
-        after = self.work.after
-        place = Place(None, why) if why else self._placement.find(successor_of(pod, workload))
-        self._placement.move(pod, place.node)
+        place = Place(None, why) if why else self.placement.find(successor_of(pod, workload))
+        self.placement.move(pod, place.node)
         if place.node and waits_for_replacement:
             reason = "a pod has no node until the one that replaces its own is Ready"
             self.add_risks([risk(workload, "downtime", reason, "Set maxUnavailable to 0")])
-        elif place.node or (not why and after and may_be_provided(pod, self.reading, after, self.work.before)):
+        elif place.node or (not why and self._may_get_a_node(pod)):
             reason = "a pod has a place only once other nodes have come or gone"
             self.add_risks([risk(workload, "unknown", reason, "Allow more surge, or leave more room")])
         else:
             self._strand(pod, stranded(workload, place))
+
+    def _may_get_a_node(self, pod: Pod) -> bool:
+        after, before = self.work.after, self.work.before
+        if after and after.traits.provisions_for_pods and may_be_provided(pod, self.reading, after, before):
+            return True
+        return any(may_be_provided(pod, self.reading, spec, None) for spec in self.elastic)
 
     def _strand(self, pod: Pod, found: WorkloadAtRisk) -> None:
         self.homeless.append(pod)

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from poolkeeper.domain.inventory.nodes import Node
-from poolkeeper.domain.inventory.reading import Reading
 from poolkeeper.domain.placement.placement import Placement
 from poolkeeper.domain.pool.options import Drain
 from poolkeeper.domain.rollout.drain import is_drained, load_of
@@ -16,9 +15,9 @@ _TRIED_PER_CHOICE = 8
 _CHOICES_TRIED = 30
 
 
-def likely_surplus(nodes: Sequence[Node], count: int, reading: Reading, options: Drain) -> list[Node]:
+def likely_surplus(nodes: Sequence[Node], count: int, placement: Placement, options: Drain) -> list[Node]:
     """As the engine ranks them, except that a node whose pods have a place goes before one whose pods have none."""
-    by_id, placement = {node.id: node for node in nodes}, Placement(reading)
+    by_id, reading, placement = {node.id: node for node in nodes}, placement.reading, placement.copy()
     left = {
         node.id: Member(
             node.id,
@@ -37,7 +36,7 @@ def likely_surplus(nodes: Sequence[Node], count: int, reading: Reading, options:
         chosen = best[0]
         for member in best if choice < _CHOICES_TRIED and count < len(nodes) else ():
             trial, name = placement.copy(), by_id[member.id].name
-            pods = (pod for pod in reading.pods_on(name) if pod.active and is_drained(pod, options))
+            pods = (pod for pod in placement.pods_on(name) if pod.active and is_drained(pod, options))
             if not (member.load and member.load.blocked) and trial.empty(name, pods):
                 chosen, placement = member, trial
                 break

@@ -19,7 +19,7 @@ class Room:
     def can_go(self, name: str) -> bool:
         """Whether the node can be drained with no one to help. If so, later answers take it as gone."""
         reading, drain = self._reading, self._spec.options().drain
-        pods = [pod for pod in reading.pods_on(name) if pod.active and is_drained(pod, drain)]
+        pods = [pod for pod in self._placement.pods_on(name) if pod.active and is_drained(pod, drain)]
         if name not in reading.nodes or self._local_volumes.on(reading.nodes[name]):
             return False
         if not drain.force and any(will_block(pod, reading, drain) for pod in pods):

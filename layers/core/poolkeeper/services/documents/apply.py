@@ -64,7 +64,8 @@ def _plan_pools(planning: DocumentPlanner, document: ClusterDocument, installs: 
     touched = [pool for name, pool in live.items() if name in declared or prune or document.version]
     live_pools = planning.read_live(touched) if planning.takes_pools else {}
 
-    for name, asked in sorted(declared.items()):
+    # New pools are planned first, as they are made first, so that the others' pods can count on their nodes.
+    for name, asked in sorted(declared.items(), key=lambda item: (item[0] in live_pools, item[0])):
         with planning.gathering(f"nodePools.{name}"):
             if asked.name not in (None, name):
                 raise Invalid.of("name", f"differs from the pool's key, {name}")
@@ -86,10 +87,6 @@ def _plan_pools(planning: DocumentPlanner, document: ClusterDocument, installs: 
             if readable and needs_new_image(planning, live[name].spec, None, document.version, upgrading):
                 _change(planner, live_pools[name], None, True, found)
 
-    if found.new or found.new_for_karpenter or found.changed:
-        for proposal in found.left_out:
-            # The prediction knows nothing of the nodes that come first.
-            proposal.blockers = [b for b in proposal.blockers if b.code not in ("PodsWouldNotFit", "NoRoomInZone")]
     # Karpenter's nodes can only go while it has one to run on.
     found.left_out.sort(key=lambda proposal: not live[str(proposal.node_pool)].spec.traits.provisions_for_pods)
     return found

@@ -11,6 +11,7 @@ from poolkeeper.domain.errors import Finding, MissingRight, Unreachable
 from poolkeeper.domain.inventory.needs import ZONE_LABEL
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
 from poolkeeper.domain.inventory.workloads import KubeNode, Pod
+from poolkeeper.domain.placement.placement import Placement
 from poolkeeper.domain.plan import predictions
 from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.plan.rehearsal import Rehearsal
@@ -36,7 +37,9 @@ class Forecast:
         self._catalog = catalog
         self._kube = kube
         self._deadline = deadline
-        self._reading = once(self._read)
+        self._placement = once(self._read)
+        self._growths: list[tuple[Work, int, KubeNode | None]] = []  # Those that no rehearsal has needed yet.
+        self._elastic: list[PoolSpec] = []
         self._quotas: dict[tuple[str, bool], tuple[str, int] | None] = {}
         self._promised: Counter[str] = Counter()  # vCPUs, to earlier pools of the same batch
 
@@ -57,20 +60,29 @@ class Forecast:
                 plan.blockers += predictions.quota_shortage(name, free - self._promised[name], kind, extra_nodes)
                 self._promised[name] += kind.vcpus * extra_nodes
 
+    def grows(self, work: Work, count: int, like: KubeNode | None = None) -> None:
+        """Pods of the pools that are planned later can count on these nodes."""
+        self._growths.append((work, count, like))
+        if (spec := work.after) and not work.before and (spec.traits.provisions_for_pods or spec.size < spec.bounds[1]):
+            self._elastic.append(spec)
+
     def drains(
         self, plan: Plan, work: Work, inventory: PoolInventory, options: Options, old: list[Node], launching: int
     ) -> None:
         gone = {node.id for node in old}
         kept = [node for node in inventory.live if node.id not in gone]
         surplus = len(kept) - (work.after.size if work.after else 0)
+        if not old and launching:
+            self.grows(work, launching, next((node.kube for node in kept if node.kube), None))
         if not old and surplus <= 0 and not (work.relabels and kept):
             return
         with self._or_warn(plan, "the pods that would move"):
             self._check_time()
-            reading = self._reading()
-            types = self._catalog.instance_types(work.after.instance_types).values() if work.after else ()
-            kind = min(types, key=lambda found: (found.vcpus, found.memory_mib), default=None)
-            rehearsal = Rehearsal(reading, work, options, kind, self._context.clock.now(), self._check_time)
+            while self._growths:
+                grown, count, like = self._growths.pop(0)
+                self._rehearsal(grown, options).grow(count, like)
+            rehearsal = self._rehearsal(work, options)
+            reading = rehearsal.reading
             if work.relabels:
                 rehearsal.relabel([node.kube for node in inventory.live if node.kube])
             leaving = old + _choose_surplus(plan, rehearsal, kept, surplus)
@@ -84,10 +96,16 @@ class Forecast:
             _add_drain_findings(plan, rehearsal, pods)
             plan.workloads = rehearsal.workloads
 
-    def _read(self) -> LazyReading:
+    def _rehearsal(self, work: Work, options: Options) -> Rehearsal:
+        types = self._catalog.instance_types(work.after.instance_types).values() if work.after else ()
+        kind = min(types, key=lambda found: (found.vcpus, found.memory_mib), default=None)
+        now = self._context.clock.now()
+        return Rehearsal(self._placement(), work, options, kind, now, self._check_time, self._elastic)
+
+    def _read(self) -> Placement:
         reading = LazyReading(self._kube(), self._context.clock.now(), self._deadline)
         reading.read_all_pods()
-        return reading
+        return Placement(reading)
 
     def _check_time(self) -> None:
         if self._context.clock.now() > self._deadline:
@@ -114,7 +132,7 @@ def _choose_surplus(plan: Plan, rehearsal: Rehearsal, kept: list[Node], surplus:
     protected = {node.id: blocker for node in kept if (blocker := protection_of(node, None))}
     with_data = [node for node in kept if keeps_data and node.kube and node.id not in protected and local.on(node.kube)]
     free = [node for node in kept if node.id not in protected and node not in with_data]
-    chosen = likely_surplus(free, surplus, rehearsal.reading, rehearsal.options.drain)
+    chosen = likely_surplus(free, surplus, rehearsal.placement, rehearsal.options.drain)
     # The shrink will stop at these, so the plan has to speak of them.
     chosen += with_data[: surplus - len(chosen)]
     if len(chosen) < surplus:

@@ -95,6 +95,7 @@ def draft_create(planner: Planner, resolved: ResolvedRequest, new_id: str) -> Po
     planner.forecast.capacity(plan, spec, spec.size)
     work = Work(after=spec, after_stack=stack.name, stacks=pool.stacks)
     work.resize, work.identity_stack = stack.traits.has_stack, pool.identity_stack
+    planner.forecast.grows(work, spec.size)
     return PoolDraft(new_id, "create", plan, pool, work, resolved.options)
 
 

@@ -58,7 +58,9 @@ def terms_of(step: Step) -> Terms:
             return new_node("its replacement", old.labels.get(ZONE_LABEL, ""), goal, work.before, old, None)
 
         return replace(terms, replacement=replacement)
-    return replace(terms, provides=partial(may_be_provided, spec=goal, before=work.before)) if goal else terms
+    if goal and work.traits.provisions_for_pods:
+        return replace(terms, provides=partial(may_be_provided, spec=goal, before=work.before))
+    return terms
 
 
 def time_has_run_out(step: Step) -> bool:
