@@ -170,13 +170,11 @@ def test_a_volume_keeps_its_pod_in_its_zone_and_detaches_after_it(side):
     kube = side.kube
     side.apply(stateful_set("db", 1, zonal_volume=True))
     [pod] = ready(side, "db", 1)
-    side.until(lambda: kube.nodes_with_volumes() == {pod.node} and kube.node(pod.node).has_volumes)
+    side.until(lambda: set(kube.attachments()) == {pod.node})
     assert len({node.labels[ZONE] for node in kube.nodes()}) == 2 and kube.node(pod.node).labels[HOST] == pod.node
     kube.mark(pod.node, Marks(cordon=True))
     kube.evict(pod)
-    side.until(
-        lambda: not kube.nodes_with_volumes() and [(p.name, p.node) for p in pods(side, "db")] == [("db-0", None)]
-    )
+    side.until(lambda: not kube.attachments() and [(p.name, p.node) for p in pods(side, "db")] == [("db-0", None)])
     kube.mark(pod.node, Marks())
     assert [found.node for found in ready(side, "db", 1)] == [pod.node]
 
