@@ -119,7 +119,7 @@ def test_a_job_is_waited_for_and_a_pod_that_returns_does_not_block(box):
     box.kube.deploy("sticky", 1, None, nodeName=node["metadata"]["name"], tolerations=[{"operator": "Exists"}])
     box.kube.create("jobs", "report", {"template": pod_template("report", "web", restartPolicy="Never")})
     box.kube.await_ready("report", 1)
-    operation = box.start("PATCH", web, {"image": box.image(), "options": QUICK | {"drain": {"waitForJobs": True}}})
+    operation = box.start("DELETE", f"{web}?waitForJobs=true")
     until(lambda: "its job is still running" in box.get(operation)["statusMessage"])
     [pod] = box.kube.pods("report")
     box.kube.call(

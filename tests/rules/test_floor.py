@@ -211,3 +211,13 @@ def test_a_workload_that_was_deployed_broken_just_before_fails_no_good_roll(worl
     world.create("web", 1)
     world.deploy(deployment("shop", 2), deployment("broken", 1, starts_in=10**7))
     world.do("update", "web", image="ami-2")
+
+
+def test_the_pods_of_a_dead_node_move_at_once_and_their_siblings_wait_for_them(world):
+    world.create("web", 2)
+    world.deploy(deployment("shop", 6, starts_in=30))
+    world.kube.set_ready(world.names()[0], False)
+    world.wait(3600)
+    world.kube.watch("shop")
+    world.do("update", "web", image="ami-2")
+    assert (world.fewest_ready("shop"), world.kube.ready("shop")) == (3, 6)

@@ -260,3 +260,12 @@ def test_a_documents_plan_judges_its_pools_together(world, pools, expected):
     world.deploy(deployment("shop", 2))
     world.create("b", 1)
     assert outcomes(world.plan("prune", name="demo", nodePools=pools, prune=True)) == expected
+
+
+def test_a_roll_pauses_at_a_deployment_whose_template_names_its_node(world):
+    world.create("web", 1)
+    world.deploy(deployment("sticky", 1))
+    world.kube.api.patch("deployments", "sticky", {"spec": {"template": {"spec": {"nodeName": world.names()[0]}}}})
+    roll = world.do("update", "web", image="ami-2", expect="PAUSED")
+    assert "its template names this node" in roll.status_message
+    assert outcomes(roll.plan) == {"Deployment/sticky": "downtime"}

@@ -5,7 +5,7 @@ from itertools import cycle
 import pytest
 
 from poolkeeper.domain.rollout.outcomes import Workloads
-from poolkeeper.services.triggers.sweep import recover
+from poolkeeper.services.triggers.sweep import recover, sweep
 from tests.e2e.test_rollouts import ZONE
 from tests.support.workloads import RECREATE, apart, budget, deployment, mounts, outcomes, rolling, stateful_set
 
@@ -141,3 +141,14 @@ def test_a_deployment_that_is_scaled_to_zero_in_mid_move_pauses_no_roll(world):
     world.until(world.detached)
     world.kube.api.patch("deployments", "shop", {"spec": {"replicas": 0}})
     world.finish(roll)
+
+
+def test_the_sweeper_gives_back_what_an_operation_that_gave_up_has_left(web):
+    roll = detaching(web)
+    web.kube.api.reachable = False
+    while not web.finish(roll, None).finished:
+        web.cancel(roll)
+    web.kube.api.reachable = True
+    assert web.detached() and web.store.pool("demo", "web").status == "ERROR"
+    sweep(web.context)
+    assert web.detached() == []

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from poolkeeper.aws.errors import AWS_FAILURES
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.inventory.workloads import Pod
@@ -39,7 +40,11 @@ def restore_forgotten_pods(context: Context, cluster: Cluster) -> None:
         operation = context.store.operation(cluster.name, _detached_by(pod))
         return not operation or operation.finished or operation.paused
 
-    restore_pods(context.kube(cluster), is_forgotten)
+    try:
+        restore_pods(context.kube(cluster), is_forgotten)
+    except (Unreachable, *AWS_FAILURES) as error:
+        # A cluster that is out of reach is often why its pool is in ERROR, and is no failure of the sweep.
+        log.warning("Could not look for detached pods in %s: %s", cluster.name, error)
 
 
 def _detached_by(pod: Pod) -> str:
