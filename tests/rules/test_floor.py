@@ -221,3 +221,12 @@ def test_the_pods_of_a_dead_node_move_at_once_and_their_siblings_wait_for_them(w
     world.kube.watch("shop")
     world.do("update", "web", image="ami-2")
     assert (world.fewest_ready("shop"), world.kube.ready("shop")) == (3, 6)
+
+
+def test_a_forced_pod_of_a_workload_whose_other_replicas_never_fitted_fails_no_roll(world):
+    world.create("web", 1, availabilityZones=["eu-west-1a"])
+    world.deploy(stateful_set("db", 3, affinity=apart("db")), budget("db", minAvailable=2))
+    roll = world.start("update", "web", image="ami-2", options={"drain": {"timeout": 60}})
+    world.finish(world.resume(world.finish(roll, "PAUSED"), forcePods=["default/db-0"]), seconds=300)
+    assert world.kube.ready("db") == 1
+    assert outcomes(roll.plan) == {"StatefulSet/db": "unknown"}

@@ -134,3 +134,14 @@ def test_two_taints_with_one_key_both_hold(world, order):
     [node] = world.kube.nodes.values()
     assert [taint["effect"] for taint in node["spec"]["taints"]] == effects
     assert world.group("web").tags["k8s.io/cluster-autoscaler/node-template/taint/k"] == "v:NoSchedule"
+
+
+def test_a_blocked_drain_tells_the_same_wait_in_everything_that_it_stores(world):
+    world.create("web", 1)
+    world.deploy(deployment("ledger", 2), budget("ledger", minAvailable=2))
+    roll = world.start("update", "web", image="ami-2")
+    world.until(lambda: "cannot leave" in world.read(roll).status_message)
+    told = set()
+    world.crashes = lambda: told.add((world.read(roll).status_message, str(world.read(roll).waiting_for)))
+    world.wait(100)
+    assert len(told) == 1

@@ -167,6 +167,7 @@ class Rehearsal:
             if takes_turns := self._newly_running[pod.owner] > 0 and not workload.job:
                 self._newly_running[pod.owner] -= 1
                 placement.move(pod, None)
+                self._check_budget(pod, workload)
             return takes_turns
         self._check_floor(pod, workload)
         is_new = node not in self.reading.nodes
@@ -207,9 +208,13 @@ class Rehearsal:
             if shut and shut.never_opens and not obstacle:
                 self._block(workload, blocker_for(pod, pod.node or "", [shut], drain))
             self.add_risks([last_pod_stops(workload, obstacle)] if is_last else [])
-        if shut and not shut.never_opens:
-            reason = f"budget {shut} is closed until more of its pods are Ready"
-            self.add_risks([risk(workload, "unknown", reason, "Mend the replicas that are not Ready")])
+        self._check_budget(pod, workload)
+
+    def _check_budget(self, pod: Pod, workload: Workload) -> None:
+        for budget in self.reading.budgets:
+            if not (budget.allowed or budget.never_opens) and budget.covers(pod):
+                reason = f"budget {budget} is closed until more of its pods are Ready"
+                self.add_risks([risk(workload, "unknown", reason, "Mend the replicas that are not Ready")])
 
     def _place_last(self, pod: Pod, waits_for_replacement: bool) -> None:
         workload = self.reading.workload(pod)

@@ -155,7 +155,9 @@ class DrainPass:
         workload = reading.workload(pod)
         tally = count(workload, reading.pods_of(workload), self.step.run.now, timeout)
         risk = forced_out(workload, "it was forced") if pod.ready else None
-        return Go(workload, tally.replicas, tally.lacking, risk=risk)
+        # Replicas that had no node before, or were not Ready when a pod had to be forced, are not the new nodes' doing.
+        unplaced = (self.step.journal.unplaced or {}).get(pod.owner.uid if pod.owner else "", 0)
+        return Go(workload, tally.replicas, max(unplaced, tally.replicas - tally.ready), risk=risk)
 
     def _block(self, verdict: Verdict, refusal: str = "") -> None:
         (retirement, pod, _, move), options = verdict, self.step.operation.options.drain

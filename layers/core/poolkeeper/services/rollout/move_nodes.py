@@ -26,7 +26,7 @@ def move_nodes(run: PoolRun) -> Outcome:
         run.save()
         return Outcome(next="turned")
     epoch, outcome, began = operation.epoch, run.poll(), run.now
-    operation.waiting_for = None
+    waited_for = operation.waiting_for
     operation.journal.discount_outage(began)
     try:
         if operation.pause_requested_by:
@@ -36,6 +36,8 @@ def move_nodes(run: PoolRun) -> Outcome:
             operation.journal.unreachable_since = None
     except Unreachable as error:
         _on_unreachable(run, error, began)
+    if operation.waiting_for is waited_for:
+        operation.waiting_for = None  # Only now, so that what a step stores on its way still tells of the wait.
     if outcome == DONE:
         restore_own_pods(run)
     run.save()

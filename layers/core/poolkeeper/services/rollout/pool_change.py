@@ -138,7 +138,8 @@ def _act(step: Step, actions: list[NextAction], now: Situation, keepers: Collect
             on_stuck(run, action, keepers)
             return False
         elif isinstance(action, Wait):
-            operation.status_message = action.reason
+            if not any(found.blockers and found.under_way for found in journal.retirements.values()):
+                operation.status_message = action.reason
             if now.promised and not journal.joining and not journal.retirements:
                 if journal.has_stalled(run.now, operation.options.join_timeout):
                     on_failure(run, Fail(f"Auto Scaling did not launch the {now.promised} nodes that it wants."))

@@ -36,6 +36,8 @@ def report_wait(step: Step, hold: Hold | None = None) -> None:
     blocked = (found for found in journal.retirements.values() if found.blockers and found.under_way)
     if first := min(blocked, key=step.deadline, default=None):
         operation.wait_for(f"Waiting: {first.blockers[0]}", step.deadline(first))
+    elif operation.status_message.startswith("Waiting: "):
+        operation.status_message = "Retiring nodes"  # The pod that it named has moved in this step.
     elif journal.joining:
         since = min(node.since for node in journal.joining.values())
         operation.wait_for(operation.status_message, since + operation.options.join_timeout)
