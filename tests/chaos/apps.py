@@ -11,6 +11,7 @@ from tests.support.kube import PATHS, is_ready, path_of
 # The drain's own timeout is a quarter of an hour, so the owner steps in once a pod has been named for this long.
 _PATIENCE_SECONDS = 10
 _KINDS = {kind.removesuffix("s"): kind for kind in PATHS}
+_BLIND = ("NotPredicted", "ClusterUnreachable")
 _HELD_POD = re.compile(r"pod default/(\S+) .*cannot leave")
 
 
@@ -27,7 +28,7 @@ class Showing:
 def _is_blind(operation):
     """A plan that was made while the cluster did not answer says so, and calls no workload safe."""
     plan = operation.get("plan", {})
-    return "workloads" not in plan and any(warning["code"] == "NotPredicted" for warning in plan.get("warnings", []))
+    return "workloads" not in plan and any(warning["code"] in _BLIND for warning in plan.get("warnings", []))
 
 
 def at_risk(operation):

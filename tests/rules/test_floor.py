@@ -2,7 +2,10 @@
 
 import pytest
 
+from poolkeeper.domain.rollout.floor import unplaced_pods
+from poolkeeper.kube.cluster import Kube
 from poolkeeper.kube.objects import read_pod
+from poolkeeper.kube.reading import LazyReading
 from poolkeeper.store.leases import take_lease
 from tests.support.workloads import RECREATE, apart, budget, deployment, outcomes, rolling, stateful_set, template
 
@@ -230,3 +233,10 @@ def test_a_forced_pod_of_a_workload_whose_other_replicas_never_fitted_fails_no_r
     world.finish(world.resume(world.finish(roll, "PAUSED"), forcePods=["default/db-0"]), seconds=300)
     assert world.kube.ready("db") == 1
     assert outcomes(roll.plan) == {"StatefulSet/db": "unknown"}
+
+
+def test_the_pods_that_a_stateful_set_has_not_made_yet_count_as_never_placed(world):
+    world.create("web", 1)
+    world.deploy(stateful_set("db", 2, affinity=apart("db")))
+    world.kube.api.of("statefulsets")["db"]["spec"]["replicas"] = 3
+    assert list(unplaced_pods(LazyReading(Kube(world.kube.api), world.clock.now())).values()) == [2]

@@ -1,9 +1,10 @@
 """How many of a workload's pods may be missing at once, where no budget says: as many as in its own release."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from poolkeeper.domain.inventory.reading import Reading
 from poolkeeper.domain.inventory.workloads import Pod, Workload
 from poolkeeper.domain.rollout.journal import MovedWorkload
 
@@ -117,8 +118,14 @@ def why_not_recreated(pod: Pod, workload: Workload, pods: Sequence[Pod]) -> str:
     return f"its StatefulSet starts it again only once {broken.name} is Ready" if broken else ""
 
 
-def unplaced_pods(pending: Iterable[Pod]) -> dict[str, int]:
+def unplaced_pods(reading: Reading) -> dict[str, int]:
     """By their owner's uid. Only workloads with a replica count are held to one."""
-    kinds = ("ReplicaSet", "StatefulSet")
-    owners = Counter(pod.owner.uid for pod in pending if pod.unschedulable and pod.owner and pod.owner.kind in kinds)
-    return dict(owners.most_common(_MOST_UNPLACED))
+    counts = Counter[str]()
+    for pod in reading.pending:
+        if pod.unschedulable and pod.owner and pod.owner.kind in ("ReplicaSet", "StatefulSet"):
+            counts[pod.owner.uid] += 1
+            if pod.owner.kind == "StatefulSet" and (workload := reading.workload(pod)).starts_in_order:
+                # It makes none of its later pods while this one has no node.
+                placed = sum(other.active and other.node is not None for other in reading.pods_of(workload))
+                counts[pod.owner.uid] = max(1, (workload.replicas or 0) - placed)
+    return dict(counts.most_common(_MOST_UNPLACED))

@@ -12,6 +12,7 @@ from poolkeeper.domain.rollout.engine import Launch, NextAction, NodeLoad, Retir
 from poolkeeper.domain.rollout.floor import unplaced_pods
 from poolkeeper.domain.rollout.journal import Blocker
 from poolkeeper.kube.cluster import Kube
+from poolkeeper.kube.reading import LazyReading
 from poolkeeper.services.context import ClusterGone
 from poolkeeper.services.execution.run import AT_ONCE, DONE, Outcome, PoolRun
 from poolkeeper.services.kinds.drivers import read_groups
@@ -33,7 +34,7 @@ _POLLS_SKIPPED_FOR_JOBS = 12
 def change_pool(run: PoolRun) -> Outcome:
     operation, journal, kube = run.operation, run.operation.journal, _kube(run)
     if kube and journal.unplaced is None and not operation.gave_up and operation.plan.nodes_to_retire:
-        journal.unplaced = unplaced_pods(kube.unscheduled_pods())
+        journal.unplaced = unplaced_pods(LazyReading(kube, run.now))
     complete_launch(run)
     step = Step.look(run, kube)
     for name in survey.catch_up(operation, step.inventory, run.now):
