@@ -126,7 +126,12 @@ Parameters:
     Type: String
     Default: "true"
     AllowedValues: ["true", "false"]
-    Description: Whether Poolkeeper may create, upgrade and decommission clusters, with their networks and load balancers
+    Description: Whether Poolkeeper may create and upgrade clusters, with their networks and add-ons
+  DecommissionClusters:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Whether it may decommission clusters, which takes the right to delete any load balancer, security group or volume
   DocumentRights:
     Type: String
     Default: none
@@ -156,11 +161,23 @@ Parameters:
     Description: An address to subscribe to paused and failed operations, and to the alarms
   ApiLogsRole:
     Type: String
-    Default: create
-    AllowedValues: [create, existing]
-    Description: API Gateway writes logs with one role per account and region. Choose existing if yours has one
+    Default: none
+    AllowedValues: [none, existing, create]
+    Description: >-
+      API Gateway writes access logs with one role per account and region. With none there is no access log,
+      existing uses the account's role, and create replaces that role for every API
+  ExistingTableStreamArn:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[a-z-]+:dynamodb:[a-z0-9-]+:[0-9]{12}:table/[\\w.-]+/stream/[0-9T:.-]+)?"
+    Description: To take over the table that an uninstall has left, the ARN of its stream. Give it at installation only
 
 Rules:
+  DecommissioningIsPartOfManaging:
+    RuleCondition: !Equals [!Ref DecommissionClusters, "true"]
+    Assertions:
+      - Assert: !Equals [!Ref ManageClusters, "true"]
+        AssertDescription: DecommissionClusters needs ManageClusters
   AddedPoliciesMustPassTheBoundary:
     RuleCondition: !Not [!Equals [!Ref AllowedNodePolicies, ""]]
     Assertions:
@@ -176,6 +193,9 @@ Conditions:
   HasNodeRoles: !Not [!Equals [!Ref AllowedNodeRoles, ""]]
   BorrowsAdmin: !Equals [!Ref BorrowClusterAdmin, "true"]
   ManagesClusters: !Equals [!Ref ManageClusters, "true"]
+  Decommissions: !Equals [!Ref DecommissionClusters, "true"]
+  MakesTable: !Equals [!Ref ExistingTableStreamArn, ""]
+  KeepsAccessLog: !Not [!Equals [!Ref ApiLogsRole, none]]
   AppliesDocuments: !Not [!Equals [!Ref DocumentRights, none]]
   DocumentsAreAdmin: !Equals [!Ref DocumentRights, cluster-admin]
   HasWorkloadBoundary: !Not [!Equals [!Ref WorkloadBoundary, ""]]
@@ -201,7 +221,7 @@ Globals:
     Environment:
       Variables:
         DEPLOYMENT: !Ref AWS::StackName
-        TABLE_NAME: !Ref Table
+        TABLE_NAME: !If [MakesTable, !Ref Table, !Select [1, !Split ["/", !Ref ExistingTableStreamArn]]]
         EVENT_BUS_NAME: !Ref Bus
         # By name, because the machines refer to the functions.
         STATE_MACHINE_PREFIX: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-"
@@ -226,6 +246,7 @@ Globals:
         ALLOWED_NODE_POLICIES: !Ref AllowedNodePolicies
         ADOPTABLE_GROUPS: !Ref AdoptableGroups
         MANAGE_CLUSTERS: !Ref ManageClusters
+        DECOMMISSION_CLUSTERS: !Ref DecommissionClusters
         DOCUMENT_RIGHTS: !Ref DocumentRights
         WORKLOAD_BOUNDARY: !Ref WorkloadBoundary
         ALLOWED_WORKLOAD_ROLES: !Ref AllowedWorkloadRoles
@@ -235,6 +256,7 @@ Resources:
 
   Table:
     Type: AWS::DynamoDB::Table
+    Condition: MakesTable
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -314,16 +336,18 @@ Resources:
       OpenApiVersion: "3.0.1"
       EndpointConfiguration: {Type: REGIONAL}
       TracingEnabled: true
-      AccessLogSetting:
-        DestinationArn: !GetAtt AccessLogs.Arn
-        Format: >-
-          {"requestId": "$context.requestId", "time": "$context.requestTime", "caller": "$context.identity.userArn",
-          "accessKey": "$context.identity.accessKey", "sourceIp": "$context.identity.sourceIp",
-          "method": "$context.httpMethod", "path": "$context.path",
-          "status": "$context.status", "milliseconds": "$context.responseLatency"}
+      AccessLogSetting: !If
+        - KeepsAccessLog
+        - DestinationArn: !GetAtt AccessLogs.Arn
+          Format: >-
+            {"requestId": "$context.requestId", "time": "$context.requestTime", "caller": "$context.identity.userArn",
+            "accessKey": "$context.identity.accessKey", "sourceIp": "$context.identity.sourceIp",
+            "method": "$context.httpMethod", "path": "$context.path",
+            "status": "$context.status", "milliseconds": "$context.responseLatency"}
+        - !Ref AWS::NoValue
       # The stage cannot log before the account has its role, and DependsOn takes no condition.
       Variables:
-        logsRole: !If [CreatesApiLogsRole, !Ref ApiAccount, existing]
+        logsRole: !If [CreatesApiLogsRole, !Ref ApiAccount, !Ref ApiLogsRole]
       Auth:
         DefaultAuthorizer: AWS_IAM
         # Otherwise SAM invokes the functions as the caller, who would need a right to do that directly.
@@ -595,6 +619,8 @@ Resources:
                   StringLike: {kms:ViaService: [sqs.*]}
               - !Ref AWS::NoValue
       EventInvokeConfig:
+        # A command that is hours late may undo what was asked since, so it goes to the queue for a person to judge.
+        MaximumEventAgeInSeconds: 3600
         DestinationConfig:
           OnFailure: {Type: SQS, Destination: !GetAtt FailedInvocations.Arn}
       Events:
@@ -605,6 +631,7 @@ Resources:
             Pattern:
               detail-type: [Node Pool Command]
               account: [!Ref AWS::AccountId]
+            RetryPolicy: {MaximumEventAgeInSeconds: 3600}
             DeadLetterConfig: {Arn: !GetAtt UndeliveredEvents.Arn}
 
   OnScheduleFunction:
@@ -796,7 +823,7 @@ Resources:
         Changes:
           Type: DynamoDB
           Properties:
-            Stream: !GetAtt Table.StreamArn
+            Stream: !If [MakesTable, !GetAtt Table.StreamArn, !Ref ExistingTableStreamArn]
             StartingPosition: TRIM_HORIZON
             BatchSize: 25
             FunctionResponseTypes: [ReportBatchItemFailures]
@@ -828,7 +855,7 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator]
-                Resource: !GetAtt Table.StreamArn
+                Resource: !If [MakesTable, !GetAtt Table.StreamArn, !Ref ExistingTableStreamArn]
               - Effect: Allow
                 Action: dynamodb:ListStreams
                 Resource: "*"
@@ -859,7 +886,7 @@ Resources:
                   StringEquals: {iam:PassedToService: scheduler.amazonaws.com}
               - Effect: Allow
                 Action: dynamodb:DeleteItem
-                Resource: !GetAtt Table.Arn
+                Resource: !If [MakesTable, !GetAtt Table.Arn, !Select [0, !Split ["/stream/", !Ref ExistingTableStreamArn]]]
                 Condition:
                   ForAllValues:StringLike: {dynamodb:LeadingKeys: "SCALING#*"}
 
@@ -1032,8 +1059,10 @@ Resources:
             - Sid: MoveNodes
               Effect: Allow
               Action:
+                - autoscaling:AttachTrafficSources
                 - autoscaling:DeleteTags
                 - autoscaling:LaunchInstances
+                - autoscaling:PutLifecycleHook
                 - autoscaling:SuspendProcesses
                 - autoscaling:TerminateInstanceInAutoScalingGroup
               Resource:
@@ -1081,6 +1110,7 @@ Resources:
             - Sid: WatchHealth
               Effect: Allow
               Action:
+                - autoscaling:DescribeLifecycleHooks
                 - autoscaling:DescribeScalingActivities
                 - cloudwatch:DescribeAlarms
                 - elasticloadbalancing:DescribeInstanceHealth
@@ -1214,7 +1244,7 @@ Resources:
               Condition:
                 StringEquals: {iam:PassedToService: eks.amazonaws.com}
             - Sid: RemoveLeftovers
-              Effect: !If [ManagesClusters, Allow, Deny]
+              Effect: !If [Decommissions, Allow, Deny]
               # Their tags have the cluster's name in the key, which a policy cannot match.
               Action:
                 - ec2:DeleteSecurityGroup
@@ -1224,7 +1254,7 @@ Resources:
                 - elasticloadbalancing:DeleteTargetGroup
               Resource: "*"
             - Sid: RemoveEksctlStacks
-              Effect: !If [ManagesClusters, Allow, Deny]
+              Effect: !If [Decommissions, Allow, Deny]
               Action: [cloudformation:DeleteStack, cloudformation:DescribeStackEvents, cloudformation:UpdateTerminationProtection]
               Resource:
                 - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/eksctl-*-nodegroup-*
@@ -1437,7 +1467,11 @@ Resources:
         Statement:
           - Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:Query]
-            Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/*"]
+            Resource:
+              - !If [MakesTable, !GetAtt Table.Arn, !Select [0, !Split ["/stream/", !Ref ExistingTableStreamArn]]]
+              - !Sub
+                - ${TableArn}/index/*
+                - TableArn: !If [MakesTable, !GetAtt Table.Arn, !Select [0, !Split ["/stream/", !Ref ExistingTableStreamArn]]]
           - !If
             - HasKey
             - Effect: Allow
@@ -1467,7 +1501,7 @@ Resources:
         Statement:
           - Effect: Allow
             Action: [dynamodb:ConditionCheckItem, dynamodb:DeleteItem, dynamodb:PutItem, dynamodb:UpdateItem]
-            Resource: !GetAtt Table.Arn
+            Resource: !If [MakesTable, !GetAtt Table.Arn, !Select [0, !Split ["/stream/", !Ref ExistingTableStreamArn]]]
 
   ReadAccountsPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -1490,12 +1524,16 @@ Resources:
         Statement:
           - Effect: Allow
             Action: [dynamodb:ConditionCheckItem, dynamodb:DeleteItem, dynamodb:PutItem, dynamodb:UpdateItem]
-            Resource: !GetAtt Table.Arn
+            Resource: !If [MakesTable, !GetAtt Table.Arn, !Select [0, !Split ["/stream/", !Ref ExistingTableStreamArn]]]
           - Effect: Allow
             Action: [sts:AssumeRole, sts:TagSession]
             Resource: !Sub arn:${AWS::Partition}:iam::*:role/*poolkeeper-target-*
             Condition:
               StringEquals: {aws:RequestTag/poolkeeper-access: write}
+          - Sid: SignInToKubernetes
+            Effect: Allow
+            Action: sts:AssumeRole
+            Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-cluster-*
           - Effect: Allow
             Action: states:SendTaskSuccess
             Resource: "*"
@@ -1551,10 +1589,13 @@ Resources:
             Effect: Allow
             Action: eks:DescribeCluster
             Resource: !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:cluster/*
-          - Sid: SignInToKubernetes
+          - Sid: SignInToRead
             Effect: Allow
             Action: sts:AssumeRole
             Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-cluster-*
+            # A cluster's stack puts this tag on the role that evicts, when it adds the one for readers.
+            Condition:
+              "Null": {aws:ResourceTag/poolkeeper.io/access: "true"}
           - Sid: UseRelays
             Effect: Allow
             Action: lambda:InvokeFunction
@@ -1571,9 +1612,17 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:iam::*:role/*poolkeeper-target-*
             Condition:
               StringEquals: {aws:RequestTag/poolkeeper-access: plan}
+          - Sid: SignInToKubernetes
+            Effect: Allow
+            Action: sts:AssumeRole
+            Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-cluster-*
           - Sid: LookUp
             Effect: Allow
             Action:
+              - autoscaling:DescribeLifecycleHooks
+              - autoscaling:DescribeNotificationConfigurations
+              - autoscaling:DescribePolicies
+              - autoscaling:DescribeScheduledActions
               - cloudwatch:DescribeAlarms
               - ec2:DescribeCapacityReservations
               - ec2:DescribeImages
@@ -1584,8 +1633,10 @@ Resources:
               - ec2:DescribeRouteTables
               - ec2:DescribeSecurityGroups
               - ec2:DescribeSubnets
+              - ec2:DescribeVpcEndpoints
               - eks:DescribeAccessEntry
               - elasticloadbalancing:DescribeTargetGroups
+              - iam:GetInstanceProfile
               - iam:ListInstanceProfilesForRole
               - servicequotas:GetServiceQuota
             Resource: "*"
@@ -1899,7 +1950,7 @@ Resources:
                   StringLike:
                     eks:principalArn: !Split [",", !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-*,${AllowedNodeRoles}"]
                   ForAllValues:StringLike:
-                    eks:kubernetesGroups: [poolkeeper, poolkeeper-documents, system:nodes, system:bootstrappers, eks:kube-proxy-windows]
+                    eks:kubernetesGroups: [poolkeeper, poolkeeper-readers, poolkeeper-documents, system:nodes, system:bootstrappers, eks:kube-proxy-windows]
                   # Only the names that EKS gives by default, because a chosen one could be an administrator's.
                   StringLikeIfExists:
                     eks:username: ["", "system:node:*", !Sub "arn:${AWS::Partition}:sts::*:assumed-role/poolkeeper-*"]
@@ -2059,47 +2110,59 @@ Resources:
             Resource: "*"
             Condition:
               "Null": {aws:ResourceTag/poolkeeper.io/cluster: "false"}
-          - Sid: RemoveEksctlIdentities
-            Effect: Allow
-            Action:
-              - eks:DeleteAccessEntry
-              - iam:DeleteInstanceProfile
-              - iam:DeleteRole
-              - iam:DeleteRolePolicy
-              - iam:DetachRolePolicy
-              - iam:RemoveRoleFromInstanceProfile
-            Resource:
-              - !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/role/${AWS::AccountId}/eksctl-*
-              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/eksctl-*
-              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/EKS-*
-              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/eksctl-*
-              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/EKS-*
-          - Sid: RemoveEksctlGroups
-            Effect: Allow
-            Action:
-              - autoscaling:DeleteAutoScalingGroup
-              - autoscaling:DeleteLaunchConfiguration
-              - autoscaling:UpdateAutoScalingGroup
-            Resource:
-              - !Sub arn:${AWS::Partition}:autoscaling:*:${AWS::AccountId}:*Name/eksctl-*
-              - !Sub arn:${AWS::Partition}:autoscaling:*:${AWS::AccountId}:*Name/EKS-*
-          - Sid: RemoveEksctlNetworks
-            Effect: Allow
-            Action: [ec2:DeleteInternetGateway, ec2:DeleteRoute, ec2:DeleteRouteTable, ec2:DeleteSubnet, ec2:DeleteVpc,
-              ec2:DetachInternetGateway, ec2:DisassociateRouteTable]
-            Resource: "*"
-            Condition:
-              "Null": {aws:ResourceTag/eksctl.cluster.k8s.io/v1alpha1/cluster-name: "false"}
-              StringLike: {"aws:ResourceTag/aws:cloudformation:stack-name": EKS-*-VPC}
-          - Sid: RemoveWhatEksctlLeftUntagged
-            Effect: Allow
-            Action:
-              - ec2:DeleteLaunchTemplate
-              - ec2:DeleteSecurityGroup
-              - ec2:RevokeSecurityGroupEgress
-              - ec2:RevokeSecurityGroupIngress
-              - eks:DeleteNodegroup
-            Resource: "*"
+          - !If
+            - Decommissions
+            - Sid: RemoveEksctlIdentities
+              Effect: Allow
+              Action:
+                - eks:DeleteAccessEntry
+                - iam:DeleteInstanceProfile
+                - iam:DeleteRole
+                - iam:DeleteRolePolicy
+                - iam:DetachRolePolicy
+                - iam:RemoveRoleFromInstanceProfile
+              Resource:
+                - !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/role/${AWS::AccountId}/eksctl-*
+                - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/eksctl-*
+                - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/EKS-*
+                - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/eksctl-*
+                - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/EKS-*
+            - !Ref AWS::NoValue
+          - !If
+            - Decommissions
+            - Sid: RemoveEksctlGroups
+              Effect: Allow
+              Action:
+                - autoscaling:DeleteAutoScalingGroup
+                - autoscaling:DeleteLaunchConfiguration
+                - autoscaling:UpdateAutoScalingGroup
+              Resource:
+                - !Sub arn:${AWS::Partition}:autoscaling:*:${AWS::AccountId}:*Name/eksctl-*
+                - !Sub arn:${AWS::Partition}:autoscaling:*:${AWS::AccountId}:*Name/EKS-*
+            - !Ref AWS::NoValue
+          - !If
+            - Decommissions
+            - Sid: RemoveEksctlNetworks
+              Effect: Allow
+              Action: [ec2:DeleteInternetGateway, ec2:DeleteRoute, ec2:DeleteRouteTable, ec2:DeleteSubnet, ec2:DeleteVpc,
+                ec2:DetachInternetGateway, ec2:DisassociateRouteTable]
+              Resource: "*"
+              Condition:
+                "Null": {aws:ResourceTag/eksctl.cluster.k8s.io/v1alpha1/cluster-name: "false"}
+                StringLike: {"aws:ResourceTag/aws:cloudformation:stack-name": EKS-*-VPC}
+            - !Ref AWS::NoValue
+          - !If
+            - Decommissions
+            - Sid: RemoveWhatEksctlLeftUntagged
+              Effect: Allow
+              Action:
+                - ec2:DeleteLaunchTemplate
+                - ec2:DeleteSecurityGroup
+                - ec2:RevokeSecurityGroupEgress
+                - ec2:RevokeSecurityGroupIngress
+                - eks:DeleteNodegroup
+              Resource: "*"
+            - !Ref AWS::NoValue
 
   StackRoleWorkloadsPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -2328,7 +2391,7 @@ Outputs:
   EventBusName:
     Value: !Ref Bus
   TableName:
-    Value: !Ref Table
+    Value: !If [MakesTable, !Ref Table, !Select [1, !Split ["/", !Ref ExistingTableStreamArn]]]
   CreateNodePoolStateMachineArn:
     Value: !Ref CreateNodePoolMachine
   UpdateNodePoolStateMachineArn:

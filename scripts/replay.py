@@ -1,11 +1,14 @@
 """Hands the messages of a dead-letter queue back to the functions that they were meant for."""
 
+import argparse
 import base64
 import json
+import math
 import re
 import sys
 from collections.abc import Iterator
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import boto3
@@ -18,6 +21,7 @@ _INVOKING = Config(read_timeout=90, retries={"total_max_attempts": 1})
 _PAYLOAD_BYTES = 5_000_000
 # An open shard never ends, and may answer with empty pages on the way to a record.
 _EMPTY_PAGES = 200
+_MAX_AGE = timedelta(hours=1)
 
 
 class NotReplayed(Exception):
@@ -25,8 +29,9 @@ class NotReplayed(Exception):
 
 
 class Replay:
-    def __init__(self, session: boto3.Session, queue_url: str) -> None:
+    def __init__(self, session: boto3.Session, queue_url: str, max_age: timedelta = _MAX_AGE) -> None:
         self._queue_url = queue_url
+        self._max_age = max_age
         self._sqs = session.client("sqs")
         self._functions = session.client("lambda", config=_INVOKING)
         self._streams: Any = session.client("dynamodbstreams")
@@ -49,7 +54,11 @@ class Replay:
 
     def _receive(self) -> Any:
         reply = self._sqs.receive_message(
-            QueueUrl=self._queue_url, MessageAttributeNames=["All"], VisibilityTimeout=900, WaitTimeSeconds=2
+            QueueUrl=self._queue_url,
+            MessageAttributeNames=["All"],
+            MessageSystemAttributeNames=["SentTimestamp"],
+            VisibilityTimeout=900,
+            WaitTimeSeconds=2,
         )
         return next(iter(reply.get("Messages", [])), None)
 
@@ -57,11 +66,28 @@ class Replay:
         try:
             function, payloads = self._invocations(message)
             for payload in payloads:
+                self._refuse_if_stale(payload, message)
                 self._invoke(function, payload)
         except (NotReplayed, BotoCoreError, ClientError) as error:
             print(f"Message {message['MessageId']} stays in the queue: {error}", file=sys.stderr)
             return False
         return True
+
+    def _refuse_if_stale(self, payload: Any, message: Any) -> None:
+        """Every other event only makes a function look again. These two say what to do, as of when they were sent."""
+        match payload:
+            case {"detail-type": "Node Pool Command", "detail": dict(detail)}:
+                what = f"the command {detail.get('action')!r} for {detail.get('cluster')!r}, {detail.get('nodePool')!r}"
+            case {"schedule": str(schedule), "nodePool": pool}:
+                what = f"schedule {schedule!r} of pool {pool!r}"
+            case _:
+                return
+        times = [datetime.fromtimestamp(int(message["Attributes"]["SentTimestamp"]) / 1000, UTC)]
+        with suppress(TypeError, ValueError):
+            times.append(datetime.fromisoformat(payload.get("time") or payload.get("at")).astimezone(UTC))
+        if (age := datetime.now(UTC) - min(times)) > self._max_age:
+            hours = math.ceil(age / timedelta(hours=1))
+            raise NotReplayed(f"{what} is from {min(times):%Y-%m-%d %H:%M} UTC. Delete it, or give --max-age {hours}")
 
     def _invocations(self, message: Any) -> tuple[str, list[Any]]:
         try:
@@ -129,12 +155,16 @@ def _in_parts(records: list[Any]) -> Iterator[list[Any]]:
 
 
 def main(arguments: list[str]) -> int:
-    if len(arguments) != 1 or not arguments[0].startswith("http"):
-        print("usage: python -m scripts.replay QUEUE_URL", file=sys.stderr)
-        return 2
-    in_url = re.match(r"https://sqs\.([a-z0-9-]+)\.", arguments[0])
+    parser = argparse.ArgumentParser("python -m scripts.replay", description=__doc__)
+    parser.add_argument("queue_url", metavar="QUEUE_URL")
+    parser.add_argument("--max-age", type=int, default=1, metavar="HOURS", help="Leave older commands in the queue.")
+    asked = parser.parse_args(arguments)
+    if not asked.queue_url.startswith("http"):
+        parser.error("QUEUE_URL must be a queue's URL, as the stack's outputs give it")
+    in_url = re.match(r"https://sqs\.([a-z0-9-]+)\.", asked.queue_url)
     try:
-        done, left = Replay(boto3.Session(region_name=in_url[1] if in_url else None), arguments[0]).run()
+        session = boto3.Session(region_name=in_url[1] if in_url else None)
+        done, left = Replay(session, asked.queue_url, timedelta(hours=asked.max_age)).run()
     except (BotoCoreError, ClientError) as error:
         print(f"Cannot read the queue: {error}", file=sys.stderr)
         return 1

@@ -21,7 +21,7 @@ Document = dict[str, Any]
 _SOURCES_OF_POLICY = {
     "ReadPolicy": ("ApiReadFunction", "ReadTablePolicy", "KubernetesPolicy"),
     "PlanPolicy": ("ApiWriteFunction", "PlanPolicy"),
-    "WriteStacksPolicy": ("StackFunction", "ChangeStacksPolicy"),
+    "WriteStacksPolicy": ("StackFunction", "ChangeStacksPolicy", "StepPolicy"),
     "WriteNodesPolicy": ("NodesFunction", "SteerGroupsPolicy", "AccessFunction"),
     "WriteClustersPolicy": ("ClusterFunction", "OperationFunction"),
 }

@@ -36,7 +36,7 @@ class Options(TypedDict, total=False):
 class RequestOptions(Options, total=False):
     """Harm is accepted for one request at a time, so a pool's `defaultOptions` cannot name any."""
 
-    accept: list[Literal["DataLoss"]]
+    accept: list[Literal["PodsWouldNotFit", "NotCarriedOver", "DataLoss"]]
 
 
 class BuiltIn(TypedDict, total=False):

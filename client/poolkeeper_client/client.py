@@ -33,6 +33,11 @@ DELETE_PARAMETERS = {
     "drain.waitForJobs": "waitForJobs",
     "drain.jobTimeout": "jobTimeout",
     "drain.successorFirst": "successorFirst",
+    "health.soak": "healthSoak",
+    "health.timeout": "healthTimeout",
+    "health.alarms": "healthAlarms",
+    "health.gates": "healthGates",
+    "onFailure": "onFailure",
     "accept": "accept",
 }
 
@@ -206,6 +211,10 @@ def _delete_query(options: Mapping[str, object]) -> Query:
     given = {name: value for name, value in flat.items() if value is not None}
     if unknown := sorted(given.keys() - DELETE_PARAMETERS.keys()):
         raise UsageError(f"A delete does not take {', '.join(unknown)}. It takes {', '.join(DELETE_PARAMETERS)}.")
-    if isinstance(codes := given.get("accept"), list):
-        given["accept"] = ",".join(map(str, codes)) if codes else None
+    for name, items in given.items():
+        if isinstance(items, list):
+            if any("," in str(item) for item in items):
+                raise UsageError(f"A delete cannot carry a comma in {name}. Put it into the pool's defaultOptions.")
+            # A lone comma is the empty list, which lifts the pool's own alarms.
+            given[name] = ",".join(map(str, items)) or (None if name == "accept" else ",")
     return {DELETE_PARAMETERS[name]: value for name, value in given.items()}

@@ -40,8 +40,16 @@ DRAIN: Query = {
     "jobTimeout": NUMBER,
     "successorFirst": TEXT,
 }
+HEALTH: Query = {"healthSoak": NUMBER, "healthTimeout": NUMBER, "healthAlarms": TEXT, "healthGates": TEXT}
 HARM: Query = {"accept": TEXT}
-PACE: Query = {"maxSurge": TEXT, "maxUnavailable": TEXT, "maxBatchSize": NUMBER, "joinTimeout": NUMBER}
+LISTS = ("accept", "healthAlarms", "healthGates")
+PACE: Query = {
+    "maxSurge": TEXT,
+    "maxUnavailable": TEXT,
+    "maxBatchSize": NUMBER,
+    "joinTimeout": NUMBER,
+    "onFailure": TEXT,
+}
 
 api = Api()
 
@@ -133,13 +141,13 @@ def release_pool(call: Call) -> Model | None:
     return _submit("release", call, call.body)
 
 
-@api.route("DELETE", POOL, {**WORK, 204: None}, query={**PLANNED, **DRAIN, **PACE, **HARM})
+@api.route("DELETE", POOL, {**WORK, 204: None}, query={**PLANNED, **DRAIN, **PACE, **HEALTH, **HARM})
 def delete_pool(call: Call) -> Model | None:
     if call.body:
         raise Invalid.of("body", "a DELETE takes its options as query parameters")
     drain = {name.replace("drainTimeout", "timeout"): value for name, value in _options(call, DRAIN).items()}
-    accept = {name: str(codes).split(",") for name, codes in _options(call, HARM).items()}
-    return _submit("delete", call, {"options": {**_options(call, PACE), **accept, "drain": drain}})
+    health = {name.removeprefix("health").lower(): value for name, value in _options(call, HEALTH).items()}
+    return _submit("delete", call, {"options": _options(call, PACE | HARM) | {"drain": drain, "health": health}})
 
 
 @api.route("POST", f"{OPERATION}/pause", {202: Accepted})
@@ -217,6 +225,8 @@ def _options(call: Call, known: Query) -> Document:
     def value(name: str, text: str) -> object:
         if known[name] is BOOLEAN:
             return call.flag(name)
+        if name in LISTS:
+            return list(filter(None, text.split(",")))
         return int(text) if name != "podSelector" and re.fullmatch("-?[0-9]{1,9}", text) else text
 
     return {name: value(name, text) for name, text in call.query.items() if name in known}

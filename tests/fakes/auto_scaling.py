@@ -37,6 +37,9 @@ class FakeGroup:
     tags: dict = field(default_factory=dict)
     suspended: set = field(default_factory=set)
     hook: bool = False
+    traffic_sources: dict = field(default_factory=dict)
+    others_hooks: list = field(default_factory=list)
+    policies: list = field(default_factory=list)
 
 
 class FakeAutoScaling:
@@ -96,6 +99,7 @@ class FakeAutoScaling:
                 frozenset(group.suspended),
                 dict(group.tags),
                 group.subnet_ids,
+                traffic_sources=dict(group.traffic_sources),
             )
             for group in self.groups.values()
             if group.name in names
@@ -146,10 +150,21 @@ class FakeAutoScaling:
         self._set(group, suspended=self.groups[group].suspended - {process})
 
     def tag(self, group, tags, propagate=False):
-        self._set(group, tags=self.groups[group].tags | tags)
+        if tags:
+            self._set(group, tags=self.groups[group].tags | tags)
 
     def untag(self, group, key):
         self._set(group, tags={name: value for name, value in self.groups[group].tags.items() if name != key})
+
+    def attach(self, group, sources):
+        if sources:
+            self._set(group, traffic_sources=self.groups[group].traffic_sources | sources)
+
+    def copy_hooks(self, source, target):
+        self._set(target, others_hooks=list(self.groups[source].others_hooks))
+
+    def beyond_copying(self, group):
+        return [f"scaling policy {name}" for name in self.groups[group].policies]
 
     def put_hook(self, group, owner):
         self._set(group, hook=True)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import yaml
 from pydantic.alias_generators import to_snake
@@ -20,6 +21,7 @@ from poolkeeper.services.context import Context
 from poolkeeper.services.execution import control
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Request
+from poolkeeper.services.scaling.ticks import Tick, on_tick
 from poolkeeper.services.settings import Settings
 from poolkeeper.services.triggers.stack_events import on_stack_change
 from poolkeeper.store.items import operation_key
@@ -44,7 +46,7 @@ def default_settings():
 
 
 class FakeContext(Context):
-    workflows = bus = None
+    workflows = bus = scheduler = None
 
     def __init__(self, changed=lambda: None):
         super().__init__(default_settings(), session=None, clock=FakeClock())
@@ -53,12 +55,13 @@ class FakeContext(Context):
         self.account = FakeAccount(self.clock, self.kubernetes, changed)
         self.store = Store(FakeTable(self.clock, changed), self.settings.retention_days)
         self.workflows = FakeWorkflows(self)
+        self.scheduler = SimpleNamespace(call_now=lambda tick: on_tick(self, Tick.model_validate(tick)))
         self.bus = SimpleNamespace(publish=lambda kind, detail: None)
 
     def aws_in(self, region, role_arn=None):
         return self.account
 
-    def kube(self, cluster):
+    def kube(self, cluster, as_reader=False):
         return self._kube
 
 
@@ -79,6 +82,11 @@ class World:
 
     def start(self, action, pool=None, /, **body):
         return admit(self.context, Request(action, "demo", "test", pool, body))
+
+    def start_unjudged(self, action, pool=None, /, **body):
+        """As if what the request would harm had come only after its admission."""
+        with patch("poolkeeper.services.operations.admit.refuse_harm"):
+            return self.start(action, pool, **body)
 
     def plan(self, action, pool=None, /, **body):
         return admit(self.context, Request(action, "demo", "test", pool, body, dry_run=True))

@@ -110,6 +110,7 @@ def _assume(action, given, facts, place):
     context = requested(tag_map(given.get("Tags")))
     if context:
         yield Need("sts:TagSession", given["RoleArn"], context)
+    context |= tagged(facts.get("tags", {}))
     yield Need(
         action, given["RoleArn"], context | ({"sts:ExternalId": given["ExternalId"]} if "ExternalId" in given else {})
     )
@@ -137,7 +138,7 @@ def _stack(action, given, facts, place):
     yield Need(action, arn, context)
 
 
-@rule("autoscaling", "SetDesiredCapacity SetInstanceProtection SuspendProcesses ResumeProcesses")
+@rule("autoscaling", "SetDesiredCapacity SetInstanceProtection SuspendProcesses ResumeProcesses AttachTrafficSources")
 @rule("autoscaling", "CompleteLifecycleAction RecordLifecycleActionHeartbeat PutLifecycleHook DeleteLifecycleHook")
 def _group(action, given, facts, place):
     yield Need(action, place.group(given["AutoScalingGroupName"]), _group_context(facts))
@@ -274,6 +275,11 @@ def _bucket(action, given, facts, place):
 @rule("iam", "GetRole ListInstanceProfilesForRole")
 def _role(action, given, facts, place):
     yield Need(action, facts["roles"].get(given["RoleName"]) or place.arn("iam", f"role/{given['RoleName']}"))
+
+
+@rule("iam", "GetInstanceProfile")
+def _profile(action, given, facts, place):
+    yield Need(action, place.arn("iam", f"instance-profile/{given['InstanceProfileName']}"))
 
 
 @rule("iam", "SimulatePrincipalPolicy GetPolicy GetOpenIDConnectProvider")

@@ -69,7 +69,7 @@ class FakeCatalog:
         kind("m4.large", interfaces=2, addresses_per_interface=10, nitro=False),
         kind("c5.9xlarge", vcpus=36, interfaces=8, addresses_per_interface=30),
         kind("hpc7a.96xlarge", vcpus=192, efa_interfaces=2),
-        kind("inf2.xlarge", accelerator="neuron"),
+        kind("inf2.xlarge", accelerator="neuron", neuron_devices=1, neuron_cores=2),
     )
     images: tuple = (
         image("ami-1"),
@@ -130,6 +130,10 @@ class FakeCatalog:
         Subnet("subnet-af", "vpc-1", ZONES[0], False, 100),
         Subnet("subnet-e", "vpc-2", ZONES[0], True, 100),
     )
+    tagged_subnets: tuple = ()
+    registry_endpoint: bool = False
+    tagged_groups: tuple = ()
+    present_nodes: tuple = ()
 
     def instance_types(self, names):
         return {found.name: found for found in self.types if found.name in names}
@@ -144,7 +148,19 @@ class FakeCatalog:
         return {found.id: found for found in self.networks if found.id in ids}
 
     def security_group_vpcs(self, ids):
-        return {name: vpc for name, vpc in {"sg-1": "vpc-1", "sg-e": "vpc-2"}.items() if name in ids}
+        return {name: vpc for name, vpc in {"sg-1": "vpc-1", "sg-2": "vpc-1", "sg-e": "vpc-2"}.items() if name in ids}
+
+    def subnets_for_nodes(self, vpc_id):
+        return [found for found in self.networks if found.id in self.tagged_subnets]
+
+    def has_registry_endpoint(self, vpc_id):
+        return self.registry_endpoint
+
+    def cluster_tagged_groups(self, plane):
+        return {plane.security_group_id, *self.tagged_groups}
+
+    def node_networks(self, groups):
+        return [network for network in self.present_nodes if network.groups & set(groups)]
 
     def has_key_pair(self, name):
         return name == "ops"

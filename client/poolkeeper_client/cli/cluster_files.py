@@ -8,7 +8,7 @@ import typer
 import yaml
 
 from poolkeeper_client.cli.documents import Source
-from poolkeeper_client.cli.overlay import pairs
+from poolkeeper_client.cli.overlay import listed, overlay, pairs
 from poolkeeper_client.cli.reader import Entries, Reader
 from poolkeeper_client.cli.trees import TAG, at, line_of, name_of, read_trees, reading
 from poolkeeper_client.cli.values import NAME, Values
@@ -36,6 +36,9 @@ class DocumentFlags:
     ] = None
     values: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A map of values. Repeatable.")] = None
     cluster: Annotated[str | None, typer.Option(metavar="NAME", help="Which one, if the file has several.")] = None
+    accept: Annotated[
+        list[str] | None, typer.Option(metavar="CODE", help="Go ahead despite this harm, such as DataLoss. Repeatable.")
+    ] = None
 
     def read(self) -> Source:
         if not self.file:
@@ -47,7 +50,10 @@ class DocumentFlags:
             sources = [_source(name, part, given, known) for part in parts]
         if unknown := sorted(given.keys() - known):
             raise UsageError(f"{name} neither defines nor uses the value {unknown[0]}. Is it misspelt?")
-        return self._chosen(sources)
+        source = self._chosen(sources)
+        if codes := listed(self.accept):
+            source.document.update(overlay(source.document, {"options": {"accept": codes}}))
+        return source
 
     def _given(self) -> Nodes:
         """Later files win over earlier ones, and --set over all."""

@@ -19,7 +19,9 @@ def for_error(error: PoolkeeperError) -> int:
 
 
 def explain(error: PoolkeeperError) -> list[str]:
-    if isinstance(error, ApiError) and (violations := error.problem.violations):
+    if isinstance(error, ApiError) and error.problem.code == "WouldHarm":
+        lines = [f"Error: {error}", *(f"  {violation.message}" for violation in (error.problem.violations or [])[1:])]
+    elif isinstance(error, ApiError) and (violations := error.problem.violations):
         lines = [f"Error: {error.problem.title or 'The request is not valid'} ({error.problem.code})"]
         lines += [f"  {violation.field}: {violation.message}" for violation in violations]
     else:

@@ -38,6 +38,12 @@ def show_plan(found: models.Plan, write: Write = show) -> None:
     show_workloads(found.workloads, write)
     for heading, style, findings in (("Blockers", "red", found.blockers), ("Warnings", "yellow", found.warnings)):
         _section(heading, [f"{finding.message} ({finding.code})" for finding in findings], write, style)
+    if flags := flags_to_accept(found):
+        write(f"  This request is refused as it is. Mend the blockers, or add: {flags}", "red")
+
+
+def flags_to_accept(found: models.Plan) -> str:
+    return " ".join(dict.fromkeys(f"--accept {blocker.code}" for blocker in found.blockers if blocker.refuses))
 
 
 def show_workloads(found: models.Workloads | None, write: Write = show) -> None:
@@ -80,6 +86,8 @@ def _tree(tasks: list[models.PlannedTask]) -> list[str]:
 def _change(change: models.Change, name_the_pool: bool, pool_is_new: bool) -> list[str]:
     field = f"{change.node_pool}: {change.field}" if name_the_pool and change.node_pool else change.field
     before, after, effect = change.before, change.after, _EFFECTS.get(change.effect, change.effect)
+    if change.effect == "delete":
+        return [f"{field}: {_value(before)} -> deleted"]
     if isinstance(before, dict) and isinstance(after, dict):
         differing = [key for key in before | after if before.get(key) != after.get(key)]
         return [f"{field}.{key}: {_value(before.get(key))} -> {_value(after.get(key))} ({effect})" for key in differing]

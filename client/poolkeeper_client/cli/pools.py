@@ -106,7 +106,7 @@ def update(
 
 @command(app, "delete")
 def delete(
-    cluster: ClusterName, name: PoolName, *, file: File = None, options: DrainFlags, flags: WorkFlags, api: Connection
+    cluster: ClusterName, name: PoolName, *, file: File = None, options: HealthFlags, flags: WorkFlags, api: Connection
 ) -> None:
     """Drain a pool's nodes and delete it. Shows the plan and asks first."""
     chosen = _options_alone(file, options)

@@ -86,10 +86,17 @@ def pool(found: models.Pool) -> Row:
         "BOUNDS": f"{bounds.min_size}-{bounds.max_size}" if bounds and bounds.enabled else None,
         "TYPES": ",".join(found.instance_types),
         "CAPACITY": found.capacity_type,
-        "IMAGE": found.image,
+        "IMAGE": _image(found),
         "KIND": found.kind,
         "MESSAGE": found.status_message,
     }
+
+
+def _image(found: models.Pool) -> str | None:
+    if not found.last_rolled_image or found.launched_nodes == 0:
+        return found.image
+    older = "" if found.last_rolled_image == found.image else f"; older nodes run {found.last_rolled_image}"
+    return f"{found.image} (not rolled{older})"
 
 
 def requirement(found: dict[str, Any]) -> Row:

@@ -9,7 +9,7 @@ from poolkeeper_client.bodies import DeleteNodesRequest, ScaleRequest
 from poolkeeper_client.cli import details, rows
 from poolkeeper_client.cli.arguments import ClusterName, Limit, PoolName
 from poolkeeper_client.cli.connection import Connection
-from poolkeeper_client.cli.option_flags import DrainFlags
+from poolkeeper_client.cli.option_flags import HealthFlags
 from poolkeeper_client.cli.overlay import overlay
 from poolkeeper_client.cli.work import Work, WorkFlags
 from poolkeeper_client.errors import UsageError
@@ -25,11 +25,11 @@ def scale(
         bool, typer.Option("--unfulfilled-only", help="Withdraw only capacity that has not launched.")
     ] = False,
     all_or_nothing: Annotated[bool, typer.Option("--all-or-nothing", help="The whole increase, or none.")] = False,
-    options: DrainFlags,
+    options: HealthFlags,
     flags: WorkFlags,
     api: Connection,
 ) -> None:
-    """Change a pool's size, within its bounds. Shrinking drains."""
+    """Change a pool's size, within its bounds. Shrinking shows the plan, asks, and drains."""
     if (size is None) == (delta is None):
         raise UsageError("Give either --size or --delta.")
     manner = {"unfulfilledOnly": unfulfilled_only or None, "allOrNothing": all_or_nothing or None}
@@ -38,6 +38,11 @@ def scale(
         cluster,
         plan=lambda: api.client.plan_scale(cluster, name, body),
         start=lambda terms: api.client.scale_pool(cluster, name, body, **terms),
+        question=None if unfulfilled_only or (delta or 0) > 0 else f"Drain and end these nodes of pool {name}?",
+        needs_asking=lambda plan: (
+            bool(plan.nodes_to_retire)
+            or any(change.field == "size" and change.after < change.before for change in plan.changes)
+        ),
     )
     flags.carry_out(work, api)
 
@@ -48,7 +53,7 @@ def delete_nodes(
     nodes: Annotated[list[str], typer.Argument(metavar="NODE...", help="Instance ids, provider ids or node names.")],
     *,
     replace: Annotated[bool, typer.Option("--replace", help="Launch others first, and keep the size.")] = False,
-    options: DrainFlags,
+    options: HealthFlags,
     flags: WorkFlags,
     api: Connection,
 ) -> None:

@@ -13,7 +13,7 @@ from poolkeeper_client.cli import details, exits, rows
 from poolkeeper_client.cli.arguments import IdempotencyKey, NoWait, Yes
 from poolkeeper_client.cli.connection import Connection
 from poolkeeper_client.cli.documents import Source
-from poolkeeper_client.cli.plans import show_plan
+from poolkeeper_client.cli.plans import flags_to_accept, show_plan
 from poolkeeper_client.cli.terminal import agrees, can_ask, show_json, tell
 from poolkeeper_client.errors import PoolkeeperError, Unavailable, Unreachable, UsageError
 
@@ -32,6 +32,7 @@ class Work:
     plan: Callable[[], "Plan | None"]
     start: Callable[["Terms"], "Operation | None"]
     question: str | None = None
+    needs_asking: Callable[["Plan"], bool] = lambda plan: True
     if_nothing: str = "There is nothing to do."
     if_unchanged: str = ""
     unasked: str | None = None  # the way out, where there is no terminal to ask on
@@ -67,7 +68,11 @@ class WorkFlags:
             if self.dry_run or plan.tasks == []:
                 return api.show(plan, show_plan)
             show_plan(plan, tell)
-            confirm(work.question or "", work.unasked or f"Add --yes, or --plan {plan.id} to carry out this plan.")
+            if flags_to_accept(plan):
+                tell("Nothing was changed.")
+                raise typer.Exit(exits.FAILED)
+            if work.needs_asking(plan):
+                confirm(work.question or "", work.unasked or f"Add --yes, or --plan {plan.id} to carry out this plan.")
             approved = plan.id
 
         key = str(uuid.uuid4()) if self.idempotency_key is None else self.idempotency_key

@@ -11,6 +11,8 @@ from poolkeeper_client.models.base import Model
 class Finding(Model):
     code: str
     message: str
+    subject: str | None = None
+    refuses: bool | None = None
 
 
 class Change(Model):
@@ -30,6 +32,8 @@ class PlannedTask(Model):
     summary: str
     after: list[str] = Field(default_factory=list)
     needs: list[str] = Field(default_factory=list)
+    rolls: bool | None = None
+    image: str | None = None
 
 
 class Task(PlannedTask):

@@ -123,6 +123,7 @@ class Pool(Model):
     auto_scaling_group_name: str | None = None
     adopted: Adoption | None = None
     node_group: NodeGroup | None = None
+    last_rolled_image: str | None = None
     launched_nodes: int | None = None
     ready_nodes: int | None = None
     created_at: datetime

@@ -20,6 +20,7 @@ from poolkeeper_sandbox.compute.providers import Provisioned, ResourceProvider
 from poolkeeper_sandbox.compute.resources.group import GroupProvider
 from poolkeeper_sandbox.compute.resources.iam import InstanceProfileProvider, RoleProvider
 from poolkeeper_sandbox.compute.resources.launch_template import LaunchTemplateProvider
+from poolkeeper_sandbox.compute.scaling.attachment_api import AttachmentApi
 from poolkeeper_sandbox.compute.scaling.group_api import GroupApi
 from poolkeeper_sandbox.compute.scaling.hook_api import HookApi
 from poolkeeper_sandbox.compute.scaling.member_api import MemberApi
@@ -153,6 +154,7 @@ class Compute:
             ReadApi(self._stacks),
         )
         actions.serve("autoscaling", GroupApi(self._scaling), MemberApi(self._scaling), HookApi(self._scaling))
+        actions.serve("autoscaling", AttachmentApi(self._scaling))
         actions.serve("ec2", InstanceApi(self._fleet))
         actions.serve("elbv2", TargetApi(self._targets, self._fleet))
         actions.serve("service-quotas", QuotaApi(self._faults))

@@ -6,13 +6,15 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from poolkeeper.aws.clients import Adapter, chunks, tags_in
+from poolkeeper.aws.clients import Adapter, chunks, paged, tags_in
 from poolkeeper.aws.errors import code_of, is_retryable, message_of, tolerating
 from poolkeeper.domain.inventory.nodes import Group, GroupMember
 from poolkeeper.domain.views import PoolEvent
 
 # With no heartbeat for this long, as when Poolkeeper is down or gone, the group carries on.
 _HOOK_SECONDS = 300
+_OUR_HOOK = "poolkeeper-drain"
+_HOOKS_OF_EKS = ("Launch-LC-Hook", "Terminate-LC-Hook")
 
 
 class Groups(Adapter):
@@ -86,6 +88,36 @@ class Groups(Adapter):
     def untag(self, group: str, key: str) -> None:
         self._autoscaling.delete_tags(Tags=[_tag(group, key)])
 
+    def attach(self, group: str, sources: Mapping[str, str]) -> None:
+        """A call takes one type of source. One that was deleted while it was attached is passed over."""
+        for name, kind in sources.items():
+            with tolerating("ValidationError", saying="may not be valid"):
+                source: Any = {"Identifier": name} | ({"Type": kind} if kind else {})
+                self._autoscaling.attach_traffic_sources(AutoScalingGroupName=group, TrafficSources=[source])
+
+    def copy_hooks(self, source: str, target: str) -> None:
+        for hook in self._others_hooks(source):
+            if "RoleARN" not in hook:
+                given = {name: value for name, value in hook.items() if name != "GlobalTimeout"}
+                self._autoscaling.put_lifecycle_hook(**given | {"AutoScalingGroupName": target})
+
+    def beyond_copying(self, group: str) -> list[str]:
+        """Others' alarms and rules name the group, or copying would need the right to pass their roles."""
+        api, one, several = self._autoscaling, {"AutoScalingGroupName": group}, {"AutoScalingGroupNames": [group]}
+        policies = paged(api, "describe_policies", "ScalingPolicies", **one)
+        actions = paged(api, "describe_scheduled_actions", "ScheduledUpdateGroupActions", **one)
+        topics = paged(api, "describe_notification_configurations", "NotificationConfigurations", **several)
+        return [
+            *(f"lifecycle hook {hook['LifecycleHookName']}" for hook in self._others_hooks(group) if "RoleARN" in hook),
+            *(f"scaling policy {policy['PolicyName']}" for policy in policies),
+            *(f"scheduled action {action['ScheduledActionName']}" for action in actions),
+            *dict.fromkeys(f"notifications to {topic['TopicARN']}" for topic in topics),
+        ]
+
+    def _others_hooks(self, group: str) -> list[Any]:
+        hooks = self._autoscaling.describe_lifecycle_hooks(AutoScalingGroupName=group)["LifecycleHooks"]
+        return [hook for hook in hooks if hook["LifecycleHookName"] not in (_OUR_HOOK, *_HOOKS_OF_EKS)]
+
     def put_hook(self, group: str, owner: str) -> None:
         self._autoscaling.put_lifecycle_hook(
             **_hook(group),
@@ -140,6 +172,10 @@ def _group(group: Any) -> Group:
         suspended=frozenset(process["ProcessName"] for process in group.get("SuspendedProcesses", [])),
         tags=tags_in(group),
         subnet_ids=frozenset(re.findall("[^, ]+", group.get("VPCZoneIdentifier", ""))),
+        propagated=frozenset(tag["Key"] for tag in group.get("Tags", []) if tag.get("PropagateAtLaunch")),
+        traffic_sources={source["Identifier"]: source.get("Type", "") for source in group.get("TrafficSources", [])}
+        | dict.fromkeys(group.get("TargetGroupARNs", []), "elbv2")
+        | dict.fromkeys(group.get("LoadBalancerNames", []), "elb"),
         replaces_spot=group.get("CapacityRebalance", False),
     )
 
@@ -149,4 +185,4 @@ def _tag(group: str, key: str) -> Any:
 
 
 def _hook(group: str) -> Any:
-    return {"AutoScalingGroupName": group, "LifecycleHookName": "poolkeeper-drain"}
+    return {"AutoScalingGroupName": group, "LifecycleHookName": _OUR_HOOK}

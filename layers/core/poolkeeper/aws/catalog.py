@@ -5,10 +5,19 @@ from typing import Any, TypeVar
 
 from poolkeeper.aws.clients import Adapter, Clients, filters_of, paged
 from poolkeeper.aws.errors import tolerating
-from poolkeeper.domain.pool.facts import Image, InstanceType, Reservation, Subnet, TargetGroup
+from poolkeeper.domain.pool.facts import (
+    ControlPlane,
+    Image,
+    InstanceType,
+    NodeNetwork,
+    Reservation,
+    Subnet,
+    TargetGroup,
+)
 from poolkeeper.domain.pool.requests import Accelerator, Architecture
 
 T = TypeVar("T")
+_NODES_SAMPLED = 200
 _ARCHITECTURES: tuple[Architecture, ...] = ("x86_64", "arm64")
 
 
@@ -31,6 +40,50 @@ class AwsCatalog(Adapter):
 
     def security_group_vpcs(self, ids: Sequence[str]) -> dict[str, str]:
         return self._cached("group", ids, self._security_groups)
+
+    def subnets_for_nodes(self, vpc_id: str) -> list[Subnet]:
+        """Those that are tagged for internal load balancers, as the private subnets of EKS's guides and modules are."""
+
+        def find(_: list[str]) -> dict[str, list[str]]:
+            tagged = filters_of({"vpc-id": [vpc_id], "tag-key": ["kubernetes.io/role/internal-elb"]})
+            return {
+                vpc_id: [one["SubnetId"] for one in paged(self._ec2, "describe_subnets", "Subnets", Filters=tagged)]
+            }
+
+        return list(self.subnets(self._cached("node subnets", [vpc_id], find)[vpc_id]).values())
+
+    def has_registry_endpoint(self, vpc_id: str) -> bool:
+        def find(_: list[str]) -> dict[str, bool]:
+            found = paged(self._ec2, "describe_vpc_endpoints", "VpcEndpoints", Filters=filters_of({"vpc-id": [vpc_id]}))
+            return {vpc_id: any(endpoint["ServiceName"].endswith(".ecr.dkr") for endpoint in found)}
+
+        return self._cached("endpoint", [vpc_id], find)[vpc_id]
+
+    def cluster_tagged_groups(self, plane: ControlPlane) -> set[str]:
+        def find(_: list[str]) -> dict[str, set[str]]:
+            tagged = filters_of({"vpc-id": [plane.vpc_id], "tag-key": [f"kubernetes.io/cluster/{plane.name}"]})
+            groups = paged(self._ec2, "describe_security_groups", "SecurityGroups", Filters=tagged)
+            return {plane.name: {plane.security_group_id, *(group["GroupId"] for group in groups)}}
+
+        return self._cached("tagged", [plane.name], find)[plane.name]
+
+    def node_networks(self, groups: Sequence[str]) -> list[NodeNetwork]:
+        """Of the running instances that have one of these groups."""
+
+        def find(keys: list[str]) -> dict[str, list[NodeNetwork]]:
+            asked = filters_of({"instance.group-id": list(groups), "instance-state-name": ["running"]})
+            first: Any = {
+                "Filters": asked,
+                "PaginationConfig": {"MaxItems": _NODES_SAMPLED, "PageSize": _NODES_SAMPLED},
+            }
+            instances = paged(self._ec2, "describe_instances", "Reservations[].Instances[]", **first)
+            sets = {frozenset(group["GroupId"] for group in one["SecurityGroups"]) for one in instances}
+            sources = self._cached("dns", sorted(frozenset().union(*sets)), self._dns_sources)
+            admitted = {own: frozenset().union(*(sources.get(group, ()) for group in own)) for own in sets}
+            return {keys[0]: [NodeNetwork(own, others) for own, others in admitted.items()]}
+
+        key = ",".join(groups)
+        return self._cached("networks", [key], find)[key]
 
     def has_key_pair(self, name: str) -> bool:
         found = self._ec2.describe_key_pairs(Filters=filters_of({"key-name": [name]}))["KeyPairs"]
@@ -99,39 +152,60 @@ class AwsCatalog(Adapter):
 
     def _subnets(self, ids: list[str]) -> dict[str, Subnet]:
         subnets = list(paged(self._ec2, "describe_subnets", "Subnets", Filters=filters_of({"subnet-id": ids})))
-        public = self._cached("routes", [subnet["VpcId"] for subnet in subnets], self._routes)
-        return {
-            subnet["SubnetId"]: Subnet(
+        tables = self._cached("routes", [subnet["VpcId"] for subnet in subnets], self._routes)
+        found = {}
+        for subnet in subnets:
+            routes = tables[subnet["VpcId"]].get(subnet["SubnetId"], tables[subnet["VpcId"]].get("main", []))
+            found[subnet["SubnetId"]] = Subnet(
                 id=subnet["SubnetId"],
                 vpc_id=subnet["VpcId"],
                 zone=subnet["AvailabilityZone"],
-                private=not public[subnet["VpcId"]].get(subnet["SubnetId"], public[subnet["VpcId"]].get("main")),
+                private=not any(route.get("GatewayId", "").startswith("igw-") for route in routes),
                 free_addresses=subnet["AvailableIpAddressCount"],
                 assigns_public_addresses=subnet.get("MapPublicIpOnLaunch", False),
+                isolated=not any(map(_leads_out, routes)),
             )
-            for subnet in subnets
-        }
+        return found
 
-    def _routes(self, vpcs: list[str]) -> dict[str, dict[str, bool]]:
-        """Per VPC: whether each subnet's route table, and the main one, leads to an internet gateway."""
-        public: dict[str, dict[str, bool]] = {vpc: {} for vpc in vpcs}
+    def _routes(self, vpcs: list[str]) -> dict[str, dict[str, list[Any]]]:
+        """Per VPC: the routes of each subnet that has a table of its own, and those of the main one."""
+        routes: dict[str, dict[str, list[Any]]] = {vpc: {} for vpc in vpcs}
         for table in paged(self._ec2, "describe_route_tables", "RouteTables", Filters=filters_of({"vpc-id": vpcs})):
-            is_public = any(route.get("GatewayId", "").startswith("igw-") for route in table.get("Routes", []))
             for association in table.get("Associations", []):
                 subnet = "main" if association.get("Main") else association.get("SubnetId", "")
-                public[table["VpcId"]][subnet] = is_public
-        return public
+                routes[table["VpcId"]][subnet] = table.get("Routes", [])
+        return routes
+
+    def _dns_sources(self, ids: list[str]) -> dict[str, set[str]]:
+        def covers_dns(rule: Any) -> bool:
+            return bool(rule["IpProtocol"] == "-1" or rule.get("FromPort", 0) <= 53 <= rule.get("ToPort", 0))
+
+        groups = paged(self._ec2, "describe_security_groups", "SecurityGroups", Filters=filters_of({"group-id": ids}))
+        return {
+            group["GroupId"]: {
+                pair["GroupId"]
+                for rule in filter(covers_dns, group["IpPermissions"])
+                for pair in rule["UserIdGroupPairs"]
+            }
+            for group in groups
+        }
 
     def _security_groups(self, ids: list[str]) -> dict[str, str]:
         groups = paged(self._ec2, "describe_security_groups", "SecurityGroups", Filters=filters_of({"group-id": ids}))
         return {group["GroupId"]: group.get("VpcId", "no VPC") for group in groups}
 
 
+def _leads_out(route: Any) -> bool:
+    destination = route.get("DestinationCidrBlock") or route.get("DestinationIpv6CidrBlock")
+    return destination in ("0.0.0.0/0", "::/0") and route.get("State") != "blackhole"
+
+
 def _instance_type(info: Any, zones: set[str]) -> InstanceType:
     gpus = info.get("GpuInfo", {}).get("Gpus", [])
     nvidia = [gpu for gpu in gpus if gpu.get("Manufacturer") == "NVIDIA"]
     inference = info.get("InferenceAcceleratorInfo", {}).get("Accelerators", [])
-    neuron = "NeuronInfo" in info or any(device.get("Manufacturer") == "AWS" for device in inference)
+    chips = info.get("NeuronInfo", {}).get("NeuronDevices") or [d for d in inference if d.get("Manufacturer") == "AWS"]
+    neuron = "NeuronInfo" in info or bool(chips)
     accelerator: Accelerator = "nvidia" if nvidia else "neuron" if neuron else "standard"
     supported = info["ProcessorInfo"]["SupportedArchitectures"]
     network = info.get("NetworkInfo", {})
@@ -150,6 +224,8 @@ def _instance_type(info: Any, zones: set[str]) -> InstanceType:
         addresses_per_interface=network.get("Ipv4AddressesPerInterface", 0),
         nitro=info.get("Hypervisor") != "xen",
         efa_interfaces=network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 1) if network.get("EfaSupported") else 0,
+        neuron_devices=sum(chip.get("Count", 1) for chip in chips),
+        neuron_cores=sum(chip.get("Count", 1) * chip.get("CoreInfo", {}).get("Count", 0) for chip in chips),
     )
 
 

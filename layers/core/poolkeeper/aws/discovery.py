@@ -41,11 +41,6 @@ class Discovery(Adapter):
         pages = self._autoscaling.get_paginator("describe_auto_scaling_groups").paginate(Filters=tagged)
         return list(pages.search("AutoScalingGroups[].AutoScalingGroupName"))
 
-    def cluster_tagged(self, security_groups: list[str], eks_name: str) -> set[str]:
-        reply = self._ec2.describe_security_groups(Filters=filters_of({"group-id": security_groups}))
-        tag = f"kubernetes.io/cluster/{eks_name}"
-        return {group["GroupId"] for group in reply["SecurityGroups"] if tag in tags_in(group)}
-
     def launch_settings(self, name: str) -> LaunchSettings | None:
         """None if the group, or what it launches from, is gone."""
         groups: Any = self._autoscaling.describe_auto_scaling_groups(AutoScalingGroupNames=[name])["AutoScalingGroups"]
@@ -66,7 +61,7 @@ class Discovery(Adapter):
             spot_price=shares.get("SpotMaxPrice") or market.get("SpotOptions", {}).get("MaxPrice"),
             disks={d["DeviceName"]: _disk(d["Ebs"]) for d in data.get("BlockDeviceMappings", []) if "Ebs" in d},
             security_groups=tuple(dict.fromkeys(security_groups)),
-            profile=next(iter(data.get("IamInstanceProfile", {}).values()), None),
+            role=self._role_in(next(iter(data.get("IamInstanceProfile", {}).values()), None)),
             key_name=data.get("KeyName"),
             hop_limit=metadata.get("HttpPutResponseHopLimit", 1),
             tokens_required=metadata.get("HttpTokens") == "required",
@@ -74,11 +69,16 @@ class Discovery(Adapter):
             placement_group=group.get("PlacementGroup") or data.get("Placement", {}).get("GroupName"),
             reservation=next(iter(reservation.values()), None),
             efa=any(interface.get("InterfaceType", "").startswith("efa") for interface in interfaces),
-            target_groups=tuple(group.get("TargetGroupARNs", [])),
-            classic_balancers=tuple(group.get("LoadBalancerNames", [])),
             tags=next((tags_in(s) for s in data.get("TagSpecifications", []) if s["ResourceType"] == "instance"), {}),
             user_data=base64.b64decode(data.get("UserData", "")),
         )
+
+    def _role_in(self, profile: str | None) -> str | None:
+        with tolerating("NoSuchEntity"):
+            if profile:
+                found = self._iam.get_instance_profile(InstanceProfileName=profile.rpartition("/")[2])
+                return next((role["Arn"] for role in found["InstanceProfile"]["Roles"]), None)
+        return None
 
     def _launch_data(self, group: Any) -> Any:
         if name := group.get("LaunchConfigurationName"):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from pydantic import Field
+
 from poolkeeper.domain import limits
 from poolkeeper.domain.model import Model
 
@@ -24,6 +26,8 @@ def violations_of(complaints: Iterable[tuple[str, str]]) -> list[Violation]:
 class Finding(Model):
     code: str
     message: str
+    subject: str | None = Field(None, description="The workload, node or setting that it is about")
+    refuses: bool | None = Field(None, description="The request is refused unless `options.accept` has this code")
 
 
 class Problem(Model):
@@ -68,6 +72,17 @@ class NotFound(Refusal):
 class Conflict(Refusal):
     status = 409
     title = "The request conflicts with the current state"
+
+
+class WouldHarm(Conflict):
+    title = "The request would do harm that it has not accepted"
+
+    def __init__(self, harms: Sequence[Finding]) -> None:
+        codes = ", ".join(dict.fromkeys(harm.code for harm in harms))
+        more = f" ({len(harms) - 1} more: see violations.)" if len(harms) > 1 else ""
+        way_out = f"Nothing was changed. To go ahead all the same, name {codes} in options.accept (--accept)."
+        violations = [Violation(field=harm.subject or harm.code, message=harm.message) for harm in harms]
+        super().__init__("WouldHarm", f"{harms[0].message}{more} {way_out}", violations[: limits.VIOLATIONS])
 
 
 class TooLarge(Refusal):

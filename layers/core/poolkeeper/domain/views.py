@@ -55,6 +55,9 @@ class PoolView(PoolConfig):
     auto_scaling_group_name: str | None = None
     adopted: Adoption | None = Field(None, description="Until its first roll, for a pool that was adopted")
     node_group: NodeGroupStatus | None = Field(None, description="What EKS says of a managed pool's group")
+    last_rolled_image: str | None = Field(
+        None, description="Set while a change has not been rolled: the image of the nodes that are older than it"
+    )
     launched_nodes: int | None = Field(None, description="Absent if Auto Scaling was not read")
     ready_nodes: int | None = Field(None, description="Absent if Kubernetes was not read")
     created_at: datetime

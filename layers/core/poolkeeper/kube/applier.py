@@ -24,16 +24,18 @@ class Refused(Exception):
 
 
 @dataclass(frozen=True)
-class _Kind:
+class ServedKind:
     plural: str
     namespaced: bool
+    deletable: bool
+    scalable: bool
 
 
 class Applier:
     def __init__(self, api: KubeApi, manager: str) -> None:
         self._api = api
         self._manager = manager
-        self._kinds: dict[str, dict[str, _Kind]] = {}
+        self._kinds: dict[str, dict[str, ServedKind]] = {}
         self._discovering = threading.Lock()
 
     def get(self, address: Address) -> Manifest | None:
@@ -50,6 +52,16 @@ class Applier:
         if not self.is_namespaced(address):  # Helm's output often has one there
             manifest = {**manifest, "metadata": {k: v for k, v in manifest["metadata"].items() if k != "namespace"}}
         return _accepted(self._api.call("PATCH", path, manifest, content_type=content_type, expect=_REFUSALS))
+
+    def keeping_replicas(self, manifest: Manifest, live: Manifest | None) -> Manifest:
+        """Kubernetes resets a field that its only manager drops, so the live count stays ours until someone scales it."""
+        kind, spec = self._kind(Address.of(manifest)), manifest.get("spec")
+        if not (live and kind and kind.scalable and isinstance(spec, dict)) or spec.get("replicas") is not None:
+            return manifest
+        entries = (entry for entry in live["metadata"].get("managedFields", []) if entry["manager"] == self._manager)
+        if any("f:replicas" in entry.get("fieldsV1", {}).get("f:spec", {}) for entry in entries):
+            return manifest | {"spec": spec | {"replicas": live["spec"]["replicas"]}}
+        return manifest
 
     def has_applied(self, live: Manifest, uid: str) -> bool:
         """An object that was applied with only its name, as namespaces are, has no manager. Its uid tells then."""
@@ -75,17 +87,26 @@ class Applier:
         if not (kind := self._kind(address)):
             raise Refused("unknown-kind", f"the cluster has no kind {address.kind} in {address.api_version}")
         scope = f"/namespaces/{address.namespace}" if kind.namespaced else ""
-        return f"{_root(address)}{scope}/{kind.plural}/{quote(address.name, safe='')}"
+        return f"{root_of(address.api_version)}{scope}/{kind.plural}/{quote(address.name, safe='')}"
 
-    def _kind(self, address: Address) -> _Kind | None:
+    def _kind(self, address: Address) -> ServedKind | None:
         with self._discovering:
             # A kind that is missing is looked for again, as its definition may just have been applied.
             if address.kind not in self._kinds.get(address.api_version, {}):
-                found = self._api.call("GET", _root(address), expect=[404]).body.get("resources") or []
-                self._kinds[address.api_version] = {
-                    one["kind"]: _Kind(one["name"], one["namespaced"]) for one in found if "/" not in one["name"]
-                }
+                self._kinds[address.api_version] = kinds_in(self._api, address.api_version)
             return self._kinds[address.api_version].get(address.kind)
+
+
+def kinds_in(api: KubeApi, api_version: str) -> dict[str, ServedKind]:
+    found = api.call("GET", root_of(api_version), expect=[404]).body.get("resources") or []
+    names = {one["name"] for one in found}
+    return {
+        one["kind"]: ServedKind(
+            one["name"], one["namespaced"], "delete" in one["verbs"], f"{one['name']}/scale" in names
+        )
+        for one in found
+        if "/" not in one["name"]
+    }
 
 
 def has_pod_identity_agent(api: KubeApi) -> bool:
@@ -93,8 +114,8 @@ def has_pod_identity_agent(api: KubeApi) -> bool:
     return any(api.items(path, fieldSelector="metadata.name=eks-pod-identity-agent"))
 
 
-def _root(address: Address) -> str:
-    return f"/apis/{address.api_version}" if address.group else f"/api/{address.api_version}"
+def root_of(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
 def _accepted(reply: Reply) -> Manifest:

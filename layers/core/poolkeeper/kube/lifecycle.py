@@ -23,3 +23,14 @@ def delete_source(api: KubeApi, source: str) -> bool:
         return False
     path = _PATHS[kind].format(*(quote(name, safe="") for name in names))
     return api.call("DELETE", path, expect=[403, 404]).status < 300
+
+
+def deletes_its_volume(api: KubeApi, deadline: float) -> dict[str, bool]:
+    """By EBS volume, whether its PersistentVolume's reclaim policy is Delete."""
+    found = {}
+    for volume in api.items("/api/v1/persistentvolumes", deadline):
+        spec = volume["spec"]
+        # The in-tree driver writes aws://ZONE/ID.
+        handle = spec.get("csi", {}).get("volumeHandle") or spec.get("awsElasticBlockStore", {}).get("volumeID", "")
+        found[handle.rpartition("/")[2]] = spec.get("persistentVolumeReclaimPolicy") == "Delete"
+    return found

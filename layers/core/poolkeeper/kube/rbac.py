@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from poolkeeper.domain.clock import Clock
-from poolkeeper.domain.names import KUBERNETES_GROUP
+from poolkeeper.domain.names import KUBERNETES_GROUP, READERS_GROUP
 from poolkeeper.kube import pod_policy
 from poolkeeper.kube.api import KubeApi
 
@@ -36,20 +36,31 @@ _RULES = (
 )
 
 
+# For reads of pools and nodes, and for the sweeper's look at statuses and at detached pods.
+_READERS_RULES = (
+    ("", "nodes", ["get", "list"]),
+    ("", "pods", ["list"]),
+    ("karpenter.sh", "nodepools", ["get"]),
+    ("karpenter.sh", "nodeclaims", ["list"]),
+    ("karpenter.k8s.aws", "ec2nodeclasses", ["get"]),
+)
+
+
 def manifests() -> list[dict[str, Any]]:
     """The policy comes before the right that it confines."""
     return [*pod_policy.manifests(), *_required_role(), *_patching_role()]
 
 
 def _required_role() -> list[dict[str, Any]]:
-    return _bound_role({"name": "poolkeeper"}, *_RULES)
+    readers = _bound_role({"name": READERS_GROUP}, READERS_GROUP, *_READERS_RULES)
+    return [*_bound_role({"name": "poolkeeper"}, KUBERNETES_GROUP, *_RULES), *readers]
 
 
 def _patching_role() -> list[dict[str, Any]]:
-    return _bound_role(pod_policy.METADATA, ("", "pods", ["patch"]))
+    return _bound_role(pod_policy.METADATA, KUBERNETES_GROUP, ("", "pods", ["patch"]))
 
 
-def _bound_role(metadata: dict[str, Any], *rights: tuple[str, str, list[str]]) -> list[dict[str, Any]]:
+def _bound_role(metadata: dict[str, Any], holders: str, *rights: tuple[str, str, list[str]]) -> list[dict[str, Any]]:
     head = {"apiVersion": f"{_RBAC}/v1"}
     rules = [{"apiGroups": [group], "resources": [resource], "verbs": verbs} for group, resource, verbs in rights]
     return [
@@ -59,13 +70,14 @@ def _bound_role(metadata: dict[str, Any], *rights: tuple[str, str, list[str]]) -
             "kind": "ClusterRoleBinding",
             "metadata": metadata,
             "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": metadata["name"]},
-            "subjects": [{"apiGroup": _RBAC, "kind": "Group", "name": KUBERNETES_GROUP}],
+            "subjects": [{"apiGroup": _RBAC, "kind": "Group", "name": holders}],
         },
     ]
 
 
-def missing_rights(api: KubeApi) -> list[str]:
-    rights = ((group, resource, verb) for group, resource, verbs in _RULES for verb in verbs)
+def missing_rights(api: KubeApi, as_reader: bool = False) -> list[str]:
+    rules = _READERS_RULES if as_reader else _RULES
+    rights = ((group, resource, verb) for group, resource, verbs in rules for verb in verbs)
     return [f"{verb} {resource}" for group, resource, verb in rights if not _may(api, group, resource, verb)]
 
 

@@ -104,10 +104,11 @@ class Context:
         target = settings.schedule_function_arn, settings.schedule_role_arn, settings.schedule_queue_arn
         return Scheduler(self._own, settings.deployment, *target)
 
-    def kube(self, cluster: Cluster) -> Kube:
+    def kube(self, cluster: Cluster, as_reader: bool = False) -> Kube:
         if not cluster.identity:
             raise Unreachable(f"cluster {cluster.name} has no access role yet")
-        role = cluster.identity.access_role_arn
+        reads = as_reader or self.settings.account_access == "read"
+        role = cluster.identity.reader_role_arn if reads else cluster.identity.access_role_arn
         way = role, cluster.role_arn, cluster.relay_function_arn
         if way not in self._kubes or self.clock.now() > self._kubes[way][0]:
             account = self.aws(cluster)

@@ -40,6 +40,7 @@ class Settings(BaseModel, frozen=True):
     allowed_node_policies: _Listed = ()
     adoptable_groups: _Listed = ()
     manage_clusters: bool = True
+    decommission_clusters: bool = False
     document_rights: str = "none"
     workload_boundary: str = ""
     allowed_workload_roles: _Listed = ()

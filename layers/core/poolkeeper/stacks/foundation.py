@@ -38,4 +38,5 @@ class ClusterFoundation:
 
     def security_groups_for(self, spec: PoolSpec) -> list[str]:
         own = [self.own["SecurityGroupId"]] if spec.own_security_group else []
-        return list(dict.fromkeys([self.control_plane.security_group_id, *spec.security_groups, *own]))
+        tagged = spec.node_security_group or self.control_plane.security_group_id
+        return list(dict.fromkeys([tagged, *spec.security_groups, *own]))

@@ -4,6 +4,7 @@ from poolkeeper.domain.names import AUTOSCALER_TAG, CLUSTER_TAG, CONFIG_TAG, POO
 from poolkeeper.domain.pool.spec import PoolSpec
 
 _NODE_TEMPLATE = "k8s.io/cluster-autoscaler/node-template"
+_WINDOWS_BUILDS = {"windows2019": "10.0.17763", "windows2022": "10.0.20348", "windows2025": "10.0.26100"}
 
 
 def shared_tags(spec: PoolSpec, cluster: str, eks_name: str) -> dict[str, str]:
@@ -25,10 +26,16 @@ def group_tags(spec: PoolSpec, cluster: str, eks_name: str) -> dict[str, str]:
     taints = sorted(spec.taints, key=lambda taint: ("PreferNoSchedule", "NoSchedule", "NoExecute").index(taint.effect))
     return {
         f"{_NODE_TEMPLATE}/resources/ephemeral-storage": f"{spec.volume_size}Gi",
-        **({f"{_NODE_TEMPLATE}/label/kubernetes.io/os": "windows"} if spec.system == "windows" else {}),
+        **{f"{_NODE_TEMPLATE}/resources/{name}": str(count) for name, count in (spec.devices or {}).items()},
+        **{f"{_NODE_TEMPLATE}/label/{key}": value for key, value in _labels_of_system(spec).items()},
         **tags,
         AUTOSCALER_TAG: "true",
         f"k8s.io/cluster-autoscaler/{eks_name}": "owned",
         **{f"{_NODE_TEMPLATE}/label/{key}": value for key, value in labels.items()},
         **{f"{_NODE_TEMPLATE}/taint/{taint.key}": f"{taint.value}:{taint.effect}" for taint in taints},
     }
+
+
+def _labels_of_system(spec: PoolSpec) -> dict[str, str]:
+    build = _WINDOWS_BUILDS.get(spec.image_family.removesuffix("-full"))
+    return {"kubernetes.io/os": "windows", "node.kubernetes.io/windows-build": build} if build else {}

@@ -100,6 +100,9 @@ class Group:
     template_tag_keys: set[str] = field(default_factory=set)  # the tags that its stack wrote, and may take away
     target_group_arns: list[str] = field(default_factory=list)
     hooks: dict[str, Document] = field(default_factory=dict)
+    policies: dict[str, Document] = field(default_factory=dict)
+    scheduled_actions: dict[str, Document] = field(default_factory=dict)
+    notifications: dict[str, list[str]] = field(default_factory=dict)
     suspended: set[str] = field(default_factory=set)
     members: dict[str, Member] = field(default_factory=dict)
     activities: deque[Activity] = field(default_factory=lambda: deque(maxlen=KEPT_ACTIVITIES))

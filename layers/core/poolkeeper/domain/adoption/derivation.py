@@ -1,99 +1,40 @@
 """From a live group and its user data to the request that would make one like it, and what that cannot say."""
 
-import base64
 import re
-import tomllib
-import zlib
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Any, cast
 
 from poolkeeper.domain import syntax
+from poolkeeper.domain.adoption.boot import Boot, Loss
 from poolkeeper.domain.adoption.groups import Disk, EksNodeGroup, LaunchSettings
 from poolkeeper.domain.inventory.nodes import Group
-from poolkeeper.domain.parsing import Document
+from poolkeeper.domain.parsing import Document, parse_what_is_valid
 from poolkeeper.domain.pool.facts import Image
 from poolkeeper.domain.pool.families import ImageFamily, system_of
+from poolkeeper.domain.pool.kubelet import Kubelet
 from poolkeeper.domain.pool.spec import BOTTLEROCKET_DATA_DEVICE
 
-_MOST_BYTES = 1024 * 1024
-# A list ends at a space, a quote or an escape; shell variables stay in it, and are then no valid label.
-_LIST = r"""[= ]["']?([^\s"'\\]+)"""
 _TAINT = re.compile(r"([\w./-]+)(?:=([\w.-]*))?:(NoSchedule|PreferNoSchedule|NoExecute)")
 _THEIR_TAGS = ("alpha.eksctl.io/", "eksctl.", "eks:", "k8s.io/cluster-autoscaler/", "KubernetesCluster")
-# Of Bottlerocket's settings.kubernetes, those that a pool sets too.
-_CARRIED_OVER = {
-    *("cluster-name", "api-server", "cluster-certificate", "cluster-dns-ip"),
-    *("node-labels", "node-taints", "max-pods"),
-}
 _THEIR_LABELS = ("eks.amazonaws.com/", "poolkeeper.io/")
-
-
-@dataclass
-class Boot:
-    labels: dict[str, str] = field(default_factory=dict)
-    taints: list[str] = field(default_factory=list)
-    max_pods: int | None = None
-    family: ImageFamily | None = None
-    says_more: bool = False  # it has scripts or settings beyond these
-
-
-def read_boot(user_data: bytes) -> Boot:
-    """Returns what another tool's user data tells the kubelet, whichever format it is in."""
-    text = _text(user_data)
-    with suppress(tomllib.TOMLDecodeError, KeyError, TypeError, AttributeError):
-        return _bottlerocket(text)
-    pairs = (item.partition("=") for item in _items(text, "--node-labels|NODE_LABELS"))
-    limits = re.findall(r"""(?:--max-pods|MAX_PODS|maxPods"?)[=: ]+["']?([0-9]{1,4})\b""", text)
-    nodeadm = "node.eks.aws" in text
-    return Boot(
-        labels={key: value for key, _, value in pairs},
-        taints=_items(text, "--register-with-taints|NODE_TAINTS"),
-        max_pods=int(limits[-1]) if limits else None,
-        family="al2023" if nodeadm else None,
-        says_more=bool(re.search("x-shellscript|containerd:|Reserved|eviction", text) if nodeadm else text),
-    )
-
-
-def _bottlerocket(text: str) -> Boot:
-    settings = tomllib.loads(text)["settings"]
-    kubernetes = settings["kubernetes"]
-    taints = kubernetes.get("node-taints", {}).items()
-    return Boot(
-        labels={key: str(value) for key, value in kubernetes.get("node-labels", {}).items()},
-        taints=[f"{key}={one}" for key, some in taints for one in ([some] if isinstance(some, str) else some)],
-        max_pods=kubernetes.get("max-pods"),
-        family="bottlerocket",
-        says_more=len(settings) > 1 or bool(set(kubernetes) - _CARRIED_OVER),
-    )
-
-
-def _items(text: str, names: str) -> list[str]:
-    return [item for found in re.findall(f"(?:{names}){_LIST}", text) for item in found.split(",") if item]
-
-
-def _text(user_data: bytes) -> str:
-    """eksctl compresses cloud-init's documents, and some tools encode MIME parts."""
-    if user_data.startswith(b"\x1f\x8b"):
-        with suppress(zlib.error):
-            user_data = zlib.decompressobj(31).decompress(user_data, _MOST_BYTES)
-    text = user_data.decode(errors="replace")
-    for part in re.findall(r"(?i:Transfer-Encoding: base64)\r?\n(?:[^\r\n]+\r?\n)*\r?\n([A-Za-z0-9+/=\r\n]+)", text):
-        with suppress(ValueError):
-            text += "\n" + base64.b64decode(part).decode(errors="replace")
-    return text
 
 
 @dataclass
 class Derived:
     body: Document = field(default_factory=dict)
-    left_out: list[str] = field(default_factory=list)
+    left_out: list[Loss] = field(default_factory=list)
 
 
 def derive(
-    group: Group, managed: EksNodeGroup | None, launching: LaunchSettings, boot: Boot, image: Image, family: ImageFamily
+    group: Group,
+    managed: EksNodeGroup | None,
+    launching: LaunchSettings,
+    boot: Boot,
+    image: Image,
+    family: ImageFamily,
+    usual_dns: str,
 ) -> Derived:
-    result = Derived()
+    result, pods = Derived(left_out=list(boot.lost)), str(boot.kubelet.get("maxPods"))
     elastic = group.min_size != group.max_size or not group.desired
     spot = launching.on_demand_percent == 0
     fields = {
@@ -109,25 +50,33 @@ def derive(
         "labels": _labels({**boot.labels, **(managed.labels if managed else {})}, result),
         "taints": _taints([*boot.taints, *(managed.taints if managed else ())], result),
         "tags": _tags({**group.tags, **launching.tags, **(managed.tags if managed else {})}),
-        "maxPods": boot.max_pods,
+        "maxPods": pods.isdecimal() and int(pods),
+        "kubelet": _kubelet(boot.kubelet, usual_dns, result),
+        "useInstanceStore": boot.instance_store,
+        "nodeRoleArn": launching.role,
         "metadataHopLimit": launching.hop_limit > 1 and launching.hop_limit,
         "detailedMonitoring": launching.monitoring,
         "keyName": launching.key_name,
         "placementGroup": launching.placement_group,
         "capacityReservation": launching.reservation,
         "efa": launching.efa,
-        "targetGroupArns": list(launching.target_groups),
+        "targetGroupArns": not managed and sorted(group.target_groups),
         **_volumes(launching, image, family),
     }
     result.body = {name: value for name, value in fields.items() if value} | {"size": group.desired}
-    lost = {
-        "the scripts and settings in its user data; use preBootstrapCommands, files and kubelet": boot.says_more,
-        "its mix of spot and on-demand; all would be on-demand": 0 < launching.on_demand_percent < 100,
-        f"its Classic Load Balancers, {', '.join(launching.classic_balancers)}": launching.classic_balancers,
-        "IMDSv1, which it allows": not launching.tokens_required,
-    }
-    result.left_out += [what for what, applies in lost.items() if applies]
+    if 0 < launching.on_demand_percent < 100:
+        result.left_out.append(Loss("its mix of spot and on-demand; all would be on-demand", ("capacityType",)))
+    if not launching.tokens_required:
+        result.left_out.append(Loss("IMDSv1, which it allows"))
     return result
+
+
+def _kubelet(settings: dict[str, Any], usual_dns: str, result: Derived) -> Document:
+    own = {name: value for name, value in settings.items() if name != "maxPods" and value != [usual_dns]}
+    kubelet, _, _ = parse_what_is_valid(Kubelet, own)
+    carried = kubelet.wire()
+    result.left_out += [Loss(f"the kubelet's setting {name}", ("kubelet",)) for name in own if name not in carried]
+    return carried
 
 
 def family_of(image: Image) -> ImageFamily | None:
@@ -149,16 +98,16 @@ def family_of(image: Image) -> ImageFamily | None:
 def _labels(labels: dict[str, str], result: Derived) -> dict[str, str]:
     own = {key: value for key, value in labels.items() if not key.startswith(_THEIR_LABELS)}
     usable = {key: value for key, value in own.items() if not syntax.check_label(key, value)}
-    result.left_out += [f"the label {key}" for key in own if key not in usable and not syntax.check_key(key)]
+    result.left_out += [Loss(f"the label {key}") for key in own if key not in usable and not syntax.check_key(key)]
     if any(map(syntax.check_key, own)):
-        result.left_out.append("labels that its user data works out at boot")
+        result.left_out.append(Loss("labels that its user data works out at boot", ("labels",)))
     return usable
 
 
 def _taints(taints: list[str], result: Derived) -> list[dict[str, str]]:
     found = list(map(_TAINT.fullmatch, taints))
     if not all(found):
-        result.left_out.append("taints that its user data works out at boot")
+        result.left_out.append(Loss("taints that its user data works out at boot", ("taints",)))
     values = {(taint[1], taint[3]): taint[2] or "" for taint in found if taint}
     return [{"key": key, "value": value, "effect": effect} for (key, effect), value in values.items()]
 

@@ -13,7 +13,6 @@ Origin = Literal["eksctl", "eks", "auto-scaling"]
 
 # The fields that need no other launch template. A change of any other moves the pool to a group of ours.
 IN_PLACE = ("size", "autoscaling", "schedules", "defaultOptions")
-ITS_ROLE = "its role"
 
 
 class AdoptRequest(Input):
@@ -94,7 +93,7 @@ class LaunchSettings:
     spot_price: str | None = None
     disks: Mapping[str, Disk] = field(default_factory=dict)
     security_groups: tuple[str, ...] = ()
-    profile: str | None = None
+    role: str | None = None
     key_name: str | None = None
     hop_limit: int = 1
     tokens_required: bool = False
@@ -102,7 +101,5 @@ class LaunchSettings:
     placement_group: str | None = None
     reservation: str | None = None
     efa: bool = False
-    target_groups: tuple[str, ...] = ()
-    classic_balancers: tuple[str, ...] = ()
     tags: Mapping[str, str] = field(default_factory=dict)
     user_data: bytes = field(default=b"", repr=False)  # may hold secrets

@@ -57,6 +57,10 @@ class Address(Model):
         return f"{self.group}/{self.kind}/{self.namespace}/{self.name}"
 
     @property
+    def as_workload(self) -> str:
+        return f"{self.namespace}/{self.kind}/{self.name}"
+
+    @property
     def stage(self) -> int:
         return next((number for number, kinds in enumerate(_STAGES) if self.kind in kinds), _STAGES.index(()))
 

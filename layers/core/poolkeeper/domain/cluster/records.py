@@ -112,6 +112,11 @@ class Identity(Model):
         )
 
     @property
+    def reader_role_arn(self) -> str:
+        """A cluster has one role for all until it is registered again."""
+        return self.outputs.get("ReaderRoleArn", self.access_role_arn)
+
+    @property
     def files(self) -> FileStore:
         return FileStore.from_outputs(self.outputs)
 
@@ -129,6 +134,8 @@ class Applied(Model):
     # The version to which the control plane has begun to move, until the add-ons have followed it.
     addons_owed: str | None = None
     document_role_arn: str | None = None
+    # A decommission that is sent again may find Kubernetes gone, so it keeps which volumes may be deleted.
+    disposable_volumes: list[str] | None = None
     service_accounts: dict[str, KeptAccount] = Field(default_factory=dict)
     manifests: dict[str, KeptManifest] = Field(default_factory=dict)
 

@@ -33,7 +33,13 @@ class Group:
     suspended: frozenset[str] = frozenset()
     tags: Mapping[str, str] = field(default_factory=dict)
     subnet_ids: frozenset[str] = frozenset()
+    propagated: frozenset[str] = frozenset()  # The tags that its new instances get.
+    traffic_sources: Mapping[str, str] = field(default_factory=dict)  # The type of each, by its ARN or name.
     replaces_spot: bool = False  # by itself, on a rebalance recommendation
+
+    @property
+    def target_groups(self) -> list[str]:
+        return [name for name, kind in self.traffic_sources.items() if kind == "elbv2"]
 
     @property
     def live(self) -> int:

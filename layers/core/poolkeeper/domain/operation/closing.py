@@ -41,5 +41,9 @@ def _of_pool(operation: PoolOperation) -> str:
         return "The pool has no earlier configuration to return to; update it to a good one."
     if work.intent == "delete":
         return "The pool stays, and its nodes take pods again."
+    if work.direction == "rollback" and operation.type == "scale":
+        return "The pool is back at its earlier size, and keeps its configuration."
+    if work.direction == "stop" and not (work.roll or work.retire):
+        return "The pool stays at the size that it had reached."
     words = {"rollback": "The pool was rolled back.", "stop": "The surge was removed; nodes that had moved stay so."}
     return words.get(work.direction, "")

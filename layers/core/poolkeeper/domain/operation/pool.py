@@ -71,11 +71,21 @@ class PoolOperation(Operation):
 
     @property
     def may_strand_pods(self) -> bool:
-        """Whether having fewer nodes is the very thing that was asked for, or cannot be helped."""
+        """Whether having fewer nodes is the very thing that was asked for, is accepted, or cannot be helped."""
         work, cause = self.work, self.cause
+        if work.trial:
+            return True
         if cause == "rollback":
             return not (work.roll or work.moves_group or work.retire) or not work.before
-        return cause == "evacuation" or (cause in ("shrink", "delete") and self.initiator != "automation")
+        asked = work.asks_for_fewer_nodes and self.initiator != "automation"
+        return cause == "evacuation" or asked or "PodsWouldNotFit" in self.options.accept
+
+    @property
+    def takes_nodes_away(self) -> bool:
+        """False for a create, a growth and a change in place, which no alarm may hold up."""
+        goal, before = self.work.goal, self.work.before
+        fewer = bool(self.plan.nodes_to_retire) or bool(goal and before and goal.size < before.size)
+        return not self.unlocked and (fewer or self.cause == "roll")
 
     @property
     def can_turn_back(self) -> bool:
@@ -144,7 +154,7 @@ class PoolOperation(Operation):
         journal.moved_workloads.clear()
         if work.direction == "stop" and work.before:
             base = work.before.size if journal.base is None else journal.base
-            wanted = 0 if journal.size is None else journal.size - base
+            wanted = 0 if journal.size is None or journal.on_trial else journal.size - base
             journal.delta = min(max(journal.net, min(wanted, 0)), max(wanted, 0))
             work.stop_size = base + journal.delta
 

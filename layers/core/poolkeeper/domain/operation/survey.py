@@ -125,6 +125,8 @@ def wanted_marks(operation: PoolOperation, node: Node, replacing: bool, finishin
         return Marks(cordon=True, steer_away=True, no_scale_down=True, no_load_balancer=retirement.excluded)
     if finishing:
         return Marks()
+    if operation.journal.on_trial:
+        return Marks(cordon=True, no_scale_down=True)  # Only DaemonSets are to run on a node that is about to end.
     if operation.journal.size == 0 and not operation.skips(node):
         return Marks(cordon=True, steer_away=True)  # The whole pool goes, so no pod should move within it.
     if not replacing:
@@ -176,5 +178,16 @@ def _settle_size(operation: PoolOperation, inventory: PoolInventory, wasted: lis
         journal.delta = goal.size - base
     journal.size = goal.clamp(base + journal.delta) if goal else 0
     journal.base = base
-    if capacity == journal.size:
+    journal.on_trial = not journal.size and _awaits_trial(operation, inventory)
+    if journal.on_trial:
+        journal.size = 1
+    elif capacity == journal.size:
         journal.delta = journal.net  # a bound that moved the size has been met; from here the autoscaler leads again
+
+
+def _awaits_trial(operation: PoolOperation, inventory: PoolInventory) -> bool:
+    work, journal = operation.work, operation.journal
+    if not (work.trial and work.is_rollout) or any(map(work.must_go, inventory.live)):
+        return False
+    journal.trial_passed |= any(node.ready and node.id not in journal.joining for node in inventory.live)
+    return not journal.trial_passed

@@ -1,6 +1,5 @@
 """Putting into a plan what some work will do to a pool's nodes."""
 
-from poolkeeper.domain.adoption.groups import ITS_ROLE
 from poolkeeper.domain.errors import Finding
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
 from poolkeeper.domain.plan.plan import Plan
@@ -32,6 +31,8 @@ def describe_work(plan: Plan, work: Work, inventory: PoolInventory, options: Opt
         plan.steps.append(f"Replace one node as a canary, and watch its pods for {options.health.soak} s")
         if plan.nodes_to_replace > 1:
             plan.steps.append(f"Replace the other {plan.nodes_to_replace - 1}: {limit}")
+    if work.trial:
+        plan.steps.append("Launch one trial node, wait until it is Ready, and end it")
     if (growth := size - len(inventory.live)) > 0:
         plan.steps.append(f"Launch {growth} more, and wait until they are Ready")
     elif growth:
@@ -41,12 +42,6 @@ def describe_work(plan: Plan, work: Work, inventory: PoolInventory, options: Opt
     for ref in going:
         if ref.adopted:
             plan.steps.append(f"Leave group {ref.name} empty, with its stack, role and security groups")
-            # The adoption said so too, but an upgrade may bring this roll months later.
-            plan.warnings += [
-                Finding(code="NotCarriedOver", message=f"Unlike the adopted group, the new one will not have {what}.")
-                for what in ref.adopted.not_carried_over
-                if after and not (after.node_role_arn and what.startswith(ITS_ROLE))
-            ]
         else:
             plan.steps.append(f"Delete {ref}")
 

@@ -12,7 +12,7 @@ from poolkeeper.domain.ids import digest
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.pool.kinds import DEFAULT_KIND, Effect, Kind, traits_of
 from poolkeeper.domain.pool.requests import PoolFields
-from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.pool.spec import PoolConfig, PoolSpec
 from poolkeeper.domain.rollout.outcomes import Workloads
 
 # Every field of a pool that can change. A test holds this table against the model.
@@ -82,6 +82,8 @@ class PlannedTask(Model):
     summary: str
     after: list[str] = Field(default_factory=list, description="It starts when these have ended")
     needs: list[str] = Field(default_factory=list, description="Of those, the ones without whose success it is skipped")
+    rolls: bool | None = Field(None, description="It is skipped if another task that rolls a pool has failed")
+    image: str | None = Field(None, description="It is skipped if another task has failed with this image")
 
 
 class Plan(Model):
@@ -115,6 +117,10 @@ def changes_between(before: PoolSpec, after: PoolSpec) -> list[Change]:
         effects["files"] = "in-place"  # only where the content came from differs
     if not before.autoscaling.enabled and not after.autoscaling.enabled:
         del effects["autoscaling"]  # a fixed pool's bounds only repeat its size
+    # No request names these, but they are what the nodes get.
+    effects |= {"reserved": "roll", "nodeSecurityGroup": "roll"}
+    if after.autoscaling.enabled and after.traits.has_stack and not before.adopted:
+        effects["devices"] = "in-place"
     if before.adopted:
         effects = {name: effect if name in IN_PLACE else "replace" for name, effect in effects.items()}
     for fields in (old, new):
@@ -131,6 +137,19 @@ def changes_between(before: PoolSpec, after: PoolSpec) -> list[Change]:
         for name, effect in effects.items()
         if old.get(name) != new.get(name)
     ]
+
+
+def as_new(spec: PoolSpec, effect: Effect) -> list[Change]:
+    """Every field that a new pool has set."""
+    fields = spec.model_dump(mode="json", by_alias=True, exclude_none=True, include=set(PoolConfig.model_fields))
+    fields |= {"maxPods": spec.pod_limit, "reserved": spec.reserved, "nodeSecurityGroup": spec.node_security_group}
+    for file in fields.get("files", []):
+        file.pop("content", None)
+    hidden = {"name"} if spec.autoscaling.enabled else {"name", "autoscaling"}
+    if spec.traits.provisions_for_pods:
+        hidden |= {"size", "autoscaling"}
+    shown = {name: value for name, value in fields.items() if name not in hidden and value not in (None, [], {})}
+    return [Change(node_pool=spec.name, field=f, before=None, after=v, effect=effect) for f, v in shown.items()]
 
 
 def names_a_roll_field(fields: PoolFields, kind: Kind = DEFAULT_KIND) -> bool:
@@ -185,9 +204,8 @@ def fitted(plan: Plan) -> Plan:
             f"The plan is too large to show whole: values end at {characters} characters, and lists at {_FINDINGS}."
         )
         warnings = [Finding(code="PlanShortened", message=message), *whole.warnings[:_FINDINGS]]
-        plan = whole.model_copy(
-            update={"changes": changes, "blockers": whole.blockers[:_FINDINGS], "warnings": warnings}
-        )
+        blockers = sorted(whole.blockers, key=lambda blocker: not blocker.refuses)[:_FINDINGS]
+        plan = whole.model_copy(update={"changes": changes, "blockers": blockers, "warnings": warnings})
     return plan
 
 

@@ -13,19 +13,19 @@ _PER_KIND = 10
 
 
 def drain_blockers(code: str, blockers: Iterable[Blocker]) -> list[Finding]:
-    return _some(code, (f"{_sentence(str(blocker))}. {blocker.remedy}." for blocker in blockers))
+    return _some(code, map(told, blockers))
 
 
-def homeless_pods(pods: Sequence[Pod], zones: Mapping[str, str]) -> list[Finding]:
+def no_room_in_zone(zones: Mapping[str, str]) -> list[Finding]:
     """`zones` has, by pod, the zone to which a volume ties it."""
     stranded = (
         f"Pod {pod} has a volume in {zone}, where no node would have room for it." for pod, zone in zones.items()
     )
-    findings = _some("NoRoomInZone", stranded)
-    if unfit := [pod for pod in pods if str(pod) not in zones]:
-        message = f"These pods would have nowhere to go unless an autoscaler adds nodes: {_list(unfit)}."
-        findings.append(Finding(code="PodsWouldNotFit", message=message))
-    return findings
+    return _some("NoRoomInZone", stranded)
+
+
+def told(blocker: Blocker) -> str:
+    return f"{_sentence(str(blocker))}. {blocker.remedy}."
 
 
 def drain_warnings(pods: Sequence[Pod], budgets: Sequence[Budget], options: Drain) -> list[Finding]:

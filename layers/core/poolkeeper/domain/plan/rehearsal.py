@@ -1,7 +1,7 @@
 """Playing an operation's moves through on the placement model, to tell how each workload will fare."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -35,9 +35,14 @@ class Rehearsal:
     kind: InstanceType | None  # The smallest that a new node may be. None where Karpenter chooses.
     now: float
     check_time: Callable[[], None]
-    elastic: Sequence[PoolSpec] = ()  # New pools that will grow for pods that are pending.
+    elastic: Callable[[], Sequence[PoolSpec]] = tuple  # The pools that will grow for pods that are pending.
+    rewritten: Collection[str] = ()  # The workloads to which the same document gives other pods, or that it removes.
     blockers: list[Blocker] = field(default_factory=list)
     homeless: list[Pod] = field(default_factory=list)
+    # The workloads with a pod that would have no node: because its node goes, or because of a label or a taint.
+    without_room: list[WorkloadAtRisk] = field(default_factory=list)
+    shut_out: list[WorkloadAtRisk] = field(default_factory=list)
+    _deselected: list[Pod] = field(default_factory=list)
     _touched: set[str] = field(default_factory=set)
     _risks: list[WorkloadAtRisk] = field(default_factory=list)
     _tallies: dict[str, Tally] = field(default_factory=dict)
@@ -51,7 +56,8 @@ class Rehearsal:
 
     @property
     def workloads(self) -> Workloads:
-        return Workloads.of(len(self._touched - {found.workload for found in self._risks}), self._risks)
+        risks = [*self.shut_out, *self.without_room, *self._risks]
+        return Workloads.of(len(self._touched - {found.workload for found in risks}), risks)
 
     def add_risks(self, risks: Iterable[WorkloadAtRisk | None]) -> None:
         self._risks += filter(None, risks)
@@ -68,10 +74,17 @@ class Rehearsal:
             changed = self.placement.nodes[node.name]
             self._check_daemon_sets(node, changed)
             for pod in self._pods_of(node):
-                dropped = pod.needs.selects(node.selectable) and not pod.needs.selects(changed.selectable)
-                if dropped and not (place := self.placement.find(pod)).node:
-                    reason = f"its pods run on, but have no node once they are restarted: {place.why_none}"
-                    self._strand(pod, risk(self.reading.workload(pod), "downtime", reason, "Change its selector first"))
+                if pod.needs.selects(node.selectable) and not pod.needs.selects(changed.selectable):
+                    self._deselected.append(pod)
+
+    def judge_deselected(self) -> None:
+        """This comes last, because another pool of the same document may gain the label, or go."""
+        for pod in (pod for pod in self._deselected if pod.node in self.placement.nodes):
+            self.check_time()
+            workload, place = self.reading.workload(pod), self.placement.find(pod)
+            if not (place.node or str(workload) in self.rewritten or self._another_pool_grows_for(pod)):
+                reason = f"its pods run on, but have no node once they are restarted: {place.why_none}"
+                self.shut_out.append(risk(workload, "downtime", reason, "Change its selector first"))
 
     def grow(self, count: int, like: KubeNode | None) -> None:
         for _ in range(count):
@@ -136,7 +149,7 @@ class Rehearsal:
                 namespace, name = found.name.split("/")
                 owner, reason = Owner("DaemonSet", name, found.uid), "it no longer runs on the pool's nodes"
                 remedy = "Change its selector or its tolerations first, if it is still needed"
-                self.add_risks([risk(Workload(namespace, owner, owner), "downtime", reason, remedy)])
+                self.shut_out.append(risk(Workload(namespace, owner, owner), "downtime", reason, remedy))
 
     def _moves(self, pod: Pod) -> bool:
         """Notes what keeps the pod where it is. Returns whether a successor will need a place."""
@@ -227,15 +240,21 @@ class Rehearsal:
         elif place.node or (not why and self._may_get_a_node(pod)):
             reason = "a pod has a place only once other nodes have come or gone"
             self.add_risks([risk(workload, "unknown", reason, "Allow more surge, or leave more room")])
+        elif self.work.pruned and str(workload) in self.rewritten:
+            reason = "it depends on where the document's manifests put its pods, which is judged before the pool goes"
+            self.add_risks([risk(workload, "unknown", reason, "Check that its manifest selects a pool that stays")])
         else:
-            self._strand(pod, stranded(workload, place))
+            self.homeless.append(pod)
+            self.without_room.append(stranded(workload, place))
 
     def _may_get_a_node(self, pod: Pod) -> bool:
         after, before = self.work.after, self.work.before
         if after and after.traits.provisions_for_pods and may_be_provided(pod, self.reading, after, before):
             return True
-        return any(may_be_provided(pod, self.reading, spec, None) for spec in self.elastic)
+        # A roll evicts no pod without a place, so no other pool's autoscaler would ever see it pending.
+        return (self.work.asks_for_fewer_nodes or self.work.pruned) and self._another_pool_grows_for(pod)
 
-    def _strand(self, pod: Pod, found: WorkloadAtRisk) -> None:
-        self.homeless.append(pod)
-        self._risks.append(found)
+    def _another_pool_grows_for(self, pod: Pod) -> bool:
+        own = self.work.after or self.work.before
+        others = (spec for spec in self.elastic() if not own or spec.name != own.name)
+        return any(may_be_provided(pod, self.reading, spec, None) for spec in others)

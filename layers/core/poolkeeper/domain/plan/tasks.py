@@ -42,6 +42,13 @@ class Proposal:
     nodes_to_replace: int = 0
     nodes_to_retire: list[str] = field(default_factory=list)
     workloads: Workloads | None = None
+    rolls: bool = False
+    image: str | None = None  # One that its pool has not had before.
+    rewrites: list[str] = field(default_factory=list)  # The workloads to which it gives other pods, or that it removes.
+
+    @property
+    def moves_nodes(self) -> bool:
+        return self.rolls or bool(self.nodes_to_retire)
 
 
 class Task(PlannedTask):
@@ -53,6 +60,11 @@ class Task(PlannedTask):
     def ended(self) -> bool:
         return self.status in ("SUCCEEDED", "FAILED", "CANCELLED", "SKIPPED")
 
+    def warns_off(self, other: "Task") -> bool:
+        """What has broken one pool's nodes would most likely break the next's."""
+        alike = (self.rolls and other.rolls) or (self.image and self.image == other.image)
+        return bool(alike and self.operation_id) and self.status in ("FAILED", "CANCELLED")
+
 
 def due_tasks(tasks: list[Task]) -> list[Task]:
     """Skips the tasks that can never run, and returns those whose turn it is. Each names only earlier ones."""
@@ -62,6 +74,11 @@ def due_tasks(tasks: list[Task]) -> list[Task]:
             continue
         if unmet := next((key for key in task.needs if by_key[key].ended and by_key[key].status != "SUCCEEDED"), None):
             task.status, task.message = "SKIPPED", f"It needs {unmet}, which did not succeed."
+        elif failed := next((other for other in tasks if other.warns_off(task)), None):
+            task.status, task.message = (
+                "SKIPPED",
+                f"It could meet the same fault as {failed.key}, which did not succeed.",
+            )
         elif all(by_key[key].ended for key in task.after):
             due.append(task)
     return due
@@ -102,6 +119,8 @@ class TaskTree:
                 summary=proposal.summary,
                 after=list(dict.fromkeys([*after, *required])),
                 needs=required,
+                rolls=proposal.rolls or None,
+                image=proposal.image,
             )
         )
         self.proposals[key] = proposal

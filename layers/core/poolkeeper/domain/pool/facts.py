@@ -1,5 +1,6 @@
 """What AWS says about a cluster, its network, instance types and images."""
 
+import ipaddress
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,10 @@ class ControlPlane:
     authentication_mode: str
     public_endpoint: bool
 
+    @property
+    def dns_address(self) -> str:
+        return str(ipaddress.ip_network(self.service_cidr, strict=False)[10])
+
 
 @dataclass(frozen=True)
 class Subnet:
@@ -33,6 +38,15 @@ class Subnet:
     private: bool
     free_addresses: int
     assigns_public_addresses: bool = True
+    isolated: bool = False  # Its route table has no default route.
+
+
+@dataclass(frozen=True)
+class NodeNetwork:
+    """The security groups that some of a cluster's running nodes have."""
+
+    groups: frozenset[str]
+    admitted: frozenset[str]  # The groups from which they take DNS queries.
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,8 @@ class InstanceType:
     addresses_per_interface: int = 0
     nitro: bool = True
     efa_interfaces: int = 0
+    neuron_devices: int = 0
+    neuron_cores: int = 0
 
 
 @dataclass(frozen=True)
@@ -100,6 +116,14 @@ class Catalog(Protocol):
     def recommended_image(self, parameter: str) -> str | None: ...
     def subnets(self, ids: Sequence[str]) -> dict[str, Subnet]: ...
     def security_group_vpcs(self, ids: Sequence[str]) -> dict[str, str]: ...
+    def subnets_for_nodes(self, vpc_id: str) -> list[Subnet]: ...
+
+    def has_registry_endpoint(self, vpc_id: str) -> bool: ...
+
+    def cluster_tagged_groups(self, plane: ControlPlane) -> set[str]: ...
+
+    def node_networks(self, groups: Sequence[str]) -> list[NodeNetwork]: ...
+
     def has_key_pair(self, name: str) -> bool: ...
     def placement_strategy(self, name: str) -> str | None: ...
     def reservation(self, reservation_id: str) -> Reservation | None: ...

@@ -7,7 +7,7 @@ from typing import Literal
 from poolkeeper.domain import limits
 
 Kind = Literal["self-managed", "managed", "karpenter"]
-Effect = Literal["in-place", "new-nodes", "roll", "replace"]
+Effect = Literal["in-place", "new-nodes", "roll", "replace", "delete"]
 
 DEFAULT_KIND: Kind = "self-managed"
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import reduce
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PlainValidator
@@ -29,7 +30,7 @@ Seconds = Annotated[int, Field(ge=0, le=limits.SECONDS)]
 Alarms = Annotated[list[Annotated[str, Field(min_length=1, max_length=255)]], Field(max_length=limits.ALARMS)]
 
 SuccessorFirst = Literal["last", "always", "never"]
-Harm = Literal["DataLoss"]
+Harm = Literal["PodsWouldNotFit", "NotCarriedOver", "DataLoss"]
 
 
 class DrainInput(Input):
@@ -95,11 +96,7 @@ class Options(Model):
     accept: list[Harm] = Field(default_factory=list)
 
     def overridden(self, *layers: OptionsInput | None) -> "Options":
-        merged: dict[str, Any] = self.wire()
-        for layer in filter(None, layers):
-            for key, value in layer.wire().items():
-                merged[key] = {**merged[key], **value} if isinstance(value, dict) else value
-        return Options.model_validate(merged)
+        return Options.model_validate(reduce(merged_options, (one.wire() for one in layers if one), self.wire()))
 
     def pace(self, size: int) -> "Pace":
         # As in a Deployment, surge rounds up and unavailability down.
@@ -122,6 +119,13 @@ class Pace(Model):
 
     def single(self) -> "Pace":
         return Pace(surge=min(self.surge, 1), unavailable=0 if self.surge else 1, batch=1)
+
+
+def merged_options(general: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """`own` wins field by field, except that a harm which either accepts stays accepted."""
+    both = general | {key: general.get(key, {}) | v if isinstance(v, dict) else v for key, v in own.items()}
+    accepted = list(dict.fromkeys([*general.get("accept", []), *own.get("accept", [])]))
+    return both | {"accept": accepted} if accepted else both
 
 
 def _share(amount: int | str, size: int) -> float:

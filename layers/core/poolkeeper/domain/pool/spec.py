@@ -22,11 +22,15 @@ _OPTIONAL = (
     *("kubelet", "pod_limit", "pre_bootstrap_commands", "bottlerocket_settings", "volume_iops", "volume_throughput"),
     *("additional_volumes", "metadata_hop_limit", "detailed_monitoring", "placement_group", "capacity_reservation"),
     *("efa", "key_name", "node_role_arn", "own_role", "own_security_group"),
+    *("reserved", "node_security_group"),
 )
+# Poolkeeper works these out by itself. A better answer waits until the nodes are replaced for another reason.
+_WORKED_OUT = ("reserved", "node_security_group")
 _OF_NODES = (
     *("instance_types", "image", "image_family", "architecture", "accelerator", "root_device", "taints"),
     *("volume_size", "volume_type", "volume_encryption", "security_groups", "use_instance_store"),
     *(*_OPTIONAL, "max_pods", "files", "os_volume_size", "efa_interfaces", "instance_profile_arn"),
+    "devices",
 )
 # What needs a new group elsewhere; Karpenter has none.
 _OF_KARPENTERS_NODES = ("capacity_type", "subnet_ids", "availability_zones", "private_networking")
@@ -87,6 +91,10 @@ class PoolSpec(PoolConfig):
     adopted: bool | None = None  # it describes an adopted group, whose launch template is not ours
     os_volume_size: int | None = None  # Bottlerocket's root volume; the pool's volume settings are for its data volume
     pod_limit: int | None = None  # max_pods, or what the CNI's mode allows
+    reserved: dict[str, str] | None = None  # What the kubelet keeps back, where the image would reserve too little.
+    devices: dict[str, int] | None = None  # The resources of a node that Cluster Autoscaler cannot tell from its type.
+    node_security_group: str | None = None  # One with the cluster's tag, which takes the place of the cluster's own.
+    named_size: int | None = None  # Of a fixed-size pool with schedules: the size that was last asked for by name.
     efa_interfaces: int | None = None
     instance_profile_arn: str | None = None  # of node_role_arn
     # Once true, these stay true: taking away the last policy or ingress rule then rolls nothing.
@@ -174,6 +182,11 @@ class PoolSpec(PoolConfig):
             update |= {name: getattr(other, name) for name in _OF_KARPENTERS_NODES}
             update["karpenter"] = self.karpenter.model_copy(update={"requirements": other.karpenter.requirements})
         return self.model_copy(update=update)
+
+    def sparing_nodes_of(self, before: "PoolSpec") -> "PoolSpec":
+        """This pool with the other's worked-out fields, if only those would roll it."""
+        spared = self.model_copy(update={name: getattr(before, name) for name in _WORKED_OUT})
+        return spared if spared.config_hash == before.config_hash else self
 
     def options(self, asked: OptionsInput | None = None) -> Options:
         return Options().overridden(self.default_options, asked)

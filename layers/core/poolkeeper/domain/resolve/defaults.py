@@ -81,6 +81,8 @@ def as_declared(
         raise Invalid.of("instanceType", "is required")
     elif fields.autoscaling and fields.autoscaling.enabled:
         body.pop("size", None)
+    elif fields.size == live.size == 0:
+        del body["size"]  # This is how an export shows a pool that was scaled to zero.
     elif not fields.size:
         raise Invalid.of("size", "must be at least 1 unless autoscaling is enabled")
     if not fields.image_family and str(live.image_family) != "al2":

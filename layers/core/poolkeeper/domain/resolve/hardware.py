@@ -1,7 +1,7 @@
 """A pool's instance types, the image that boots on them, and how many pods each can hold."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from poolkeeper.domain.pool.facts import Catalog, Image, InstanceType, PodNetwork
 from poolkeeper.domain.pool.families import AL2_ENDED, ImageFamily, System, image_parameter, system_of
@@ -21,6 +21,7 @@ _NAMES: dict[System, str] = {
     "bottlerocket": "bottlerocket-",
     "ubuntu": "ubuntu-eks",
 }
+_RESERVED_MIB, _RESERVED_MIB_PER_POD = 255, 11
 _ON_THE_HOSTS_NETWORK = 2  # aws-node and kube-proxy
 
 
@@ -145,3 +146,34 @@ def pod_limit(pool: Resolving, spec: PoolSpec, types: Sequence[InstanceType]) ->
         return asked
     # These are AWS's recommended ceilings, which keep the kubelet from being overloaded.
     return min(most, *(250 if kind.vcpus > 30 else 110 for kind in known))
+
+
+def reserved(spec: PoolSpec, types: Sequence[InstanceType]) -> dict[str, str] | None:
+    """AL2023 and Ubuntu reserve memory by the type's usual pod limit, whatever they are given. Bottlerocket follows."""
+    usual = min((addressable(kind, PodNetwork()) for kind in types if kind.interfaces), default=0)
+    if spec.system not in ("al2023", "ubuntu") or (spec.pod_limit or 0) <= usual:
+        return None
+    memory = {"memory": f"{_RESERVED_MIB + _RESERVED_MIB_PER_POD * (spec.pod_limit or 0)}Mi"}
+    if spec.system == "al2023":
+        return memory
+    # Ubuntu takes it as a flag, which replaces the image's whole map. This is the image's rule for the processor.
+    cores = max((kind.vcpus for kind in types), default=4)
+    millicores = 60 + 10 * (cores > 1) + 5 * min(max(cores - 2, 0), 2) + int(2.5 * max(cores - 4, 0))
+    return memory | {"cpu": f"{millicores}m", "ephemeral-storage": "1Gi"}
+
+
+def devices(spec: PoolSpec, types: Sequence[InstanceType]) -> dict[str, int] | None:
+    """What every one of the types offers, beside the processors, memory and GPUs that Cluster Autoscaler knows of."""
+
+    def least(count: Callable[[InstanceType], int]) -> int:
+        return min(map(count, types), default=0)
+
+    # Each Windows pod asks for one address of the node's first interface.
+    addresses = least(lambda kind: kind.addresses_per_interface - 1) if spec.system == "windows" else 0
+    counts = {
+        "vpc.amazonaws.com/PrivateIPv4Address": addresses,
+        "vpc.amazonaws.com/efa": spec.efa_interfaces or 0,
+        "aws.amazon.com/neuron": least(lambda kind: kind.neuron_devices),
+        "aws.amazon.com/neuroncore": least(lambda kind: kind.neuron_cores),
+    }
+    return {name: count for name, count in counts.items() if count > 0} or None

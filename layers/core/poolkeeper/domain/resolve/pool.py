@@ -18,12 +18,13 @@ from poolkeeper.domain.resolve.defaults import DEFAULT_VOLUME_GIB, with_defaults
 from poolkeeper.domain.resolve.family_rules import check_system
 from poolkeeper.domain.resolve.field_rules import check_fields, first, karpenters_sizes, sizes
 from poolkeeper.domain.resolve.file_rules import resolve_files
-from poolkeeper.domain.resolve.hardware import hardware_of, image_for, instance_types, pod_limit
+from poolkeeper.domain.resolve.hardware import devices, hardware_of, image_for, instance_types, pod_limit, reserved
 from poolkeeper.domain.resolve.karpenter_rules import check_requirements, required_market
 from poolkeeper.domain.resolve.kind_rules import check_kind
 from poolkeeper.domain.resolve.launch_rules import check_launch, check_reservation, check_volumes
 from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext, Resolving
 from poolkeeper.domain.resolve.role_rules import resolve_identity
+from poolkeeper.domain.resolve.security_groups import check_security_groups, node_security_group
 from poolkeeper.domain.resolve.subnets import place
 from poolkeeper.domain.resolve.vanished import judge_vanished, set_aside_vanished
 
@@ -71,7 +72,9 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
     types = instance_types(fields, current, by_karpenter, catalog, result)
     subnets = place(pool, types)
     zones = sorted({subnet.zone for subnet in subnets})
-    _check_security_groups(fields.security_groups or [], context, result)
+    check_security_groups(pool)
+    groups = sorted(set(first(fields.security_groups, current and current.security_groups, default=[])))
+    node_group = node_security_group(pool, groups)
     hardware = hardware_of(pool, types, requirements)
     image = image_for(pool, hardware, family) if types or by_karpenter else None
 
@@ -100,7 +103,7 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
         return result
 
     taints = [Taint(key=t.key, value=t.value or "", effect=t.effect) for t in fields.taints or []]
-    groups = first(fields.security_groups, current and current.security_groups, default=[])
+    follows_schedules = node.schedules and not autoscaling.enabled
     spec = PoolSpec.model_validate(
         {
             **dict(node),
@@ -122,7 +125,11 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
             "subnet_ids": [subnet.id for subnet in subnets],
             "availability_zones": zones,
             "private_networking": all(subnet.private for subnet in subnets),
-            "security_groups": sorted(set(groups)),
+            "security_groups": groups,
+            "node_security_group": node_group,
+            "named_size": first(fields.size, current and current.named_size, default=size)
+            if follows_schedules
+            else None,
             "use_instance_store": instance_store,
             "karpenter": karpenter,
             "default_options": fields.default_options or (current and current.default_options),
@@ -133,6 +140,9 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
         }
     )
     spec.pod_limit = pod_limit(pool, spec, types)
+    spec.reserved, spec.devices = reserved(spec, types), devices(spec, types)
+    if current:
+        spec = spec.sparing_nodes_of(current)
     judge_vanished(pool, spec, vanished)
     _warn_of_prerequisites(spec, current, result)
     if by_karpenter:
@@ -215,13 +225,3 @@ def _check_managed_subnets(subnets: Sequence[Subnet]) -> Complaints:
         if not subnet.private and not subnet.assigns_public_addresses:
             cause = "is public but does not assign public addresses at launch"
             yield "subnetIds", f"EKS refuses {subnet.id}, which {cause}"
-
-
-def _check_security_groups(ids: list[str], context: ResolveContext, result: Resolution) -> None:
-    vpcs = context.catalog.security_group_vpcs(ids) if ids else {}
-    for group in ids:
-        if group not in vpcs:
-            result.complain("securityGroups", f"{group} does not exist in this account and region")
-        elif vpcs[group] != context.control_plane.vpc_id:
-            where = context.control_plane.vpc_id
-            result.complain("securityGroups", f"{group} is in {vpcs[group]}, but the cluster is in {where}")

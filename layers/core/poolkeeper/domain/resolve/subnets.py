@@ -63,14 +63,38 @@ def _named_subnets(pool: Resolving, field: str, ids: list[str], private: bool | 
 
 def _one_per_zone(pool: Resolving, zones: list[str], private: bool | None) -> list[Subnet]:
     cluster, catalog, complain = pool.context.control_plane, pool.context.catalog, pool.result.complain
-    known = sorted(catalog.subnets(cluster.subnet_ids).values(), key=lambda subnet: subnet.id, reverse=True)
-    if private is None:
-        private = any(subnet.private for subnet in known)
-    by_zone = {subnet.zone: subnet for subnet in known if subnet.private == private}
-    kind = "private" if private else "public"
+    known = list(catalog.subnets(cluster.subnet_ids).values())
+    chosen = any(subnet.private for subnet in known) if private is None else private
+    usable = [subnet for subnet in known if subnet.private == chosen]
+    if chosen and any(subnet.isolated for subnet in usable):
+        usable = _with_a_way_out(pool, usable, ambiguous=private is None and len(usable) < len(known))
+    # Of a zone's subnets the last one wins: one with a route, and then the lowest id.
+    ranked = sorted(usable, key=lambda subnet: (subnet.isolated, subnet.id), reverse=True)
+    by_zone, kind = {subnet.zone: subnet for subnet in ranked}, "private" if chosen else "public"
     if not by_zone:
         complain("privateNetworking", f"the cluster has no {kind} subnet; name one of its VPC in subnetIds")
     elif missing := sorted(set(zones) - set(by_zone)):
         there = ", ".join(sorted(by_zone))
-        complain("availabilityZones", f"the cluster has no {kind} subnet in {', '.join(missing)}, only in {there}")
+        complain(
+            "availabilityZones", f"the cluster has no {kind} subnet for nodes in {', '.join(missing)}, only in {there}"
+        )
     return [subnet for zone, subnet in by_zone.items() if not zones or zone in zones]
+
+
+def _with_a_way_out(pool: Resolving, private: list[Subnet], ambiguous: bool) -> list[Subnet]:
+    """A node needs EKS, EC2 and a registry. A control plane needs none, so it is often put into isolated subnets."""
+    catalog, vpc = pool.context.catalog, pool.context.control_plane.vpc_id
+    if catalog.has_registry_endpoint(vpc):
+        return private
+    candidates = catalog.subnets_for_nodes(vpc) if all(subnet.isolated for subnet in private) else private
+    if routed := [subnet for subnet in candidates if subnet.private and not subnet.isolated]:
+        return routed
+    cause = "the cluster's private subnets have no default route, and its VPC has no endpoint for ECR"
+    if ambiguous:
+        choices = (
+            "Send true if nodes reach AWS from there all the same, false for the public subnets, or name subnetIds"
+        )
+        pool.result.complain("privateNetworking", f"is required, because {cause}. {choices}")
+    else:
+        pool.result.warn("SubnetsIsolated", f"Nodes join only through a proxy or shared endpoints: {cause}.")
+    return private

@@ -9,16 +9,19 @@ from typing import Literal
 Cause = Literal["roll", "replacement", "shrink", "delete", "rollback", "evacuation"]
 
 # These judge a new configuration, which only a roll brings.
-_JUDGES_OF_A_ROLL = frozenset({"alarms", "moved_pods", "canary", "health_gates"})
+_JUDGES_OF_A_ROLL = frozenset({"moved_pods", "canary"})
+_ALARMS = frozenset({"alarms", "health_gates", "soak"})
 
 EXEMPT: Mapping[Cause, frozenset[str]] = {
     "roll": frozenset(),
     "replacement": _JUDGES_OF_A_ROLL,
     "shrink": _JUDGES_OF_A_ROLL,
     "delete": _JUDGES_OF_A_ROLL | {"new_nodes"},
-    "rollback": _JUDGES_OF_A_ROLL,
+    # An alarm is often why it runs.
+    "rollback": _JUDGES_OF_A_ROLL | _ALARMS,
     # AWS ends the node at its own deadline, whoever has paused the fleet and whatever connections are still open.
     "evacuation": _JUDGES_OF_A_ROLL
+    | _ALARMS
     | {"new_nodes", "fleet_pause", "keep_data", "keep_late_data", "leave_load_balancers", "terminate"},
 }
 

@@ -29,6 +29,7 @@ class Judge:
     ours: Collection[str]  # The nodes with the configuration that is on trial.
     soaking: bool = False
     nodes_are_coming: bool = False
+    accepts_pending: bool = False  # The request has accepted that pods are left without a node.
 
     def recovery(self, watch: MovedWorkload, owner: str, replicas: int | None, pods: Sequence[Pod]) -> Recovery:
         """`pods` are all of the workload's. Only those of the `owner` that we moved can be held against us."""
@@ -44,6 +45,8 @@ class Judge:
         # Successors that keep being replaced are each young, so the workload as a whole has a deadline too.
         overdue = waited > 2 * self.timeout
         lacks = sum(pod.ready for pod in active) < watch.had(len(active) if replicas is None else replicas)
+        if self.accepts_pending and not self.nodes_are_coming and unready and all(p.unschedulable for p in unready):
+            return Recovery(excused=True)
         for pod in successors:
             matters = not watch.lacking if pod.ready else lacks
             if matters and (self._is_late(pod) or (overdue and not pod.ready)) and self._is_our_fault(pod):
@@ -71,4 +74,4 @@ class Judge:
         return healthy_at > max(pod.created_at + 1, pod.bound_at + 1, self.began) + self.timeout
 
     def _is_our_fault(self, pod: Pod) -> bool:
-        return not pod.node or pod.node in self.ours
+        return pod.node in self.ours if pod.node else not self.accepts_pending

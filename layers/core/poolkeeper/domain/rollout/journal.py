@@ -122,6 +122,8 @@ class Journal(Model):
     unplaced: dict[str, int] | None = None  # By their owner's uid, the pods that had no node before we began.
     unharmed: list[str] = Field(default_factory=list)  # Short digests of the workloads that are counted as safe.
     canary_passed: bool = False
+    on_trial: bool = False  # The pool has one node more than its size, to prove a change while it is empty.
+    trial_passed: bool = False
     soak_since: float | None = None  # It is set from a node's choice until its soak has passed.
     gate_closed_since: float | None = None
     broken_daemon_sets: list[str] | None = None
@@ -134,6 +136,7 @@ class Journal(Model):
     wide_bounds: tuple[int, int] | None = None
     retagged: bool = False
     hook_placed: bool = False
+    hooks_copied: bool = False
     has_detached: bool = False  # A pod may have been taken from its ReplicaSet.
 
     @property

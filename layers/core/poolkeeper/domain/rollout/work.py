@@ -28,6 +28,8 @@ class Work(Model):
     removed: StackRef | None = None  # The one that it removed last.
     identity_stack: StackRef | None = None
     roll: bool = False
+    trial: bool = False  # The pool is to be empty, so one node is launched only to prove the change.
+    pruned: bool = False  # A document deletes the pool by leaving it out, which is no request to stop its pods.
     resize: bool = False  # The request named a size.
     retire: list[str] = Field(default_factory=list)  # The instances that it named, replaced unless it resizes.
     on_shortage: Literal["keep", "undo"] | None = None  # What a scale does when EC2 gives only part of an increase.
@@ -81,6 +83,19 @@ class Work(Model):
         return bool(self.before and self.after and self.before.labels != self.after.labels)
 
     @property
+    def asks_for_fewer_nodes(self) -> bool:
+        """Whether any pod that finds no place is left so because the pool was asked to shrink, or to go."""
+        return not (self.is_rollout or self.pruned or (self.retire and not self.resize))
+
+    @property
+    def may_shut_pods_out(self) -> bool:
+        """Whether it takes a label from the nodes or gives them a taint, which nothing checks once it has begun."""
+        if not (self.before and self.after):
+            return False
+        new_taints = self.is_rollout and any(taint not in self.before.taints for taint in self.after.taints)
+        return new_taints or not self.before.labels.items() <= self.after.labels.items()
+
+    @property
     def reference_size(self) -> int:
         """The size that percentages refer to."""
         return max(spec.size for spec in (self.before, self.after) if spec) if self.before or self.after else 0
@@ -101,7 +116,7 @@ class Work(Model):
         """Bounds that let nodes come and go. Never narrower than the live ones: that would end nodes undrained."""
         low, high = goal.bounds
         if self.roll or self.moves_group or (self.retire and not self.resize):
-            low, high = max(0, low - pace.unavailable), high + pace.surge
+            low, high = max(0, low - pace.unavailable), high + max(pace.surge, self.trial)
         if self.moves_group or not self.before:
             # CloudFormation would wait for a minimum for hours, and not say what EC2 answers.
             low = 0

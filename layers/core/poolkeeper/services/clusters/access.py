@@ -72,7 +72,7 @@ def _install_rights(run: Run[Registration], role_arn: str) -> Verdict | None:
     operation, api = run.operation, run.context.kube(run.cluster).api
     # While admin is borrowed every right seems to be there, so everything is installed without asking.
     if not operation.borrowed_admin:
-        if missing := rbac.missing_rights(api):
+        if missing := _missing_rights(run):
             purpose = f"to grant ourselves: {', '.join(missing)}"
         elif (patching := judge_pod_patching(api, run.cluster.successor_first)).status == "passed":
             return None
@@ -96,6 +96,11 @@ def _install_rights(run: Run[Registration], role_arn: str) -> Verdict | None:
     return _settle_pod_patching(run, api)
 
 
+def _missing_rights(run: Run[Registration]) -> list[str]:
+    kube, cluster = run.context.kube, run.cluster
+    return rbac.missing_rights(kube(cluster).api) or rbac.missing_rights(kube(cluster, as_reader=True).api, True)
+
+
 def _settle_pod_patching(run: Run[Registration], api: KubeApi) -> Verdict | None:
     wanted, clock = run.cluster.successor_first, run.context.clock
     if wanted and pod_policy.is_served(api):
@@ -111,7 +116,7 @@ def _settle_pod_patching(run: Run[Registration], api: KubeApi) -> Verdict | None
 def _do_without_admin(run: Run[Registration], api: KubeApi) -> Verdict | None:
     wanted, refusal = run.cluster.successor_first, "this deployment may not borrow cluster admin"
     # An admin policy that is still to be given back would hide what is missing.
-    if run.cluster.owes_admin or rbac.missing_rights(api):
+    if run.cluster.owes_admin or _missing_rights(run):
         raise OperationFailed(
             f"The poolkeeper ClusterRole is missing or incomplete, and {refusal}. "
             f"Run: {APPLY if wanted else APPLY_REQUIRED}, then register again."

@@ -42,21 +42,24 @@ def plan_document(planning: DocumentPlanner, document: ClusterDocument, registra
     foundation = _propose_foundation(planning, document, registration)
     contents = _propose_contents(planning, document)
     planning.plan_pools_for(document.version)
-    pools = _plan_pools(planning, document, any(proposal.type == "manifests" for proposal in contents))
+    planning.planner.forecast.rewritten = {workload for proposal in contents for workload in proposal.rewrites}
+    planner = PoolPlanner(planning.planner, document.options, planning.warnings)
+    with planner.together():
+        pools = _plan_pools(planning, planner, document, any(proposal.type == "manifests" for proposal in contents))
 
     tree = planning.tree
     tree.stage(foundation, at_once=1, vital=True)
     tree.stage([*pools.new, *pools.repairs])
-    tree.stage([proposal for proposal in pools.changed if not proposal.nodes_to_retire])
-    tree.stage([proposal for proposal in pools.changed if proposal.nodes_to_retire], document.parallel_rolls or 1)
+    tree.stage([proposal for proposal in pools.changed if not proposal.moves_nodes])
+    tree.stage([proposal for proposal in pools.changed if proposal.moves_nodes], document.parallel_rolls or 1)
     tree.stage([proposal for proposal in contents if not proposal.removes], at_once=1)
     tree.stage(pools.new_for_karpenter)
     tree.gate()
     tree.stage([*pools.left_out, *(proposal for proposal in reversed(contents) if proposal.removes)], at_once=1)
 
 
-def _plan_pools(planning: DocumentPlanner, document: ClusterDocument, installs: bool) -> _Pools:
-    planner, found = PoolPlanner(planning.planner, document.options), _Pools()
+def _plan_pools(planning: DocumentPlanner, planner: PoolPlanner, document: ClusterDocument, installs: bool) -> _Pools:
+    found = _Pools()
     declared, live = document.node_pools or {}, planning.pools()
     upgrading = bool(planning.plane and document.version not in (None, planning.plane.version))
     # As with the other sections, one that is absent is not an empty one.
@@ -77,7 +80,7 @@ def _plan_pools(planning: DocumentPlanner, document: ClusterDocument, installs: 
     for name in sorted(live.keys() - declared.keys()):
         with planning.gathering(f"nodePools.{name}"):
             if prune and name in live_pools:
-                found.left_out.append(planner.delete(live_pools[name]))
+                found.left_out.append(planner.delete(live_pools[name], pruned=True))
                 continue
             message = f"Pool {name} is not in the document, and is kept. Only prune removes it."
             if document.prune and not prune:

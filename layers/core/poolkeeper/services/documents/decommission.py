@@ -4,17 +4,18 @@ from poolkeeper.domain.document.document import DecommissionRequest
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.parsing import parse
 from poolkeeper.domain.plan.tasks import Proposal
-from poolkeeper.domain.pool.options import RequestOptions
+from poolkeeper.domain.pool.options import RequestOptions, merged_options
 from poolkeeper.services.clusters.tasks.decommission import propose_decommission
 from poolkeeper.services.clusters.tasks.service_accounts import propose_workload_decommission
-from poolkeeper.services.documents.apply import drafted, refuse_if_held, require_cluster_rights
-from poolkeeper.services.documents.planner import DocumentPlanner, PoolPlanner, merged_options
+from poolkeeper.services.documents.apply import drafted, refuse_if_held
+from poolkeeper.services.documents.planner import DocumentPlanner, PoolPlanner
 from poolkeeper.services.planning.drafts import Intake, TaskParentDraft
 from poolkeeper.services.planning.planner import refuse_if_busy
 
 _AFTER_THE_POOLS = ("service-accounts", "eksctl-stacks", "oidc-provider", "identity", "remove-control-plane", "volumes")
 # Pods have nowhere to go, so every budget would block for ever.
-_LAST_DRAIN = {"maxBatchSize": 100, "drain": {"timeout": 60, "force": True}}
+# A pool's own alarms would fire for the same reason.
+_LAST_DRAIN = {"maxBatchSize": 100, "drain": {"timeout": 60, "force": True}, "health": {"alarms": [], "gates": []}}
 
 
 def draft_decommission(intake: Intake) -> TaskParentDraft:
@@ -22,7 +23,9 @@ def draft_decommission(intake: Intake) -> TaskParentDraft:
     cluster, asked = context.require_cluster(request.cluster), parse(DecommissionRequest, request.body)
     if asked.confirm != cluster.name:
         raise Invalid.of("confirm", f"must be the cluster's name, {cluster.name}")
-    require_cluster_rights(context, "confirm")
+    if not context.settings.decommission_clusters:
+        message = "this deployment may not decommission clusters; deploy it with DecommissionClusters=true"
+        raise Invalid.of("confirm", message)
     refuse_if_held(cluster)
     planning = DocumentPlanner(intake.planner(cluster), context.aws(cluster).eks.describe(cluster.eks_name))
     # Looking at a managed pool also finds the name of its group.
@@ -34,8 +37,8 @@ def draft_decommission(intake: Intake) -> TaskParentDraft:
     pools, deletes = PoolPlanner(planning.planner, options), dict[bool, list[Proposal]]()
     for live_pool in live_pools:
         refuse_if_busy(live_pool.pool)
-        proposal = pools.delete(live_pool)
-        proposal.blockers = [blocker for blocker in proposal.blockers if blocker.code == "DrainBlocked"]
+        proposal = pools.delete(live_pool, pruned=False)
+        proposal.blockers = [blocker for blocker in proposal.blockers if blocker.code in ("DrainBlocked", "DataLoss")]
         deletes.setdefault(live_pool.pool.spec.traits.provisions_for_pods, []).append(proposal)
 
     planning.tree.stage([removals[kind] for kind in ("load-balancers",) if kind in removals], vital=True)

@@ -10,11 +10,13 @@ from poolkeeper.domain.document.document import check_pool
 from poolkeeper.domain.errors import Conflict, Finding, Invalid, Violation
 from poolkeeper.domain.paging import all_pages
 from poolkeeper.domain.parsing import Document
-from poolkeeper.domain.plan.plan import Change, plan_id, without_live_size
+from poolkeeper.domain.plan.harm import refuse_harm
+from poolkeeper.domain.plan.plan import Change, Plan, plan_id, without_live_size
 from poolkeeper.domain.plan.tasks import Proposal, TaskTree
 from poolkeeper.domain.pool.facts import ControlPlane
+from poolkeeper.domain.pool.families import image_parameter
 from poolkeeper.domain.pool.kinds import traits_of
-from poolkeeper.domain.pool.options import OptionsInput
+from poolkeeper.domain.pool.options import OptionsInput, merged_options
 from poolkeeper.domain.pool.requests import PoolRequest
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.defaults import as_declared, with_defaults
@@ -35,6 +37,7 @@ from poolkeeper.services.pools.update import (
     read_live,
 )
 from poolkeeper.stacks.foundation import ClusterFoundation
+from poolkeeper.store.scaling import recall
 
 _NO_ID = "planned"
 _THREADS = 8
@@ -90,6 +93,8 @@ class DocumentPlanner:
 class PoolPlanner:
     planner: Planner
     options: OptionsInput | None
+    warnings: list[Finding] = field(default_factory=list)  # They stand whether or not their pool has a task.
+    _proposed: list[tuple[Proposal, Plan]] = field(default_factory=list)
 
     def create(self, name: str, asked: PoolRequest) -> Proposal:
         body = self._with_options(asked.wire())
@@ -97,7 +102,7 @@ class PoolPlanner:
         if not (spec := resolved.resolution.spec) or resolved.resolution.violations:
             raise Invalid(resolved.resolution.violations)
         payload = {"spec": spec.wire(), "options": body["options"]}
-        return _proposal(draft_create(self.planner, resolved, _NO_ID), f"Create pool {name}", payload)
+        return self._propose(draft_create(self.planner, resolved, _NO_ID), f"Create pool {name}", payload)
 
     def create_later(self, name: str, asked: PoolRequest, resolvable: bool, zones: list[str] | None) -> Proposal:
         """For a cluster that cannot take pools yet. As much as can be known is checked, and the image is pinned.
@@ -119,25 +124,61 @@ class PoolPlanner:
         elif violations := self._check_without_cluster(name, asked, zones):
             raise Invalid(violations)
         changes = [Change(node_pool=name, field=f, before=None, after=v, effect="new-nodes") for f, v in shown.items()]
-        return Proposal("create", f"Create pool {name}", {"fields": body}, changes, node_pool=name)
+        if files := [file["path"] for file in body.get("files", [])]:
+            changes.append(Change(node_pool=name, field="files", before=None, after=files, effect="new-nodes"))
+        return Proposal(
+            "create", f"Create pool {name}", {"fields": body}, changes, node_pool=name, image=shown.get("image")
+        )
 
     def change(self, live_pool: LivePool, asked: PoolRequest | None, new_image: bool) -> Proposal | None:
         """Without `asked`, only the image changes."""
-        name, base = live_pool.pool.name, live_pool.before
-        body: Document = {}
+        pool, before = live_pool.pool, live_pool.before
+        body, base, follows_schedules = Document(), before, bool(before.schedules)
         if asked:
             image = self.planner.catalog.image(base.image)
             body, base = as_declared(asked, self.planner.cluster.defaults, base, image.size_gib if image else 0)
+            size = body.get("size")
+            if follows_schedules := bool(body.get("schedules")) and self._schedules_own_size(pool, size):
+                body.pop("size", None)
+                base = base.model_copy(update={"named_size": size})
         body = self._with_options(body | ({"image": "latest"} if new_image else {}))
-        resolved = self.planner.read(body, name, base)
-        draft = draft_change(self.planner, live_pool, resolved, _NO_ID, rolls=True, resize=False)
+        resolved = self.planner.read(body, pool.name, base)
+        named = asked.wire().keys() if asked else ()
+        draft = draft_change(self.planner, live_pool, resolved, _NO_ID, rolls=True, resize=False, named=named)
         after = draft.work.after
         assert after
-        if not draft.plan.changes and not draft.work.roll:
+        if asked and not asked.image and after.image == before.image:
+            self.warnings.extend(self._image_kept(after))
+        if not draft.plan.changes and not draft.work.roll and before.named_size in (None, after.named_size):
             return None
         verb = "Roll" if draft.work.is_rollout else "Change"
-        payload = {"spec": _at_any_size(after), "options": body["options"], "base": base_of(live_pool.pool)}
-        return _proposal(draft, f"{verb} pool {name}", payload)
+        payload = {"spec": _at_any_size(after), "options": body["options"], "base": base_of(pool)}
+        payload |= {"named": sorted(named)} if before.adopted else {}
+        if follows_schedules and not after.autoscaling.enabled:
+            payload |= {"spec": after.holding(0).wire(), "keepsSize": True}
+        return self._propose(draft, f"{verb} pool {pool.name}", payload)
+
+    def _schedules_own_size(self, pool: Pool, size: int | None) -> bool:
+        """A document that names the size that it named before must not undo what a schedule has done since."""
+        spec = pool.spec
+        if not spec.schedules or spec.autoscaling.enabled or size is None or spec.named_size not in (None, size):
+            return False
+        return size == spec.size or recall(self.planner.context.store.table, pool).scheduled_size == spec.size
+
+    def _image_kept(self, spec: PoolSpec) -> list[Finding]:
+        planner, hardware = self.planner, (spec.architecture, spec.accelerator)
+        cluster, version = planner.cluster, planner.foundation.control_plane.version
+        usual = cluster.defaults.image if cluster.defaults.image != "latest" else None
+        usual = usual or image_by_rule(cluster.defaults, spec.image_family, hardware, cluster.region, version)
+        usual = usual or planner.catalog.recommended_image(image_parameter(spec.image_family, version, *hardware))
+        if usual == spec.image:
+            return []
+        image = planner.catalog.image(spec.image)
+        message = (
+            f"Pool {spec.name} keeps image {spec.image}{f' ({image.name})' if image else ''}, because the document "
+            "names none. To move it on, name another, or `latest`."
+        )
+        return [Finding(code="ImageKept", message=message)]
 
     def repair(self, pool: Pool) -> Proposal | None:
         """A NodePool that is not ready is mended by the change itself."""
@@ -145,11 +186,30 @@ class PoolPlanner:
             return None
         return Proposal("repair", f"Repair pool {pool.name}", node_pool=pool.name)
 
-    def delete(self, live_pool: LivePool) -> Proposal:
+    def delete(self, live_pool: LivePool, pruned: bool) -> Proposal:
         body = self._with_options({})
-        draft = draft_removal(self.planner, live_pool, body, _NO_ID)
-        proposal = _proposal(draft, f"Drain and delete pool {live_pool.pool.name}", body)
+        draft = draft_removal(self.planner, live_pool, body, _NO_ID, pruned)
+        summary = f"Drain and delete pool {live_pool.pool.name}"
+        proposal = self._propose(draft, summary, body | {"pruned": True} if pruned else body)
         proposal.removes = True
+        return proposal
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """The proposals that are made within it are judged at its end, by the state in which all leave the cluster."""
+        with self.planner.forecast.together():
+            yield
+        for proposal, plan in self._proposed:
+            _take_findings(proposal, plan)
+
+    def _propose(self, draft: PoolDraft, summary: str, payload: Document) -> Proposal:
+        work = draft.work
+        proposal = Proposal(draft.type, summary, payload, draft.plan.changes, node_pool=draft.pool.name)
+        proposal.rolls = work.is_rollout
+        if work.after and (not work.before or work.before.image != work.after.image):
+            proposal.image = work.after.image
+        self._proposed.append((proposal, draft.plan))
+        _take_findings(proposal, draft.plan)
         return proposal
 
     def _check_without_cluster(self, name: str, asked: PoolRequest, zones: list[str] | None) -> list[Violation]:
@@ -166,10 +226,6 @@ class PoolPlanner:
         return body | {"options": merged_options(self.options.wire() if self.options else {}, body.get("options", {}))}
 
 
-def merged_options(general: Document, own: Document) -> Document:
-    return general | {key: general.get(key, {}) | v if isinstance(v, dict) else v for key, v in own.items()}
-
-
 def base_of(pool: Pool) -> str:
     """Tells whether a pool is still what a task was planned against."""
     return plan_id(without_live_size(pool.spec))
@@ -180,17 +236,13 @@ def _at_any_size(spec: PoolSpec) -> Document:
     return spec.wire() | ({"size": spec.autoscaling.min_size} if spec.autoscaling.enabled else {})
 
 
-def _proposal(draft: PoolDraft, summary: str, payload: Document) -> Proposal:
-    plan, name = draft.plan, draft.pool.name
-
+def _take_findings(proposal: Proposal, plan: Plan) -> None:
     def named(findings: list[Finding]) -> list[Finding]:
-        return [Finding(code=found.code, message=f"Pool {name}: {found.message}") for found in findings]
+        return [one.model_copy(update={"message": f"Pool {proposal.node_pool}: {one.message}"}) for one in findings]
 
-    proposal = Proposal(draft.type, summary, payload, plan.changes, node_pool=name)
     proposal.blockers, proposal.warnings = named(plan.blockers), named(plan.warnings)
     proposal.nodes_to_replace, proposal.nodes_to_retire = plan.nodes_to_replace, plan.nodes_to_retire
     proposal.workloads = plan.workloads
-    return proposal
 
 
 def needs_new_image(
@@ -236,7 +288,10 @@ def draft_pool_task(intake: Intake) -> PoolDraft | None:
     assert task and task.node_pool
     name = task.node_pool
     if task.type == "delete":
-        return draft_delete(planner, name, payload, new_id)
+        draft = draft_delete(planner, name, {"options": payload["options"]}, new_id, "pruned" in payload)
+        if draft and draft.work.pruned:
+            refuse_harm(draft.plan)  # Only now is it known where the document's other tasks have left the pods.
+        return draft
     if task.type == "repair":
         return draft_repair(planner, name, payload, new_id)
     planned = PoolSpec.model_validate(payload["spec"]) if "spec" in payload else None
@@ -255,5 +310,8 @@ def draft_pool_task(intake: Intake) -> PoolDraft | None:
     live_pool = read_live(planner, pool)
     if planned.autoscaling.enabled:
         planned.size = planned.clamp(live_pool.before.size)
+    elif "keepsSize" in payload:
+        planned = planned.holding(live_pool.before.size)
     resolved = planner.read(body, name, planned)
-    return draft_change(planner, live_pool, resolved, new_id, rolls=True, resize=not planned.autoscaling.enabled)
+    resize = not planned.autoscaling.enabled
+    return draft_change(planner, live_pool, resolved, new_id, rolls=True, resize=resize, named=payload.get("named", ()))

@@ -89,6 +89,7 @@ class GroupDriver(Driver):
             self.protect(run, group)
             # The group gets only as much room as is needed now: an autoscaler would fill the rest, for us to drain.
             surge = operation.pace.surge if any(map(operation.work.must_go, inventory.live)) else 0
+            surge = max(surge, operation.journal.on_trial)
             low, high = min(wide[0], group.min_size), max(goal.bounds[1] + surge, group.live)
             if (low, high) != (group.min_size, group.max_size):
                 self.aws.groups.set_bounds(group.name, low, high)

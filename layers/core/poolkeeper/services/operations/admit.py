@@ -9,6 +9,7 @@ from poolkeeper.domain.errors import Conflict, Invalid, Unavailable, WriteConfli
 from poolkeeper.domain.ids import operation_id
 from poolkeeper.domain.operation.operation import Operation, OperationEvent
 from poolkeeper.domain.operation.parent import TaskParent
+from poolkeeper.domain.plan.harm import refuse_harm
 from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.syntax import check_name
 from poolkeeper.services.context import Context
@@ -47,6 +48,9 @@ def admit(context: Context, request: Request) -> Operation | Plan | None:
             raise Conflict("PlanStale", "The request no longer makes the approved plan. Run the dry run again.")
         if request.dry_run:
             return draft.plan
+        # A task's parent has been judged as a whole. Unattended work goes as far as it can without doing harm.
+        if request.initiator == "person" and not request.parent:
+            refuse_harm(draft.plan)
         try:
             operation = _commit(intake, draft)
         except WriteConflict:
@@ -81,7 +85,7 @@ def _applying(context: Context, request: Request) -> Operation | None:
 def _commit(intake: Intake, draft: Draft) -> Operation:
     context, request, store = intake.context, intake.request, intake.context.store
     for planner in intake.planners:
-        planner.store_files()
+        planner.prepare()
     draft.prepare(store)
     operations = draft.operations(
         cluster=request.cluster,

@@ -1,8 +1,10 @@
-"""Gathering the facts for a plan's predictions. One that cannot be made becomes a warning, never a refusal."""
+"""Gathering the facts for a plan's predictions. One that cannot be made becomes a warning."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from poolkeeper.aws.errors import AWS_FAILURES
 from poolkeeper.domain.cluster.address import register_command, registered_at
@@ -11,8 +13,10 @@ from poolkeeper.domain.errors import Finding, MissingRight, Unreachable
 from poolkeeper.domain.inventory.needs import ZONE_LABEL
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
 from poolkeeper.domain.inventory.workloads import KubeNode, Pod
+from poolkeeper.domain.paging import all_pages
 from poolkeeper.domain.placement.placement import Placement
 from poolkeeper.domain.plan import predictions
+from poolkeeper.domain.plan.harm import add_harm
 from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.plan.rehearsal import Rehearsal
 from poolkeeper.domain.plan.surplus import likely_surplus
@@ -27,6 +31,31 @@ from poolkeeper.kube.reading import LazyReading
 from poolkeeper.kube.snapshot import once
 from poolkeeper.services.context import Context
 
+_AUTOSCALER_POD = "cluster-autoscaler"
+
+
+@dataclass
+class _Part:
+    """What a request does to one pool."""
+
+    plan: Plan
+    work: Work
+    inventory: PoolInventory
+    options: Options
+    old: list[Node]  # The nodes that go whatever their load.
+    launching: int
+    rehearsal: Rehearsal | None = None  # It is set once all of the part has been played through.
+    pods: list[Pod] = field(default_factory=list)  # Those on the nodes that go.
+
+    @cached_property
+    def kept(self) -> list[Node]:
+        gone = {node.id for node in self.old}
+        return [node for node in self.inventory.live if node.id not in gone]
+
+    @property
+    def surplus(self) -> int:
+        return len(self.kept) - (self.work.after.size if self.work.after else 0)
+
 
 class Forecast:
     def __init__(
@@ -39,7 +68,10 @@ class Forecast:
         self._deadline = deadline
         self._placement = once(self._read)
         self._growths: list[tuple[Work, int, KubeNode | None]] = []  # Those that no rehearsal has needed yet.
-        self._elastic: list[PoolSpec] = []
+        self._planned: dict[str, PoolSpec | None] = {}  # The pools that the request changes, as it leaves them.
+        self._waiting: list[_Part] | None = None
+        self._pools_at_rest = once(self._read_pools)
+        self.rewritten: set[str] = set()
         self._quotas: dict[tuple[str, bool], tuple[str, int] | None] = {}
         self._promised: Counter[str] = Counter()  # vCPUs, to earlier pools of the same batch
 
@@ -61,46 +93,89 @@ class Forecast:
                 self._promised[name] += kind.vcpus * extra_nodes
 
     def grows(self, work: Work, count: int, like: KubeNode | None = None) -> None:
-        """Pods of the pools that are planned later can count on these nodes."""
+        """Pods of the request's other pools can count on these nodes."""
         self._growths.append((work, count, like))
-        if (spec := work.after) and not work.before and (spec.traits.provisions_for_pods or spec.size < spec.bounds[1]):
-            self._elastic.append(spec)
+        if work.after:
+            self._planned[work.after.name] = work.after
 
     def drains(
         self, plan: Plan, work: Work, inventory: PoolInventory, options: Options, old: list[Node], launching: int
     ) -> None:
-        gone = {node.id for node in old}
-        kept = [node for node in inventory.live if node.id not in gone]
-        surplus = len(kept) - (work.after.size if work.after else 0)
+        part = _Part(plan, work, inventory, options, old, launching)
+        if work.before:
+            self._planned[work.before.name] = work.after
         if not old and launching:
-            self.grows(work, launching, next((node.kube for node in kept if node.kube), None))
-        if not old and surplus <= 0 and not (work.relabels and kept):
+            self.grows(work, launching, next((node.kube for node in part.kept if node.kube), None))
+        if not old and part.surplus <= 0 and not (work.relabels and part.kept):
             return
-        with self._or_warn(plan, "the pods that would move"):
-            self._check_time()
-            while self._growths:
-                grown, count, like = self._growths.pop(0)
-                self._rehearsal(grown, options).grow(count, like)
-            rehearsal = self._rehearsal(work, options)
-            reading = rehearsal.reading
-            if work.relabels:
-                rehearsal.relabel([node.kube for node in inventory.live if node.kube])
-            leaving = old + _choose_surplus(plan, rehearsal, kept, surplus)
-            plan.nodes_to_retire = sorted(node.name for node in leaving)[:100]
-            registered = [node.kube for node in leaving if node.kube]
-            pods = [pod for node in registered for pod in reading.pods_on(node.name)]
-            reading.read_workloads(pod for pod in pods if pod.is_workload)
-            if registered:
-                rehearsal.retire(registered, launching)
-                _add_data_findings(plan, rehearsal, registered)
-            _add_drain_findings(plan, rehearsal, pods)
-            plan.workloads = rehearsal.workloads
+        if self._waiting is None:
+            self._judge([part])
+        else:
+            self._waiting.append(part)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """The plans that are begun within it are completed at its end, by the state in which all leave the cluster."""
+        self._waiting = parts = []
+        yield
+        self._waiting = None
+        # This is the order in which a document's tasks run.
+        self._judge(sorted(parts, key=lambda part: (not part.work.after, bool(part.old) or part.surplus > 0)))
+
+    def _judge(self, parts: list[_Part]) -> None:
+        for part in parts:
+            with self._or_warn(part.plan, "the pods that would move"):
+                self._rehearse(part)
+        for part in parts:
+            if rehearsal := part.rehearsal:
+                with self._or_warn(part.plan, "the pods that would move"):
+                    rehearsal.judge_deselected()
+                    _add_drain_findings(part.plan, rehearsal, part.pods)
+                    part.plan.workloads = rehearsal.workloads
+            if not part.plan.workloads and part.work.may_shut_pods_out and part.work.before:
+                name = part.work.before.name
+                message = f"The cluster could not be read, so pods may depend on what pool {name} loses. Try again."
+                add_harm(part.plan, part.options, "PodsWouldNotFit", [(f"pool {name}", message)])
+
+    def _rehearse(self, part: _Part) -> None:
+        self._check_time()
+        while self._growths:
+            grown, count, like = self._growths.pop(0)
+            self._rehearsal(grown, part.options).grow(count, like)
+        rehearsal = self._rehearsal(part.work, part.options)
+        reading = rehearsal.reading
+        if part.work.relabels:
+            rehearsal.relabel([node.kube for node in part.inventory.live if node.kube])
+        leaving = part.old + _choose_surplus(part.plan, rehearsal, part.kept, part.surplus)
+        part.plan.nodes_to_retire = sorted(node.name for node in leaving)[:100]
+        registered = [node.kube for node in leaving if node.kube]
+        part.pods = [pod for node in registered for pod in reading.pods_on(node.name)]
+        reading.read_workloads(pod for pod in part.pods if pod.is_workload)
+        if registered:
+            rehearsal.retire(registered, part.launching)
+            _add_data_findings(part.plan, rehearsal, registered)
+        part.rehearsal = rehearsal
+
+    def _elastic(self) -> list[PoolSpec]:
+        """Bounds alone add no node, so they count only in a cluster where Cluster Autoscaler is seen to run."""
+        specs = [spec for spec in (self._pools_at_rest() | self._planned).values() if spec]
+        can_grow = [spec for spec in specs if spec.autoscaling.enabled and spec.size < spec.bounds[1]]
+        return [s for s in can_grow if s.traits.provisions_for_pods or s.autoscaling.built_in or self._has_autoscaler]
+
+    @cached_property
+    def _has_autoscaler(self) -> bool:
+        reading = self._placement().reading
+        return any(_AUTOSCALER_POD in pod.name and pod.ready for node in reading.nodes for pod in reading.pods_on(node))
+
+    def _read_pools(self) -> dict[str, PoolSpec | None]:
+        pools = all_pages(lambda after: self._context.store.pools(self._cluster.name, after, 100))
+        return {pool.name: pool.spec for pool in pools if pool.exists and pool.status != "DELETING"}
 
     def _rehearsal(self, work: Work, options: Options) -> Rehearsal:
         types = self._catalog.instance_types(work.after.instance_types).values() if work.after else ()
         kind = min(types, key=lambda found: (found.vcpus, found.memory_mib), default=None)
         now = self._context.clock.now()
-        return Rehearsal(self._placement(), work, options, kind, now, self._check_time, self._elastic)
+        return Rehearsal(self._placement(), work, options, kind, now, self._check_time, self._elastic, self.rewritten)
 
     def _read(self) -> Placement:
         reading = LazyReading(self._kube(), self._context.clock.now(), self._deadline)
@@ -142,8 +217,8 @@ def _choose_surplus(plan: Plan, rehearsal: Rehearsal, kept: list[Node], surplus:
 
 def _add_data_findings(plan: Plan, rehearsal: Rehearsal, leaving: list[KubeNode]) -> None:
     local, accepted = LocalVolumes(rehearsal.reading), "DataLoss" in rehearsal.options.accept
-    findings = predictions.drain_blockers("DataLoss", filter(None, map(local.blocker, leaving)))
-    (plan.warnings if accepted else plan.blockers).extend(findings)
+    blockers = filter(None, map(local.blocker, leaving))
+    add_harm(plan, rehearsal.options, "DataLoss", ((f"node {one.node}", predictions.told(one)) for one in blockers))
     rehearsal.add_risks(lost for node in leaving for lost in local.losses(node, "data-loss" if accepted else "blocked"))
 
 
@@ -156,4 +231,10 @@ def _add_drain_findings(plan: Plan, rehearsal: Rehearsal, pods: list[Pod]) -> No
     plan.warnings += predictions.drain_warnings(pods, reading.budgets, drain) if pods else []
     tied = (pod for pod in rehearsal.homeless if load_of([pod], reading, drain).pinned and pod.node in reading.nodes)
     zones = {str(pod): reading.nodes[pod.node or ""].labels.get(ZONE_LABEL, "its zone") for pod in tied}
-    plan.blockers += predictions.homeless_pods(rehearsal.homeless, zones)
+    plan.blockers += predictions.no_room_in_zone(zones)
+    for found, refuses in (
+        (rehearsal.shut_out, True),
+        (rehearsal.without_room, not rehearsal.work.asks_for_fewer_nodes),
+    ):
+        named = ((one.workload, f"{one.workload}: {one.reason} {one.remedy}") for one in found)
+        add_harm(plan, rehearsal.options, "PodsWouldNotFit", named, refuses)

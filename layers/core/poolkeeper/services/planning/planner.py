@@ -10,7 +10,8 @@ from pydantic.alias_generators import to_camel
 from poolkeeper.aws.files import Files
 from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Cluster, Pool
-from poolkeeper.domain.errors import Conflict, Finding, Unreachable, Violation, violations_of
+from poolkeeper.domain.errors import Complaints, Conflict, Finding, Unavailable, Unreachable, Violation, violations_of
+from poolkeeper.domain.paging import all_pages
 from poolkeeper.domain.parsing import Document, parse_what_is_valid
 from poolkeeper.domain.pool.facts import Catalog, PodNetwork
 from poolkeeper.domain.pool.files import Upload
@@ -40,7 +41,6 @@ class ResolvedRequest:
     request: PoolRequest
     resolution: Resolution
     options: Options
-    blockers: list[Finding]
 
 
 @dataclass
@@ -50,6 +50,7 @@ class Planner:
     now: datetime
     deadline: float
     _uploads: list[Upload] = field(default_factory=list)
+    _guessed: Unreachable | None = None
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -86,19 +87,35 @@ class Planner:
         resolution = self._resolve(name, fields, current, adopted)
         if resolution.spec:
             resolution.violations += check_limits(resolution.spec, self.foundation)
+            resolution.complain_of(self._check_shared_role(resolution.spec, current))
         faulty |= {_FOLLOWS_FROM[name] for name in faulty if name in _FOLLOWS_FROM}
         resolution.violations = violations + [v for v in resolution.violations if v.field not in faulty]
 
         pool_options = fields.default_options or (current.default_options if current else None)
         options = Options().overridden(pool_options, request.options)
-        unknown, firing = self.check_alarms(options)
-        resolution.violations += unknown
-        return ResolvedRequest(request, resolution, options, firing)
+        resolution.violations += self.check_alarms(options)[0]
+        return ResolvedRequest(request, resolution, options)
 
-    def store_files(self) -> None:
+    def prepare(self) -> None:
         """Once a request is known to be valid and no dry run, and before its operation can start."""
+        if self._guessed:
+            # The limit is pinned, and one that is too high leaves pods without addresses on nodes that look healthy.
+            cause = (
+                f"The pod limit depends on the VPC CNI's mode, and the Kubernetes API cannot be used: {self._guessed}"
+            )
+            raise Unavailable("ClusterUnreachable", cause)
         if self._uploads and self._files:  # in this order: a cluster that is yet to be made has no home
             self._files.put(self._uploads)
+
+    def _check_shared_role(self, spec: PoolSpec, current: PoolSpec | None) -> Complaints:
+        """EKS may unmap a role when the last managed group that has it goes, which locks out all its other nodes."""
+        if not spec.node_role_arn or spec.node_role_arn == (current and current.node_role_arn):
+            return
+        for pool in all_pages(lambda after: self.context.store.pools(self.cluster.name, after, 100)):
+            other = pool.spec
+            if other.node_role_arn == spec.node_role_arn and other.traits.in_node_group != spec.traits.in_node_group:
+                cause = "EKS may unmap a managed pool's role when that pool goes"
+                yield "nodeRoleArn", f"is also that of the {other.kind} pool {other.name}, and {cause}; use another"
 
     def _resolve(self, name: str, fields: PoolFields, current: PoolSpec | None, adopted: bool) -> Resolution:
         cluster, settings, warnings = self.cluster, self.context.settings, []
@@ -111,6 +128,7 @@ class Planner:
                 return self._pod_network
             message = f"Could not check the VPC CNI's mode, so maxPods assumes the default one: {self._pod_network}"
             warnings.append(Finding(code="NotPredicted", message=message))
+            self._guessed = self._pod_network if cluster.identity and not adopted else None
             return None
 
         around = ResolveContext(

@@ -3,19 +3,21 @@
 import re
 from dataclasses import replace
 
-from poolkeeper.domain.adoption.derivation import Derived, derive, family_of, read_boot
-from poolkeeper.domain.adoption.groups import ITS_ROLE, Adoption, AdoptRequest
+from poolkeeper.domain.adoption.boot import Loss, read_boot
+from poolkeeper.domain.adoption.derivation import Derived, family_of
+from poolkeeper.domain.adoption.groups import Adoption, AdoptRequest
 from poolkeeper.domain.cluster.records import Pool, StackRef
 from poolkeeper.domain.errors import Conflict, Finding, Invalid
 from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.names import AUTOSCALER_TAG, POOL_LABEL
 from poolkeeper.domain.parsing import Document, parse
-from poolkeeper.domain.plan.plan import Change, Plan, plan_id, without_live_size
-from poolkeeper.domain.pool.spec import PoolConfig, PoolSpec
+from poolkeeper.domain.plan.plan import Plan, as_new, plan_id, without_live_size
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.work import Work
 from poolkeeper.domain.syntax import check_name
 from poolkeeper.services.planning.drafts import PoolDraft
 from poolkeeper.services.planning.planner import Planner, refuse_if_busy
+from poolkeeper.services.pools.carry_over import derive_pool
 from poolkeeper.services.pools.discovery import Candidate, candidates
 
 # Without these a pool would not be the group that it stands for.
@@ -40,19 +42,17 @@ def draft_adopt(planner: Planner, name: str, body: Document, new_id: str) -> Poo
         config_hash=spec.config_hash,
         autoscaler_tag=group.tags.get(AUTOSCALER_TAG),
         rebalanced="AZRebalance" not in group.suspended,
-        not_carried_over=derived.left_out,
+        not_carried_over=[loss.what for loss in derived.left_out],
     )
     ref = StackRef(name=group.name, group=group.name, kind=spec.kind, adopted=adoption)
-    settable = set(PoolConfig.model_fields) - {"name"}
-    shown = spec.model_dump(mode="json", by_alias=True, exclude_none=True, include=settable)
     plan = Plan(
         id=plan_id("adopt", group.name, without_live_size(spec)),
-        changes=[Change(node_pool=name, field=f, before=None, after=v, effect="in-place") for f, v in shown.items()],
+        changes=as_new(spec, "in-place"),
         steps=[
             f"Tag group {group.name} as pool {name}, and stop its zone rebalancing, which ends nodes undrained",
             f"Label its {group.live} nodes {POOL_LABEL}={name}; none is replaced",
         ],
-        warnings=_warnings(spec, adoption, derived),
+        warnings=_warnings(spec, adoption),
     )
     now = planner.now
     pool = Pool(cluster=cluster.name, spec=spec, stack=ref, status="UPDATING", created_at=now, updated_at=now)
@@ -99,7 +99,7 @@ def _find(planner: Planner, name: str) -> tuple[Candidate, Group]:
 
 
 def _derive(planner: Planner, found: Candidate, group: Group, asked: AdoptRequest) -> Derived:
-    aws, plane = planner.context.aws(planner.cluster), planner.foundation.control_plane
+    aws = planner.context.aws(planner.cluster)
     if not (launching := aws.discovery.launch_settings(group.name)):
         raise Conflict("GroupNotAdoptable", f"The launch template of group {group.name} was deleted. Give it one.")
     running = (instance.image for instance in aws.instances.of_groups([group.name]).values())
@@ -110,19 +110,7 @@ def _derive(planner: Planner, found: Candidate, group: Group, asked: AdoptReques
     boot = read_boot(launching.user_data)
     if not (family := asked.image_family or family_of(image) or boot.family):
         raise Invalid.of("imageFamily", f"is required, because the name of {image.id}, {image.name}, does not tell it")
-
-    others = [name for name in launching.security_groups if name != plane.security_group_id]
-    tagged = aws.discovery.cluster_tagged(others, plane.name) if others else set()
-    launching = replace(launching, security_groups=tuple(name for name in others if name not in tagged))
-    derived = derive(group, found.node_group, launching, boot, image, family)
-    role = found.node_group.role_arn if found.node_group else f"instance profile {launching.profile}"
-    derived.left_out.append(f"{ITS_ROLE} ({role}); if pods need that role's rights, name nodeRoleArn or nodePolicyArns")
-    derived.left_out += [
-        f"{name}, because it has the cluster's tag, and load balancer controllers allow a node only one such "
-        "security group; move its rules to ingress"
-        for name in sorted(tagged)
-    ]
-    return derived
+    return derive_pool(planner, group, found.node_group, launching, boot, image, family)
 
 
 def _resolve(planner: Planner, name: str, derived: Derived) -> PoolSpec:
@@ -136,11 +124,14 @@ def _resolve(planner: Planner, name: str, derived: Derived) -> PoolSpec:
             raise Invalid(resolution.violations, "GroupNotAdoptable")
         for field in sorted(optional):
             del derived.body[field]
-            derived.left_out.append(f"{field} ({faulty[field].field}: {faulty[field].message})")
+            what = "its role" if field == "nodeRoleArn" else f"its {field}"
+            derived.left_out.append(Loss(f"{what} ({faulty[field].field}: {faulty[field].message})"))
 
 
-def _warnings(spec: PoolSpec, adoption: Adoption, derived: Derived) -> list[Finding]:
-    found = [("NotCarriedOver", f"Nodes after the first roll will not have {what}.") for what in derived.left_out]
+def _warnings(spec: PoolSpec, adoption: Adoption) -> list[Finding]:
+    found = [
+        ("NotCarriedOver", f"The first roll must replace or give up {what}.") for what in adoption.not_carried_over
+    ]
     if spec.image_family == "al2":
         found.append(("AmazonLinux2", "It runs Amazon Linux 2, so its first roll must name imageFamily: al2023."))
     if spec.autoscaling.enabled and adoption.autoscaler_tag is None:

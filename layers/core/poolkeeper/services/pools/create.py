@@ -6,7 +6,7 @@ from poolkeeper.domain.errors import Conflict, Finding, Invalid, Unavailable, Un
 from poolkeeper.domain.ids import operation_id
 from poolkeeper.domain.names import group_name
 from poolkeeper.domain.parsing import Document, parse_what_is_valid, under
-from poolkeeper.domain.plan.plan import Change, Plan, plan_id
+from poolkeeper.domain.plan.plan import Plan, as_new, plan_id
 from poolkeeper.domain.pool.requests import PoolRequest
 from poolkeeper.domain.rollout.work import Work
 from poolkeeper.domain.syntax import check_name
@@ -78,17 +78,14 @@ def draft_create(planner: Planner, resolved: ResolvedRequest, new_id: str) -> Po
 
     stack = StackRef(name=group_name(cluster, spec.name, new_id), kind=spec.kind)
     steps = [f"Create the stack of pool {spec.name}", f"Launch its nodes ({spec.size}), and wait until they are Ready"]
-    fields = ["size", "instanceTypes", "image", "capacityType", "availabilityZones", "volumeSize"]
     if not stack.traits.has_stack:
         stack.name = spec.name
         _require_karpenter(planner, spec.name)
         steps = [f"Apply EC2NodeClass and NodePool {stack.name}, and wait until Karpenter finds them ready"]
-        fields.remove("size")
     pool.stack = stack
-    shown = spec.wire()
     plan = Plan(
-        id=plan_id("create", cluster, shown, resolved.options.wire()),
-        changes=[Change(node_pool=spec.name, field=f, before=None, after=shown[f], effect="new-nodes") for f in fields],
+        id=plan_id("create", cluster, spec.wire(), resolved.options.wire()),
+        changes=as_new(spec, "new-nodes"),
         steps=steps,
         warnings=resolved.resolution.warnings,
     )

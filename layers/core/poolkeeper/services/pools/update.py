@@ -1,5 +1,6 @@
 """A pool that exists: reading it as it is now, and drafting its update, repair or deletion."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from poolkeeper.domain.cluster.records import Pool, StackRef
@@ -8,7 +9,7 @@ from poolkeeper.domain.inventory.nodes import PoolInventory
 from poolkeeper.domain.names import POOL_LABEL, group_name
 from poolkeeper.domain.parsing import Document, parse
 from poolkeeper.domain.plan.description import describe_work
-from poolkeeper.domain.plan.plan import Plan, changes_between, names_a_roll_field, plan_id, without_live_size
+from poolkeeper.domain.plan.plan import Change, Plan, changes_between, names_a_roll_field, plan_id, without_live_size
 from poolkeeper.domain.pool.requests import OptionsRequest
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.work import Work
@@ -16,6 +17,7 @@ from poolkeeper.domain.syntax import check_name
 from poolkeeper.services.kinds.drivers import read_inventory
 from poolkeeper.services.planning.drafts import PoolDraft
 from poolkeeper.services.planning.planner import Planner, ResolvedRequest, refuse_if_busy
+from poolkeeper.services.pools.carry_over import judge_move
 
 _KARPENTER = "app.kubernetes.io/name=karpenter"
 
@@ -63,8 +65,13 @@ def forecast(planner: Planner, live: LivePool, draft: PoolDraft) -> PoolDraft:
     plan, work, options = draft.plan, draft.work, draft.options
     plan.warnings[:0] = live.warnings
     leaving, launching = describe_work(plan, work, live.inventory, options)
+    if leaving or work.is_rollout or len(live.inventory.live) > (work.after.size if work.after else 0):
+        unknown, firing = planner.check_alarms(options)
+        if unknown:
+            raise Invalid(unknown)
+        plan.blockers[:0] = firing
     if work.after:
-        surge = min(options.pace(work.reference_size).surge, plan.nodes_to_replace)
+        surge = min(options.pace(work.reference_size).surge, plan.nodes_to_replace) or work.trial
         planner.forecast.capacity(plan, work.after, max(launching - len(leaving), 0) + surge)
     planner.forecast.drains(plan, work, live.inventory, options, leaving, launching)
     live.pool.status, live.pool.status_message = "UPDATING" if work.after else "DELETING", ""
@@ -75,18 +82,26 @@ def draft_update(planner: Planner, name: str, body: Document, new_id: str) -> Po
     live_pool = read_changeable(planner, planner.context.require_pool(planner.cluster.name, name))
     resolved = planner.read(body, name, live_pool.before)
     rolls = names_a_roll_field(resolved.request, live_pool.before.kind)
-    return draft_change(planner, live_pool, resolved, new_id, rolls, resize=resolved.request.size is not None)
+    resize, named = resolved.request.size is not None, resolved.request.wire().keys()
+    return draft_change(planner, live_pool, resolved, new_id, rolls, resize, named)
 
 
 def draft_change(
-    planner: Planner, live_pool: LivePool, resolved: ResolvedRequest, new_id: str, rolls: bool, resize: bool
+    planner: Planner,
+    live_pool: LivePool,
+    resolved: ResolvedRequest,
+    new_id: str,
+    rolls: bool,
+    resize: bool,
+    named: Collection[str],
 ) -> PoolDraft:
-    """With `rolls`, outdated nodes are replaced even if nothing changes."""
+    """With `rolls`, outdated nodes are replaced even if nothing changes. `named` has the fields that the user gave."""
     pool, inventory, before, _ = live_pool
     name, stack = pool.name, require_stack(pool)
     request, after, options = resolved.request, resolved.resolution.spec, resolved.options
     if request.name not in (None, name):
         resolved.resolution.complain("name", "a pool cannot be renamed; create another and delete this one")
+    after = after and after.sparing_nodes_of(before)
     changes = changes_between(before, after) if after else []
     replaced = [change.field for change in changes if change.effect == "replace"]
     if replaced and not options.roll:
@@ -107,14 +122,17 @@ def draft_change(
         work.roll = after.config_hash != before.config_hash or any(hashes)
         if work.roll and after.config_hash == before.config_hash and pool.last_rolled:
             work.fallback = before.with_nodes_of(pool.last_rolled)
+    work.trial = work.is_rollout and not after.size
     specs = without_live_size(before), without_live_size(after)
     plan = Plan(
         id=plan_id(stack.name, *specs, request.size, work.roll, options.wire()),
         changes=changes,
-        blockers=resolved.blockers if work.is_rollout else [],
         warnings=resolved.resolution.warnings,
     )
-    return forecast(planner, live_pool, PoolDraft(new_id, "update", plan, pool, work, options))
+    draft = PoolDraft(new_id, "update", plan, pool, work, options)
+    if replaced:
+        judge_move(planner, draft, inventory.groups.get(stack.name), named)
+    return forecast(planner, live_pool, draft)
 
 
 def draft_repair(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:
@@ -136,20 +154,23 @@ def draft_repair(planner: Planner, name: str, body: Document, new_id: str) -> Po
     return forecast(planner, live_pool, PoolDraft(new_id, "repair", plan, pool, work, options))
 
 
-def draft_delete(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft | None:
+def draft_delete(planner: Planner, name: str, body: Document, new_id: str, pruned: bool = False) -> PoolDraft | None:
     parse(OptionsRequest, body)
     if check_name(name) or not (pool := planner.context.store.pool(planner.cluster.name, name)):
         return None
     refuse_if_busy(pool)
     live_pool = read_live(planner, pool)
     live_pool.warnings.extend(_refuse_to_strand_karpenter(planner, pool, live_pool.inventory))
-    return draft_removal(planner, live_pool, body, new_id)
+    return draft_removal(planner, live_pool, body, new_id, pruned)
 
 
-def draft_removal(planner: Planner, live_pool: LivePool, body: Document, new_id: str) -> PoolDraft:
-    pool, work = live_pool.pool, live_pool.work(None, intent="delete")
+def draft_removal(planner: Planner, live_pool: LivePool, body: Document, new_id: str, pruned: bool) -> PoolDraft:
+    pool, work = live_pool.pool, live_pool.work(None, intent="delete", pruned=pruned)
     options = pool.spec.options(parse(OptionsRequest, body).options)
     plan = Plan(id=plan_id("delete", pool.name, [stack.name for stack in pool.stacks], options.wire()))
+    nodes = len(live_pool.inventory.live)
+    was = f"{pool.spec.kind}, with {nodes} node{'' if nodes == 1 else 's'}"
+    plan.changes = [Change(node_pool=pool.name, field="nodePool", before=was, after=None, effect="delete")]
     return forecast(planner, live_pool, PoolDraft(new_id, "delete", plan, pool, work, options))
 
 

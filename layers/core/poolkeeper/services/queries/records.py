@@ -153,6 +153,7 @@ def _view(pool: Pool, group: Group | None, nodes: list[KubeNode] | None) -> view
         stack_id=stack.id if stack else None,
         auto_scaling_group_name=stack.group_name if stack else None,
         node_group=pool.node_group,
+        last_rolled_image=pool.last_rolled.image if pool.last_rolled else None,
         adopted=stack.adopted if stack else None,
     )
     if group:

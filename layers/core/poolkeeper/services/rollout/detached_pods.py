@@ -43,8 +43,7 @@ def restore_forgotten_pods(context: Context, cluster: Cluster) -> None:
     try:
         restore_pods(context.kube(cluster), is_forgotten)
     except (Unreachable, *AWS_FAILURES) as error:
-        # A cluster that is out of reach is often why its pool is in ERROR, and is no failure of the sweep.
-        log.warning("Could not look for detached pods in %s: %s", cluster.name, error)
+        log.warning("Pods of %s stay detached until the next sweep: %s", cluster.name, error)
 
 
 def _detached_by(pod: Pod) -> str:

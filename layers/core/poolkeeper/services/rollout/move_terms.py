@@ -51,6 +51,8 @@ def terms_of(step: Step) -> Terms:
         patience = step.run.context.settings.node_poll_seconds * _POLLS_FOR_A_NODE
         closed_pool = None if operation.cause == "evacuation" else operation.node_pool
         return replace(terms, patience=patience, closed_pool=closed_pool)
+    if work.pruned:
+        return replace(terms, provides=lambda pod, reading: True)  # Its plan may have counted on an autoscaler.
     staying = sum(node.id not in journal.retirements for node in step.inventory.live)
     if (goal := work.goal) and operation.pace.unavailable and not journal.joining and staying < (journal.size or 0):
 

@@ -17,6 +17,7 @@ from poolkeeper.services.context import ClusterGone
 from poolkeeper.services.execution.run import AT_ONCE, DONE, Outcome, PoolRun
 from poolkeeper.services.kinds.drivers import read_groups
 from poolkeeper.services.rollout import pipeline
+from poolkeeper.services.rollout.attachments import carry_attachments
 from poolkeeper.services.rollout.failure_policy import on_failure, on_shortage, on_stuck
 from poolkeeper.services.rollout.idle_taints import lift_taints
 from poolkeeper.services.rollout.launching import complete_launch, launch
@@ -55,12 +56,17 @@ def change_pool(run: PoolRun) -> Outcome:
         on_failure(run, answer)
         return run.poll()
     _guard(step)
+    carry_attachments(step)
     terminate.carry_out(step)
     if journal.pending_launch or operation.paused:
         return run.poll()
 
     hold = answer if isinstance(answer, Hold) else None
     now, actions, keepers = _decide(step, hold)
+    if journal.on_trial and not mark_nodes(step):
+        return AT_ONCE
+    if not actions and journal.on_trial:
+        return AT_ONCE  # The trial node has joined, so the next look retires it.
     if not actions and not (binds("moved_pods", operation.cause) and step.recovering):
         report(step, now)
         report_unrecovered(step)
@@ -119,7 +125,8 @@ def _next_actions(operation: PoolOperation, now: Situation) -> list[NextAction]:
         reason = "too many nodes cannot be drained"
         return [Wait(reason) if operation.journal.retirements else Stuck("Blocked", reason)]
     options = operation.options
-    gated = binds("health_gates", operation.cause) and options.health.gates and not options.max_batch_size
+    gated = options.health.gates and not options.max_batch_size
+    gated = gated and binds("health_gates", operation.cause) and operation.takes_nodes_away
     return next_actions(now, operation.pace.single() if now.canary or gated else operation.pace)
 
 
@@ -155,8 +162,8 @@ def _act(step: Step, actions: list[NextAction], now: Situation, keepers: Collect
 def _choose(step: Step, action: Retire, now: Situation) -> None:
     operation, node = step.operation, step.inventory.nodes[action.id]
     step.journal.record_choice(node.id, node.name, node.member.zone, action.claims, step.run.now)
-    soaks = binds("canary", operation.cause) and (now.canary or operation.options.health.gates)
-    if soaks and operation.work.must_go(node):
+    gated = operation.options.health.gates and binds("soak", operation.cause) and operation.takes_nodes_away
+    if (now.canary and operation.work.must_go(node)) or gated:
         step.journal.soak_since = step.run.now
     operation.began, operation.status_message = True, f"Retiring {node.name}"
     step.run.note("Retiring", operation.status_message, node=node.id)

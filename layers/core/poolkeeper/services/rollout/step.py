@@ -114,6 +114,7 @@ class Step:
             ours={node.name for node in live if not operation.work.must_go(node)},
             soaking=journal.soak_since is not None,
             nodes_are_coming=bool(journal.joining) or (journal.net < 0 and not operation.may_strand_pods),
+            accepts_pending=operation.may_strand_pods,
         )
 
         def recovery(uid: str) -> Recovery:

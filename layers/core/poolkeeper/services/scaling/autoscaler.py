@@ -1,12 +1,13 @@
 """The shell of the built-in autoscaler: look, decide, record, act."""
 
-from poolkeeper.domain.cluster.records import Pool
+from poolkeeper.domain.cluster.records import Cluster, Pool
 from poolkeeper.domain.errors import Conflict, Invalid, Unreachable
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.pool.scaling_fields import BuiltIn
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.scaling.load import Decision, PoolLoad, decide
 from poolkeeper.kube.cluster import Kube, in_parallel
 from poolkeeper.kube.marks import IDLE
@@ -74,6 +75,9 @@ def _look_and_act(
     decision = decide(settings, seen)
     if holder and decision.delta <= 0:
         return None  # nodes leave a pool by one operation at a time
+    if (decision.taint or decision.remove) and (closed := _closed_alarms(context, cluster, spec)):
+        decision.taint, decision.remove = [], []
+        decision.reason += f". No node is removed until alarm {', '.join(closed)} is OK"
     if decision.acts and not settings.dry_mode:
         memory.cools_until = seen.now + settings.cool_down if decision.launch else memory.cools_until
         remember(context.store.table, pool, memory)  # of two looks at once, one acts
@@ -96,3 +100,11 @@ def _act(context: Context, pool: Pool, kube: Kube, decision: Decision, seen: Poo
     except (Conflict, Invalid) as refusal:
         # The pool has changed since the look, and a later one decides afresh.
         decision.reason += f". Not carried out: {refusal}"
+
+
+def _closed_alarms(context: Context, cluster: Cluster, spec: PoolSpec) -> list[str]:
+    """An operation that was started now would only fail on them, once a minute."""
+    health = spec.options().health
+    states = context.aws(cluster).alarms.states(health.alarms + health.gates)
+    firing = [name for name in health.alarms if states.get(name) == "ALARM"]
+    return firing + [name for name in health.gates if states.get(name) != "OK"]

@@ -6,6 +6,7 @@ from functools import partial
 from poolkeeper.domain.errors import WriteConflict
 from poolkeeper.domain.model import Model
 from poolkeeper.services.context import Context
+from poolkeeper.services.rollout.detached_pods import restore_forgotten_pods
 from poolkeeper.services.rollout.idle_taints import lift_taints
 from poolkeeper.services.scaling.autoscaler import autoscale
 from poolkeeper.services.scaling.backlog import clear_backlog
@@ -20,11 +21,14 @@ class Tick(Model):
     timer: str | None = None  # None from the sweeper, for what has had to wait
     schedule: str | None = None
     at: str = ""
+    restores_pods: bool = False  # From the sweeper, which has seen pods that were left detached.
 
 
 def on_tick(context: Context, tick: Tick) -> None:
     pool = context.store.pool(tick.cluster, tick.node_pool)
-    if tick.timer and tick.timer not in timers_of(pool):
+    if tick.restores_pods:
+        restore_forgotten_pods(context, context.require_cluster(tick.cluster))
+    elif tick.timer and tick.timer not in timers_of(pool):
         if pool and not tick.schedule:
             lift_taints(context, context.require_cluster(pool.cluster), pool)
         context.scheduler.delete(tick.timer)

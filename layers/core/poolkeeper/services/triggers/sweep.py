@@ -4,8 +4,9 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from poolkeeper.aws.errors import is_retryable
-from poolkeeper.domain.errors import Transient
+from poolkeeper.aws.errors import AWS_FAILURES, is_retryable
+from poolkeeper.domain.cluster.records import Cluster
+from poolkeeper.domain.errors import Transient, Unreachable
 from poolkeeper.domain.ids import OPERATION_ID
 from poolkeeper.domain.operation.operation import Abort, Operation
 from poolkeeper.domain.operation.pool import PoolOperation
@@ -13,7 +14,6 @@ from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import Run
 from poolkeeper.services.operations.children import wake_if_due
 from poolkeeper.services.operations.types import execution_of
-from poolkeeper.services.rollout.detached_pods import restore_forgotten_pods
 from poolkeeper.services.triggers.stack_events import sync_with_stack
 from poolkeeper.store.scaling import pools_with_a_backlog
 
@@ -63,7 +63,7 @@ def recover(context: Context, cluster: str, operation_id: str, ended: str | None
         if operation.parked:
             wake_if_due(context, operation)
         if isinstance(operation, PoolOperation) and operation.paused and operation.journal.has_detached:
-            restore_forgotten_pods(context, context.require_cluster(cluster))
+            _have_pods_restored(context, context.require_cluster(cluster), operation.node_pool or "")
         return
     if status:
         _take_over(Run(context, operation), status)
@@ -102,4 +102,14 @@ def _sync(context: Context, cluster_name: str, pool_name: str) -> None:
         gave_up = pool.status == "ERROR"
         sync_with_stack(context, cluster, pool)
         if gave_up:
-            restore_forgotten_pods(context, cluster)
+            _have_pods_restored(context, cluster, pool_name)
+
+
+def _have_pods_restored(context: Context, cluster: Cluster, pool_name: str) -> None:
+    """The sweeper may only read Kubernetes, so the function behind the timers does it."""
+    try:
+        if context.kube(cluster).detached_pods():
+            context.scheduler.call_now({"cluster": cluster.name, "nodePool": pool_name, "restoresPods": True})
+    except (Unreachable, *AWS_FAILURES) as error:
+        # A cluster that is out of reach is often why its pool is in ERROR, and is no failure of the sweep.
+        log.warning("Could not look for detached pods in %s: %s", cluster.name, error)

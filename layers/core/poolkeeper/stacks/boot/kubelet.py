@@ -1,6 +1,5 @@
 """What every system tells its kubelet, as a configuration and as flags."""
 
-import ipaddress
 from typing import Any
 
 from poolkeeper.domain.names import POOL_LABEL
@@ -22,13 +21,15 @@ def boot_taints(spec: PoolSpec) -> list[Taint]:
 
 def kubelet_config(spec: PoolSpec) -> dict[str, Any]:
     config = spec.kubelet.wire() if spec.kubelet else {}
+    if spec.reserved:
+        config["kubeReserved"] = spec.reserved | config.get("kubeReserved", {})
     return config | {"maxPods": spec.pod_limit} if spec.pod_limit else config
 
 
 def cluster_dns(spec: PoolSpec, cluster: ControlPlane) -> str:
     if spec.kubelet and spec.kubelet.cluster_dns:
         return spec.kubelet.cluster_dns[0]
-    return str(ipaddress.ip_network(cluster.service_cidr, strict=False)[10])
+    return cluster.dns_address
 
 
 def registration_flags(spec: PoolSpec) -> list[str]:

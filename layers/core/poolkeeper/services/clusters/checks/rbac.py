@@ -2,9 +2,9 @@
 
 from poolkeeper.aws.sessions import RoleRefused
 from poolkeeper.domain.cluster.address import register_command, registered_at
-from poolkeeper.domain.cluster.checks import Verdict, failed, passed, skipped
+from poolkeeper.domain.cluster.checks import Verdict, failed, passed, skipped, warning
 from poolkeeper.domain.cluster.records import Cluster
-from poolkeeper.domain.names import KUBERNETES_GROUP
+from poolkeeper.domain.names import KUBERNETES_GROUP, READERS_GROUP
 from poolkeeper.kube.rbac import missing_rights
 from poolkeeper.services.clusters.pod_patching import APPLY, APPLY_REQUIRED, UNSERVED, judge_pod_patching
 from poolkeeper.services.context import Context
@@ -31,6 +31,10 @@ def check_rbac(context: Context, cluster: Cluster | None) -> Verdict:
     if missing:
         remedy = f"Run `{APPLY if cluster.successor_first else APPLY_REQUIRED}`, or have it installed by: {again}"
         return failed(f"group {KUBERNETES_GROUP} may not {', '.join(missing)}", remedy)
+    if cluster.identity.reader_role_arn == role:
+        return warning("the functions that only read share the role that evicts pods", f"Run: {again}")
+    if missing := missing_rights(context.kube(cluster, as_reader=True).api, as_reader=True):
+        return failed(f"group {READERS_GROUP} may not {', '.join(missing)}", f"Have its role installed by: {again}")
     if entry.policy_arns:
         return skipped("a registration has borrowed cluster admin, which hides the rights that will remain")
     patching = judge_pod_patching(api, cluster.successor_first)

@@ -8,7 +8,7 @@ from poolkeeper.aws.cloudformation import Stack
 from poolkeeper.aws.errors import refusals_failing
 from poolkeeper.aws.leftovers import Leftovers
 from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
-from poolkeeper.domain.errors import Finding, OperationFailed, Unreachable, some_of
+from poolkeeper.domain.errors import Finding, OperationFailed, Unavailable, Unreachable, some_of
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG
 from poolkeeper.domain.operation.cluster import EksctlStacksState, LoadBalancersState
 from poolkeeper.domain.parsing import Document
@@ -16,7 +16,7 @@ from poolkeeper.domain.plan.plan import Change
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.views import StackResource
-from poolkeeper.kube.lifecycle import delete_source
+from poolkeeper.kube.lifecycle import delete_source, deletes_its_volume
 from poolkeeper.services.clusters.tasks.control_plane import own_stack
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.converge import StackWork
@@ -26,6 +26,7 @@ from poolkeeper.services.execution.run import Outcome, TaskRun, has_waited, look
 _LOOKS_FOR_CONTROLLERS = 6
 _LOOKS_OF_PATIENCE = 30
 _DELETES_PER_STEP = 40
+_LISTING_SECONDS = 8
 # After the node groups, and in this order.
 _DEPRECATED = ("ControlPlane", "ServiceRole", "VPC")
 _GROUP_TAG = "aws:autoscaling:groupName"
@@ -116,7 +117,7 @@ def work_volumes(run: TaskRun, payload: Document) -> Outcome | None:
     leftovers = _leftovers(run.context, run.cluster, None)
     present = leftovers.volumes()
     if not (listed := {volume: state for volume, state in present.items() if volume in payload["ids"]}):
-        return _refuse_newcomers(sorted(present))
+        return _refuse_newcomers(sorted(present.keys() - set(payload.get("kept", []))))
     free = [volume for volume, state in listed.items() if state in ("available", "error")]
     run.recheck()
     for volume in free[:_DELETES_PER_STEP]:
@@ -178,12 +179,28 @@ def propose_decommission(
 
     volumes = sorted(leftovers.volumes())
     if remove_volumes:
-        listed = [f"volume {each}" for each in volumes]
-        found.append(_removal("volumes", f"Delete the cluster's {len(volumes)} volumes", listed, ids=volumes))
+        going = sorted(_disposable_volumes(context, cluster, plane).intersection(volumes))
+        listed, kept = [f"volume {each}" for each in going], [each for each in volumes if each not in going]
+        found.append(_removal("volumes", f"Delete {len(going)} of the cluster's volumes", listed, ids=going, kept=kept))
+        if kept:
+            cause = "their reclaim policy is Retain, or no PersistentVolume tells what it was"
+            message = f"These volumes stay, and go on costing, because {cause}: {some_of(kept)}."
+            identity.warnings.append(Finding(code="VolumesKept", message=message))
     elif volumes:
         message = f"Without removeVolumes these stay, and go on costing: {some_of(volumes)}."
         identity.warnings.append(Finding(code="VolumesKept", message=message))
     return {proposal.type: proposal for proposal in found}
+
+
+def _disposable_volumes(context: Context, cluster: Cluster, plane: ControlPlane | None) -> set[str]:
+    if plane and cluster.identity:
+        try:
+            policies = deletes_its_volume(context.kube(cluster).api, context.clock.now() + _LISTING_SECONDS)
+        except Unreachable as error:
+            cause = f"removeVolumes needs the volumes' reclaim policies, and the Kubernetes API cannot be used: {error}"
+            raise Unavailable("ClusterUnreachable", cause) from error
+        cluster.applied.disposable_volumes = sorted(volume for volume, deletes in policies.items() if deletes)
+    return set(cluster.applied.disposable_volumes or [])
 
 
 def _what_stays(pools: Sequence[Pool], survey: Survey) -> list[Finding]:
@@ -207,7 +224,7 @@ def _foreign_node_groups(context: Context, cluster: Cluster, leaving: LeavingPoo
 
 
 def _removal(kind: str, summary: str, things: Iterable[str], **payload: Any) -> Proposal:
-    changes = [Change(field=kind, before=thing, after=None, effect="in-place") for thing in things]
+    changes = [Change(field=kind, before=thing, after=None, effect="delete") for thing in things]
     return Proposal(kind, summary, payload, changes)
 
 

@@ -1,7 +1,8 @@
 """Planning, applying and pruning a document's manifests."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.kube.api import KubeApi
 from poolkeeper.kube.applier import Applier, Refused
 from poolkeeper.kube.cluster import in_parallel
+from poolkeeper.kube.contents import why_not_empty
 from poolkeeper.services.clusters.tasks import document_access
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import AT_ONCE, Outcome, TaskRun
@@ -56,7 +58,7 @@ def work_manifests(run: TaskRun, payload: Document) -> Outcome | None:
     if isinstance(api := document_access.open_access(run), Outcome):
         return api
     if "remove" in payload:
-        return _remove(run, Applier(api, MANAGER), payload["remove"])
+        return _remove(run, api, payload["remove"])
     everything: list[Manifest] = payload["apply"]
     foundations = [manifest for manifest in everything if manifest["kind"] in FOUNDATIONS]
     rest = [manifest for manifest in everything if manifest["kind"] not in FOUNDATIONS]
@@ -101,7 +103,7 @@ def _apply(run: TaskRun, api: KubeApi, manifests: list[Manifest], _: list[Manife
             kept[address.key] = KeptManifest(address=address, uid=earlier.uid, made=made)
         run.save(run.cluster)
         for address, manifest in _in_time(run, batch):
-            uid = applier.apply(manifest)["metadata"]["uid"]
+            uid = applier.apply(applier.keeping_replicas(manifest, applier.get(address)))["metadata"]["uid"]
             kept[address.key].digest, kept[address.key].uid = _digest_of(manifest), uid
             state.applied += 1
     except Refused as refusal:
@@ -111,9 +113,9 @@ def _apply(run: TaskRun, api: KubeApi, manifests: list[Manifest], _: list[Manife
     run.save(run.cluster)
 
 
-def _remove(run: TaskRun, applier: Applier, keys: list[str]) -> Outcome | None:
+def _remove(run: TaskRun, api: KubeApi, keys: list[str]) -> Outcome | None:
     """A stage at a time, so that an operator outlives the objects that it must finalize."""
-    kept = run.cluster.applied.manifests
+    kept, applier = run.cluster.applied.manifests, Applier(api, MANAGER)
     if not (left := [kept[key] for key in keys if key in kept]):
         return None
     staying = {(one.address.group, one.address.kind, one.address.name) for key, one in kept.items() if key not in keys}
@@ -125,6 +127,9 @@ def _remove(run: TaskRun, applier: Applier, keys: list[str]) -> Outcome | None:
             renamed = not applier.is_namespaced(address) and (address.group, address.kind, address.name) in staying
             live = applier.get(address) if one.made and not renamed else None
             ours = bool(live and applier.has_applied(live, one.uid))
+            # All else that this prune removes has gone by now, so whatever is left is someone else's.
+            reason = _why_kept(api, live, (), run.now + _STEP_SECONDS) if live and ours else None
+            ours = ours and not reason
             if live and ours:
                 run.recheck()
                 applier.delete(address, live)
@@ -135,7 +140,10 @@ def _remove(run: TaskRun, applier: Applier, keys: list[str]) -> Outcome | None:
             raise document_access.failure(run.context, address, refusal) from None
         del kept[address.key]
         gone = one.made and not renamed and (ours or not live)
-        run.note("ManifestRemoved", f"{address} is {'gone' if gone else 'left as it is'}")
+        run.note(
+            "ManifestRemoved",
+            f"{address} is {'gone' if gone else 'left as it is'}{f', because {reason}' if reason else ''}",
+        )
     since = run.operation.waiting_since.setdefault(f"deletion stage {left[0].address.stage}", run.now)
     run.operation.status_message = f"Waiting for {lingering[0]} to go" if lingering else "Removing manifests"
     run.save(run.cluster)
@@ -143,6 +151,17 @@ def _remove(run: TaskRun, applier: Applier, keys: list[str]) -> Outcome | None:
         remedy = "Look at its finalizers, and prune again"
         raise OperationFailed(f"{lingering[0]} was deleted, but is still there. {remedy}.")
     return run.poll(run.context.settings.node_poll_seconds if lingering else 0)
+
+
+def _why_kept(api: KubeApi, live: Manifest, going: Collection[str], deadline: float) -> str | None:
+    """Kubernetes deletes all that is in a namespace or of a definition, whoever made it."""
+    if live["kind"] not in FOUNDATIONS or "deletionTimestamp" in live["metadata"]:
+        return None
+    try:
+        return why_not_empty(api, live, lambda address: address.key in going, deadline)
+    except Unreachable as error:
+        # One broken aggregated API is enough, and must not fail every prune.
+        return f"what it holds could not be listed ({error})"
 
 
 def _in_time(run: TaskRun, items: Sequence[T]) -> Iterator[T]:
@@ -173,7 +192,8 @@ def propose_manifests(
     # The payload has every manifest, so that the plan's id does not depend on how far the dry run got.
     proposal = Proposal("manifests", f"Apply {len(asked)} manifests", {"apply": in_order(asked)})
     for trial in trials:
-        proposal.changes += _changes(trial, kept.get(trial.address.key))
+        proposal.changes += (changes := _changes(trial, kept.get(trial.address.key)))
+        proposal.rewrites += [trial.address.as_workload] if changes else []
         if trial.refusal:
             found = Finding(code="ManifestRefused", message=document_access.explained(trial.address, trial.refusal))
             # Any other refusal may be for want of an object that the document brings.
@@ -202,11 +222,23 @@ def propose_manifest_removals(
     )
     payload = {"remove": [kept.address.key for kept in left_out]}
     proposal = Proposal("manifests", f"Remove {len(left_out)} manifests", payload, removes=True)
+    api, deadline = document_access.document_api(context, cluster), context.clock.now() + _PLANNING_SECONDS
+    going = {kept.address.key for kept in left_out if kept.made}
     for kept in left_out:
-        proposal.changes.append(_change(kept.address, "", "applied", None if kept.made else "left as it is"))
-        if kept.made and kept.address.kind in FOUNDATIONS:
-            message = f"With {kept.address}, Kubernetes deletes every object of it, whoever made them."
-            proposal.warnings.append(Finding(code="DeletesOtherObjects", message=message))
+        address, reason = kept.address, None
+        if api and kept.made and address.kind in FOUNDATIONS:
+            with suppress(Refused, Unreachable):  # It is looked at again before it is deleted.
+                live = Applier(api, MANAGER).get(address)
+                reason = _why_kept(api, live, going, deadline) if live else None
+        if reason:
+            proposal.warnings.append(Finding(code="ManifestKept", message=f"{address} stays, because {reason}."))
+        if kept.made and not reason:
+            proposal.changes.append(
+                Change(field=f"manifests[{address}]", before="applied", after=None, effect="delete")
+            )
+            proposal.rewrites.append(address.as_workload)
+        else:
+            proposal.changes.append(_change(address, "", "applied", "left as it is"))
     return proposal
 
 
@@ -257,7 +289,7 @@ def try_out(api: KubeApi, clock: Clock, manifests: list[Manifest], seconds: floa
             return
         try:
             trial.live = applier.get(trial.address)
-            outcome = applier.apply(trial.manifest, dry_run=True)
+            outcome = applier.apply(applier.keeping_replicas(trial.manifest, trial.live), dry_run=True)
             trial.differences = differences(trial.live, outcome) if trial.live else []
         except Refused as refusal:
             trial.refusal = refusal

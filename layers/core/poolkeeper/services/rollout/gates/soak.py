@@ -1,31 +1,35 @@
 """The first node of a roll goes alone, and its pods must stay healthy for `health.soak` before the next one goes.
 
-With `health.gates`, every batch soaks in this way, so that the gates' alarms have the time to notice it.
+With `health.gates`, every batch of a roll, a shrink or a delete soaks in this way,
+so that the gates' alarms have the time to notice it.
 """
 
 from itertools import islice
 
 from poolkeeper.domain.rollout.answers import Answer, Hold, Pass
+from poolkeeper.domain.rollout.causes import binds
 from poolkeeper.services.rollout.step import Step
 
 _NODES_SAMPLED = 100
 
 
-def canary(step: Step) -> Answer:
-    journal, soak, now = step.journal, step.operation.options.health.soak, step.run.now
+def soak(step: Step) -> Answer:
+    journal, seconds, now = step.journal, step.operation.options.health.soak, step.run.now
     if journal.soak_since is None:
         return Pass()
-    healthy = [found.healthy_since for found in step.recoveries.values() if found.healthy_since is not None]
+    judged = binds("moved_pods", step.operation.cause)
+    healthy = [one.healthy_since for one in step.recoveries.values() if judged and one.healthy_since is not None]
     draining = any(not (retirement.ending or retirement.waits_for_jobs) for retirement in journal.retirements.values())
-    if step.recovering or journal.joining or draining:
+    if (judged and step.recovering) or journal.joining or draining:
         journal.soak_since = now
         return Hold("Waiting for the moved pods to be Ready")
-    if now < (until := max([journal.soak_since, *healthy]) + soak):
-        return Hold(f"Watching the moved pods for {soak} s", until)
+    if now < (until := max([journal.soak_since, *healthy]) + seconds):
+        return Hold(f"Watching the moved pods for {seconds} s", until)
     journal.soak_since = None
     step.forget_recovered()
     # The canary proves something if a new node runs a workload, or if no old node has one to try it with.
-    if not journal.canary_passed and (_hosts_workloads(step, old=False) or not _hosts_workloads(step, old=True)):
+    on_canary = binds("canary", step.operation.cause) and not journal.canary_passed
+    if on_canary and (_hosts_workloads(step, old=False) or not _hosts_workloads(step, old=True)):
         journal.canary_passed = True
         step.run.note("CanaryPassed", "The first new node passed; the rollout goes on at full pace")
     return Pass()
