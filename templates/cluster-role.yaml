@@ -192,6 +192,33 @@ subjects:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
+metadata: {name: poolkeeper-readers}
+rules:
+- apiGroups: ['']
+  resources: [nodes]
+  verbs: [get, list]
+- apiGroups: ['']
+  resources: [pods]
+  verbs: [list]
+- apiGroups: [karpenter.sh]
+  resources: [nodepools]
+  verbs: [get]
+- apiGroups: [karpenter.sh]
+  resources: [nodeclaims]
+  verbs: [list]
+- apiGroups: [karpenter.k8s.aws]
+  resources: [ec2nodeclasses]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: poolkeeper-readers}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolkeeper-readers}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: poolkeeper-readers}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
 metadata:
   name: poolkeeper-successor-first
   labels: {poolkeeper.io/optional: successor-first}

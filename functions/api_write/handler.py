@@ -147,7 +147,7 @@ def delete_pool(call: Call) -> Model | None:
         raise Invalid.of("body", "a DELETE takes its options as query parameters")
     drain = {name.replace("drainTimeout", "timeout"): value for name, value in _options(call, DRAIN).items()}
     health = {name.removeprefix("health").lower(): value for name, value in _options(call, HEALTH).items()}
-    return _submit("delete", call, {"options": _options(call, PACE | HARM) | {"drain": drain, "health": health}})
+    return _submit("delete", call, {"options": _options(call, {**PACE, **HARM}) | {"drain": drain, "health": health}})
 
 
 @api.route("POST", f"{OPERATION}/pause", {202: Accepted})

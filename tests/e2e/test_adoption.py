@@ -6,13 +6,15 @@ import sys
 from tests.support.box import CLUSTER, POOLS, QUICK, running_box
 from tests.support.eksctl import STACKS, history, run_eksctl
 
+EKSCTLS_MANAGED = "arn:aws:iam::123456789012:role/eksctl-demo-nodegroup-mng-*"
+
 
 def decommission_plan(box):
     return box.api("POST", f"{CLUSTER}/decommission?dryRun=true", {"confirm": "demo"})[1]["plan"]
 
 
 def test_eksctls_groups_are_adopted_as_they_are_rolled_under_a_budget_and_released(tmp_path):
-    with running_box(tmp_path) as box:
+    with running_box(tmp_path, DecommissionClusters="true", AllowedNodeRoles=EKSCTLS_MANAGED) as box:
         eks = box.aws("eks")
 
         def adoptable():
@@ -70,9 +72,12 @@ def test_eksctls_groups_are_adopted_as_they_are_rolled_under_a_budget_and_releas
 
         status, problem = box.api("PATCH", old, {"labels": {"team": "shop"}})
         assert (status, "Use imageFamily al2023" in problem["detail"]) == (422, True)
-        first_roll = box.plan(old, {"imageFamily": "al2023"})["warnings"]
-        assert any(warning["code"] == "NotCarriedOver" and "its role" in warning["message"] for warning in first_roll)
-        bad = {"imageFamily": "al2023", "image": box.image("never-joins"), "options": {"joinTimeout": 3}}
+        # The deployment allows the managed group's role, and not this one's.
+        status, problem = box.api("PATCH", old, {"imageFamily": "al2023"})
+        lost = [violation["field"].split()[1] for violation in problem["violations"]]
+        assert (status, problem["code"], lost) == (409, "WouldHarm", ["security", "role"]), problem
+        accept = {"accept": ["NotCarriedOver"]}
+        bad = {"imageFamily": "al2023", "image": box.image("never-joins"), "options": {"joinTimeout": 3} | accept}
         box.do("PATCH", old, bad, expect="FAILED")
         group, pool = box.group(old), box.get(old)
         assert (pool["imageFamily"], pool["status"], group["MinSize"], group["DesiredCapacity"]) == (
@@ -82,9 +87,10 @@ def test_eksctls_groups_are_adopted_as_they_are_rolled_under_a_budget_and_releas
             2,
         )
         assert [process["ProcessName"] for process in group["SuspendedProcesses"]] == ["AZRebalance"]
-        box.do("PATCH", old, {"imageFamily": "al2023", "options": QUICK})
+        box.do("PATCH", old, {"imageFamily": "al2023", "options": QUICK | accept})
         box.do("PATCH", mng, {"instanceType": "c5.large", "options": QUICK})
         rolled = box.machines()
+        assert "eksctl-demo-nodegroup-mng" in box.get(mng)["nodeRoleArn"]
         assert (len(rolled), rolled.keys() & machines.keys(), watch.fewest >= 2) == (4, set(), True)
         assert [("adopted" in box.get(path), box.get(path)["readyNodes"]) for path in (old, mng)] == [(False, 2)] * 2
         assert [group["size"] for group in adoptable().values()] == [0, 0]
@@ -97,7 +103,7 @@ def test_eksctls_groups_are_adopted_as_they_are_rolled_under_a_budget_and_releas
 
 
 def test_a_decommission_takes_eksctls_stacks_only_once_their_groups_are_adopted(tmp_path):
-    with running_box(tmp_path) as box:
+    with running_box(tmp_path, DecommissionClusters="true") as box:
         run_eksctl(box)
 
         def going():

@@ -6,11 +6,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import pytest
 import yaml
 from pydantic.alias_generators import to_snake
 
 from poolkeeper.domain.cluster.records import Cluster, Identity, StackRef
-from poolkeeper.domain.errors import WriteConflict
+from poolkeeper.domain.errors import WouldHarm, WriteConflict
 from poolkeeper.domain.inventory.workloads import Marks
 from poolkeeper.domain.names import POOL_TAG
 from poolkeeper.domain.parsing import parse
@@ -87,6 +88,19 @@ class World:
         """As if what the request would harm had come only after its admission."""
         with patch("poolkeeper.services.operations.admit.refuse_harm"):
             return self.start(action, pool, **body)
+
+    def do_unjudged(self, action, pool=None, /, expect="SUCCEEDED", **body):
+        return self.finish(self.start_unjudged(action, pool, **body), expect)
+
+    def refused(self, action, pool=None, /, **body):
+        """Returns the message for each subject of the harm, having seen that a plan names it and nothing starts."""
+        blockers = self.plan(action, pool, **body).blockers
+        with pytest.raises(WouldHarm) as refusal:
+            self.start(action, pool, **body)
+        told = {violation.field: violation.message for violation in refusal.value.problem().violations}
+        assert told == {blocker.subject: blocker.message for blocker in blockers if blocker.refuses}
+        assert self._under_way() == []
+        return told
 
     def plan(self, action, pool=None, /, **body):
         return admit(self.context, Request(action, "demo", "test", pool, body, dry_run=True))

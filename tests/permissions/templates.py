@@ -19,6 +19,7 @@ OPTIONS = {
     "AllowedNodeRoles": HERE.arn("iam", "role/teams/node-*"),
     "AllowedNodePolicies": HERE.arn("iam", "policy/teams/*"),
     "ExtraNodeActions": "sqs:ReceiveMessage",
+    "DecommissionClusters": "true",
     "DocumentRights": "cluster-admin",
     "WorkloadBoundary": "teams/limit",
     "AllowedWorkloadRoles": HERE.arn("iam", "role/teams/pod-*"),

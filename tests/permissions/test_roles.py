@@ -6,6 +6,7 @@ import re
 import pytest
 import yaml
 
+from poolkeeper.domain.names import WRITER_TAG
 from poolkeeper.kube.rbac import manifests
 from poolkeeper_sandbox.compute.calls import AwsError
 from tests.permissions import catalog
@@ -22,7 +23,7 @@ OURS = {"poolkeeper.io/cluster": "demo", "poolkeeper.io/pool": "web"}
 
 def everything(**parameters):
     return [
-        home(KmsKeyArn=KEY, **OPTIONS, **parameters),
+        home(KmsKeyArn=KEY, ApiLogsRole="create", **OPTIONS, **parameters),
         target(**OPTIONS, **parameters),
         plain("relay.yaml", OwnRolePath=OPTIONS["OwnRolePath"], **parameters),
     ]
@@ -65,8 +66,46 @@ def test_each_function_has_a_role_of_its_own_and_only_logs_and_traces_by_awss_po
         "AWSLambdaBasicExecutionRole",
         "AWSXrayWriteOnlyAccess",
         "AWSXRayDaemonWriteAccess",
-        "AmazonAPIGatewayPushToCloudWatchLogs",
     }
+
+
+def test_the_accounts_role_for_api_gateway_is_replaced_only_on_request():
+    assert [len(home(**asked).of_type("AWS::ApiGateway::Account")) for asked in ({}, {"ApiLogsRole": "create"})] == [
+        0,
+        1,
+    ]
+    stages = [home(ApiLogsRole=role).of_type("AWS::ApiGateway::Stage") for role in ("none", "existing")]
+    assert [["AccessLogSetting" in stage for stage in found.values()] for found in stages] == [[False], [True]]
+
+
+def test_no_role_may_delete_what_is_not_ours_until_decommissioning_is_turned_on():
+    deletes = [
+        Need("elasticloadbalancing:DeleteLoadBalancer", HERE.arn("elasticloadbalancing", f"loadbalancer/net/a/{SOME}")),
+        Need("ec2:DeleteSecurityGroup", HERE.arn("ec2", f"security-group/{SOME}")),
+        Need("ec2:DeleteVolume", HERE.arn("ec2", f"volume/{SOME}")),
+        Need("iam:DeleteRole", HERE.arn("iam", "role/eksctl-demo-NodeInstanceRole")),
+    ]
+
+    def possible(filled):
+        roles = filled.roles.items()
+        return {
+            action for action, _ in allowed({(n.action, name): Question(r, n) for n in deletes for name, r in roles})
+        }
+
+    assert possible(home()) == set()
+    assert possible(home(DecommissionClusters="true")) == {need.action for need in deletes}
+
+
+def test_the_functions_that_only_read_cannot_sign_in_with_the_role_that_evicts():
+    arn = HERE.arn("iam", "role/poolkeeper-clusters/poolkeeper-cluster-demo-Role")
+    roles = {name.removesuffix("FunctionRole"): role for name, role in home().roles.items()}
+
+    def holders(tags):
+        return allowed(
+            {name: Question(role, Need("sts:AssumeRole", arn, tagged(tags))) for name, role in roles.items()}
+        )
+
+    assert holders(OURS) - holders(OURS | {WRITER_TAG: "write"}) == {"ApiRead", "Sweep"}
 
 
 def test_every_grant_to_pass_a_role_names_the_roles_and_the_service():

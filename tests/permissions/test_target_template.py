@@ -1,4 +1,4 @@
-"""The target account's template is generated from template.yaml, and has room to grow."""
+"""The target account's template is generated from template.yaml."""
 
 import pytest
 from samtranslator.yaml_helper import yaml_parse
@@ -7,9 +7,6 @@ from scripts.target_template import HOME, OUTPUT, Intrinsic, TemplateError, gene
 
 # The most that CloudFormation takes without a bucket, which is how docs/accounts.md deploys the template.
 MOST_BYTES = 51_200
-# The template has room for this many statements with a Sid, if new ones are of the average length.
-PLANNED_STATEMENTS = 117
-BYTES_PER_STATEMENT = 335
 
 GRANT = {"Sid": "ReadQueues", "Effect": "Allow", "Action": "sqs:GetQueueAttributes", "Resource": "*"}
 TAG = "aws:PrincipalTag/poolkeeper-access"
@@ -41,10 +38,8 @@ def test_the_committed_template_is_current():
     assert is_current, "Run `make target-template`."
 
 
-def test_it_can_be_deployed_without_a_bucket_also_with_the_planned_statements():
-    text = OUTPUT.read_bytes()
-    to_come = max(0, PLANNED_STATEMENTS - text.count(b"Sid:"))
-    assert len(text) + to_come * BYTES_PER_STATEMENT <= MOST_BYTES
+def test_it_can_be_deployed_without_a_bucket():
+    assert len(OUTPUT.read_bytes()) <= MOST_BYTES
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,8 @@ def test_a_local_volume_blocks_a_roll_even_with_force(world, keeper, state):
     if state == "in use":
         world.deploy(stateful_set("db", 1, volumes=mounts("data")))
     world.kube.set_ready(keeper, state != "dead")
-    roll = world.do("update", "web", image="ami-2", expect="PAUSED", options={"drain": {"force": True}})
+    assert f"node {keeper}" in world.refused("update", "web", image="ami-2", options={"drain": {"force": True}})
+    roll = world.do_unjudged("update", "web", image="ami-2", expect="PAUSED", options={"drain": {"force": True}})
     assert keeper in world.names() and "claim default/data" in roll.status_message
     assert "DataLoss" in [blocker.code for blocker in roll.plan.blockers]
     assert outcomes(roll.plan) == {"StatefulSet/db" if state == "in use" else "PersistentVolumeClaim/data": "blocked"}
@@ -31,11 +32,12 @@ def test_a_local_volume_blocks_a_roll_even_with_force(world, keeper, state):
 def test_a_shrink_never_chooses_the_node_with_a_local_volume(world, keeper):
     world.do("scale", "web", size=1)
     assert world.names() == [keeper]
-    assert world.do("scale", "web", size=0, expect="PAUSED").blocked_by[0].node == keeper
+    assert world.do_unjudged("scale", "web", size=0, expect="PAUSED").blocked_by[0].node == keeper
 
 
 def test_a_delete_stops_at_a_local_volume_until_its_loss_is_accepted(world, keeper):
-    delete = world.do("delete", "web", expect="PAUSED")
+    assert "claim default/data" in world.refused("delete", "web")[f"node {keeper}"]
+    delete = world.do_unjudged("delete", "web", expect="PAUSED")
     assert world.names() == [keeper]
     ended = world.finish(world.resume(delete, options={"accept": ["DataLoss"]}))
     assert outcomes(ended)["PersistentVolumeClaim/data"] == "data-loss"

@@ -24,7 +24,8 @@ HERE = {"poolkeeper.io/pool": "web"}
 def test_a_roll_pauses_before_it_evicts_a_pod_that_no_node_would_take(world, change, pod, why):
     world.create("web", 2, labels={"role": "web"}, instanceType="c5.9xlarge")
     world.deploy(deployment("shop", 2, **pod, affinity=apart("shop")))
-    roll = world.do("update", "web", expect="PAUSED", **change)
+    assert why in world.refused("update", "web", **change)["default/Deployment/shop"]
+    roll = world.do_unjudged("update", "web", expect="PAUSED", **change)
     assert why in roll.status_message and world.kube.api.evicted == []
     assert outcomes(roll.plan) == {"Deployment/shop": "downtime"}
 
@@ -122,7 +123,7 @@ def test_a_plan_names_who_would_lose_their_nodes_to_a_change_of_labels(world):
     world.deploy(deployment("picky", 2, **picky), daemon_set("agent", **picky), deployment("shop", 2))
     plan = world.plan("update", "web", labels={"other": "x"})
     assert outcomes(plan) == {"Deployment/picky": "downtime", "DaemonSet/agent": "downtime"}
-    assert [blocker.code for blocker in plan.blockers] == ["PodsWouldNotFit"]
+    assert [blocker.code for blocker in plan.blockers] == ["PodsWouldNotFit"] * 2
 
 
 @pytest.mark.parametrize(("cpu", "blockers"), [("930m", []), ("931m", ["PodsWouldNotFit"])])
@@ -153,7 +154,7 @@ def test_a_volume_needs_room_in_its_own_zone(world):
     world.deploy(stateful_set("db", 2, zonal_volume=True))
     assert world.plan("update", "web", image="ami-2").blockers == []
     moved = world.plan("update", "web", availabilityZones=["eu-west-1b"])
-    assert {blocker.code for blocker in moved.blockers} == {"NoRoomInZone"}
+    assert {blocker.code for blocker in moved.blockers} == {"NoRoomInZone", "PodsWouldNotFit"}
 
 
 def test_an_anti_affinity_by_any_label_binds_from_a_node_that_has_not_been_read(world):
@@ -187,7 +188,7 @@ def test_a_plan_does_not_count_on_a_label_that_someone_put_on_one_node(world):
     world.create("web", 2)
     world.kube.api.patch("nodes", world.names()[0], {"metadata": {"labels": {"disk": "ssd"}}})
     world.deploy(deployment("shop", 2, nodeSelector={"disk": "ssd"}))
-    roll = world.do("update", "web", image="ami-2", expect="PAUSED")
+    roll = world.do_unjudged("update", "web", image="ami-2", expect="PAUSED")
     assert outcomes(roll.plan) != {}
 
 
@@ -222,7 +223,7 @@ def test_a_deployment_that_cannot_create_pods_is_not_called_safe(world):
     world.kube._create_pod = lambda *_: None
     failure = {"conditions": [{"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate"}]}
     world.kube.api.patch("deployments", "shop", {"spec": {"replicas": 3}, "status": failure})
-    roll = world.do("update", "web", image="ami-2", expect=None)
+    roll = world.do_unjudged("update", "web", image="ami-2", expect=None)
     assert outcomes(roll.plan) != {} or world.kube.ready("shop") == 2
 
 
@@ -239,6 +240,7 @@ def test_a_drain_of_many_nodes_does_not_list_every_pod_of_the_cluster_at_every_l
 
 
 SMALL = {"size": 1, "instanceType": "m5.large"}
+ELASTIC = {"enabled": True, "minSize": 0, "maxSize": 3}
 
 
 @pytest.mark.parametrize(
@@ -248,12 +250,10 @@ SMALL = {"size": 1, "instanceType": "m5.large"}
         ({"b": SMALL | {"tags": {"team": "shop"}}}, {}),
         ({"renamed": SMALL}, {}),
         ({"renamed": SMALL | {"taints": [{"key": "k", "effect": "NoSchedule"}]}}, {"Deployment/shop": "downtime"}),
-        (
-            {"renamed": SMALL | {"size": 0, "autoscaling": {"enabled": True, "minSize": 0, "maxSize": 3}}},
-            {"Deployment/shop": "unknown"},
-        ),
+        ({"renamed": SMALL | {"size": 0, "autoscaling": ELASTIC}}, {"Deployment/shop": "downtime"}),
+        ({"renamed": SMALL | {"size": 0, "autoscaling": ELASTIC | {"builtIn": {}}}}, {"Deployment/shop": "unknown"}),
     ],
-    ids=["both-go", "one-stays", "new-pool", "new-pool-is-tainted", "new-pool-may-grow"],
+    ids=["both-go", "one-stays", "new-pool", "new-pool-is-tainted", "nothing-grows-the-new-pool", "new-pool-will-grow"],
 )
 def test_a_documents_plan_judges_its_pools_together(world, pools, expected):
     world.create("a", 1)
@@ -266,6 +266,6 @@ def test_a_roll_pauses_at_a_deployment_whose_template_names_its_node(world):
     world.create("web", 1)
     world.deploy(deployment("sticky", 1))
     world.kube.api.patch("deployments", "sticky", {"spec": {"template": {"spec": {"nodeName": world.names()[0]}}}})
-    roll = world.do("update", "web", image="ami-2", expect="PAUSED")
+    roll = world.do_unjudged("update", "web", image="ami-2", expect="PAUSED")
     assert "its template names this node" in roll.status_message
     assert outcomes(roll.plan) == {"Deployment/sticky": "downtime"}

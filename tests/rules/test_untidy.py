@@ -8,14 +8,16 @@ import pytest
 from tests.support.untidy import untidy_apps
 
 CHANGES = {
-    "roll": lambda world, dice: world.start("update", "web", image="ami-2", options={"maxSurge": dice.randint(1, 3)}),
-    "bad roll": lambda world, dice: world.start("update", "web", image="ami-2"),
-    "roll without surge": lambda world, dice: world.start(
+    "roll": lambda world, dice: world.start_unjudged(
+        "update", "web", image="ami-2", options={"maxSurge": dice.randint(1, 3)}
+    ),
+    "bad roll": lambda world, dice: world.start_unjudged("update", "web", image="ami-2"),
+    "roll without surge": lambda world, dice: world.start_unjudged(
         "update", "web", image="ami-2", options={"maxSurge": 0, "maxUnavailable": 1}
     ),
-    "shrink": lambda world, dice: world.start("scale", "web", delta=-1),
-    "delete": lambda world, dice: world.start("delete", "web", options={"maxBatchSize": dice.randint(1, 3)}),
-    "replacement": lambda world, dice: world.start(
+    "shrink": lambda world, dice: world.start_unjudged("scale", "web", delta=-1),
+    "delete": lambda world, dice: world.start_unjudged("delete", "web", options={"maxBatchSize": dice.randint(1, 3)}),
+    "replacement": lambda world, dice: world.start_unjudged(
         "delete-nodes", "web", nodes=[dice.choice(world.machines("web")).name], replace=True
     ),
 }

@@ -148,7 +148,10 @@ def test_karpenter_is_told_the_kubelet_settings_that_it_knows_and_user_data_has_
         for name in ("al2023", "bottlerocket", "ubuntu2404")
     }
     assert [found["amiFamily"] for found in classes.values()] == ["AL2023", "Bottlerocket", "Custom"]
-    assert [found["kubelet"] for found in classes.values()] == [{"maxPods": 20, "kubeReserved": {"cpu": "1"}}] * 3
+    assert [found["kubelet"] for found in classes.values()] == [
+        {"maxPods": 20, "kubeReserved": {"cpu": "1"} | reserved}
+        for reserved in ({"memory": "475Mi"}, {}, {"memory": "475Mi", "ephemeral-storage": "1Gi"})
+    ]
     [part] = email.message_from_string(classes["al2023"]["userData"]).get_payload()
     assert json.loads(part.get_payload())["spec"] == {"kubelet": {"config": {"podPidsLimit": 99}}}
     assert tomllib.loads(classes["bottlerocket"]["userData"]) == {"settings": {"kubernetes": {"pod-pids-limit": 99}}}

@@ -58,7 +58,7 @@ def test_a_setting_is_applied_kept_read_back_and_removed(name):
     value, effect, needs = SETTINGS[name]
     before = spec(**needs)
     after = spec(before, **{name: value})
-    assert effects(before, **{name: value}) == {name: effect}
+    assert effects(before, **{name: value}) == {name: effect} | ({"reserved": "roll"} if name == "maxPods" else {})
     assert (before.config_hash != after.config_hash) == (effect == "roll")
     assert without_tags(before) != without_tags(after)
     assert after.with_nodes_of(before) == (before if effect == "roll" else after)

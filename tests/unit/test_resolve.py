@@ -61,7 +61,10 @@ def test_the_zero_values_of_a_go_client_mean_unset():
         ({"subnetId": "subnet-e"}, "subnetId: subnet-e is in vpc-2"),
         ({"subnetIds": ["subnet-404"]}, "subnetIds: subnet-404 does not exist"),
         ({"subnetId": "subnet-af", "privateNetworking": True}, "privateNetworking: subnet-af is public"),
-        ({"availabilityZones": ["eu-west-1d"]}, "availabilityZones: the cluster has no private subnet in eu-west-1d"),
+        (
+            {"availabilityZones": ["eu-west-1d"]},
+            "availabilityZones: the cluster has no private subnet for nodes in eu-west-1d",
+        ),
         ({"securityGroups": ["sg-e"]}, "securityGroups: sg-e is in vpc-2"),
         ({"useInstanceStore": True}, "useInstanceStore: m5.large has no instance store"),
         ({"spotPrice": "cheap"}, "spotPrice: must be a price"),

@@ -6,9 +6,11 @@ from typing import TypedDict
 from poolkeeper_client.eksctl.pools import ClusterFacts, convert_group, own_tags
 from poolkeeper_client.eksctl.rights import service_accounts
 from poolkeeper_client.eksctl.section import Document, Malformed, Note, Section, present
+from poolkeeper_client.eksctl.unasked import add_unasked
 
 _DEFAULT_CIDR = "192.168.0.0/16"
 _LOGS = ["api", "audit", "authenticator", "controllerManager", "scheduler"]
+_NEED_RIGHTS = ("aws-ebs-csi-driver", "aws-efs-csi-driver", "amazon-cloudwatch-observability")
 _OF_THE_CONTROL_PLANE = ("availabilityZones", "cloudWatch", "kubernetesNetworkConfig", "secretsEncryption")
 
 
@@ -49,6 +51,8 @@ def convert_cluster(config: Document, existing: bool) -> tuple[Document, list[No
         subnets=subnets,
         cidr=vpc.text("cidr") or (None if own_vpc else _DEFAULT_CIDR),
     )
+    zones = root.peek("availabilityZones")
+    zones = list(map(str, zones)) if isinstance(zones, list) else []
     if existing:
         for section, keys in ((root, _OF_THE_CONTROL_PLANE), (vpc, vpc.names())):
             for key in keys:
@@ -57,21 +61,27 @@ def convert_cluster(config: Document, existing: bool) -> tuple[Document, list[No
         root.note(
             "metadata", "controlPlane creates the cluster. If eksctl has made it already, convert with --existing"
         )
+        root.note("metadata", "eksctl makes its caller the cluster's admin; here, give yourself an access entry")
     document = {
         "name": name,
         "region": region,
         "version": None if version in ("auto", "default", "latest") else version,
         "controlPlane": None if existing else _control_plane(root, vpc, own_vpc, facts),
         "addons": ({} if existing else _default_addons(root)) | _addons(root),
-        "nodePools": _pools(root, facts),
+        "nodePools": _pools(root, facts, zones),
         "serviceAccounts": service_accounts(root.section("iam"), facts.partition, existing),
     }
+    if document["nodePools"]:
+        root.note(
+            "metadata",
+            "eksctl's nodes allow SSM sessions; for those, add AmazonSSMManagedInstanceCore to nodePolicyArns",
+        )
     if version == "latest":
         metadata.note("version", "left out: name a version, or EKS's default is used")
     return present(document), [*root.notes, *root.unread()]
 
 
-def _pools(root: Section, facts: ClusterFacts) -> Document:
+def _pools(root: Section, facts: ClusterFacts, zones: list[str]) -> Document:
     pools: Document = {}
     for key in ("nodeGroups", "managedNodeGroups"):
         for group in root.sections(key):
@@ -81,6 +91,7 @@ def _pools(root: Section, facts: ClusterFacts) -> Document:
             if name in pools:
                 raise Malformed(group.at("name"), f"another node group is called {name} too")
             pools[name] = convert_group(group, name, key == "managedNodeGroups", facts)
+            add_unasked(group, pools[name], zones)
     return pools
 
 
@@ -163,5 +174,7 @@ def _addons(root: Section) -> dict[str, str]:
                 "version", f"{version} became default; to pin it, give a whole version such as v1.20.4-eksbuild.2"
             )
             version = "default"
+        if name in _NEED_RIGHTS:
+            addon.note("", f"eksctl gives {name} a role; here it has none, so add its account to serviceAccounts")
         found[name] = version
     return found

@@ -17,20 +17,28 @@ _FAMILIES = {
 }
 _SUCCESSORS = {"amazonlinux2": "al2023", "ubuntu": "ubuntu2404", "windowsserver": "windows2022"}
 _KEY = r"arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:(key|alias)/[\w/-]+"
+_IMAGE = "ami-[0-9a-f]{8,17}"
 _ROOT_TYPES = "gp2|gp3|io1|io2|standard"
 
 
 def image(group: Section) -> Document:
-    asked = group.text("amiFamily") or "AmazonLinux2023"
+    asked = group.text("amiFamily")
+    override = group.peek("overrideBootstrapCommand")
+    if not asked and re.fullmatch(_IMAGE, str(group.peek("ami"))):
+        if "bootstrap.sh" in str(override):
+            group.drop(
+                "ami", "its bootstrap.sh shows that it is not AL2023. If it is Ubuntu, set image and imageFamily"
+            )
+        else:
+            group.note("ami", "is taken for AL2023, because amiFamily is missing. If it is not, change imageFamily")
+    asked = asked or "AmazonLinux2023"
     if not (family := _FAMILIES.get(asked.lower())):
         if not (family := next((new for old, new in _SUCCESSORS.items() if asked.lower().startswith(old)), None)):
             raise Malformed(group.at("amiFamily"), f"{asked} is not a family that eksctl has")
         group.note("amiFamily", f"{asked} gets no more EKS images, so the pool has {family}; check its commands")
         group.drop("ami", f"it is an image of {asked}")
     ami = group.text("ami")
-    named = group.matching(
-        "ami", [None if ami in ("auto", "auto-ssm", "static") else ami], "ami-[0-9a-f]{8,17}", "an image's id"
-    )
+    named = group.matching("ami", [None if ami in ("auto", "auto-ssm", "static") else ami], _IMAGE, "an image's id")
     group.drop("releaseVersion", "name that release's image in image")
     return {"imageFamily": family, "image": next(iter(named), None)}
 

@@ -51,6 +51,9 @@ class Section:
     def raw(self, key: str) -> Any:
         return self._unread.pop(key, None)
 
+    def peek(self, key: str) -> Any:
+        return self._unread.get(key)
+
     def text(self, key: str) -> str | None:
         value = self.raw(key)
         return None if value is None else _text(value, self.at(key)) or None

@@ -147,7 +147,7 @@ def test_an_export_says_each_thing_once_and_what_the_defaults_would_otherwise_fi
     ("line", "route", "body"),
     [
         ("scale demo web --delta -2 --unfulfilled-only", "scale", {"delta": -2, "unfulfilledOnly": True}),
-        ("scale demo web --size 0 --drain-timeout 1m", "scale", {"size": 0, "options": {"drain": {"timeout": 60}}}),
+        ("scale demo web --size 0 --drain-timeout 1m -y", "scale", {"size": 0, "options": {"drain": {"timeout": 60}}}),
         ("delete-nodes demo web i-1 i-2 --replace -y", "nodes/delete", {"nodes": ["i-1", "i-2"], "replace": True}),
         ("adopt demo web --group ng-1", "adopt", {"group": "ng-1"}),
         ("release demo web -y", "release", None),

@@ -153,7 +153,7 @@ def test_eksctls_defaults_are_made_explicit(run, server):
 def test_a_node_groups_field_is_converted_or_named(run, fields, expected, named):
     document, said = converted(run, f"nodeGroups: [{{name: web, {fields}}}]", "--existing")
     assert {name: document["nodePools"]["web"].get(name) for name in expected} == expected
-    assert named in said if named else said == ""
+    assert named in said if named else ["SSM sessions" in line for line in said.splitlines()] == [True]
 
 
 @pytest.mark.parametrize(
@@ -241,3 +241,27 @@ def test_each_of_eksctls_own_examples_becomes_a_valid_document_with_all_its_grou
         config, ran = yaml.safe_load(example.read_text()), run(f"convert {example} -o json")
         groups = config.get("nodeGroups", []) + config.get("managedNodeGroups", [])
         assert list(checked(ran.out)["nodePools"]) == [group["name"] for group in groups], example
+
+
+@pytest.mark.parametrize(
+    ("group", "fields", "words"),
+    [
+        ("ami: ami-0123456789, overrideBootstrapCommand: /etc/eks/bootstrap.sh a", {"image": None}, "is not AL2023"),
+        ("ami: ami-0123456789", {"image": "ami-0123456789"}, "amiFamily is missing"),
+        ("instanceType: c5n.18xlarge, efaEnabled: true", {"availabilityZones": ["eu-west-1a"]}, "EFA's device plugin"),
+        ("efaEnabled: true, availabilityZones: [eu-west-1b]", {"availabilityZones": ["eu-west-1b"]}, "placement group"),
+        ("instanceType: g4dn.xlarge", {}, "NVIDIA's device plugin"),
+        ("instanceTypes: [p6-b200.48xlarge]", {}, "NVIDIA's device plugin"),
+        ("instanceType: inf2.xlarge", {}, "Neuron's device plugin"),
+        ("amiFamily: WindowsServer2022CoreContainer", {}, "enable-windows-ipam"),
+    ],
+)
+def test_what_eksctl_does_unasked_is_done_or_named(run, group, fields, words):
+    document, notes = converted(run, f"availabilityZones: [eu-west-1a, eu-west-1b]\nnodeGroups: [{{name: a, {group}}}]")
+    assert {name: document["nodePools"]["a"].get(name) for name in fields} == fields
+    assert words in notes
+
+
+@pytest.mark.parametrize("group", ["instanceType: g4ad.xlarge", "instanceType: g5.xlarge, amiFamily: Bottlerocket"])
+def test_no_plugin_is_asked_for_where_eksctl_installs_none(run, group):
+    assert "plugin" not in converted(run, f"nodeGroups: [{{name: a, {group}}}]")[1]

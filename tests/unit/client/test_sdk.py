@@ -146,8 +146,8 @@ def test_a_pools_history_keeps_the_failure_across_pages(client, server, limit, c
 
 
 def test_a_delete_refuses_an_option_that_it_cannot_send(client, server):
-    with pytest.raises(errors.UsageError, match=r"does not take health\.soak"):
-        client.delete_pool("demo", "web", {"health": {"soak": 1}})
+    with pytest.raises(errors.UsageError, match="does not take roll"):
+        client.delete_pool("demo", "web", {"roll": False})
     assert not server.requests
 
 

@@ -24,7 +24,7 @@ PRINTED = """\
     [
         ("pool update demo web -y --size 1", f"PATCH {WEB}"),
         ("pool repair demo web", f"POST {WEB}/repair"),
-        ("pool scale demo web --size 1", f"POST {WEB}/scale"),
+        ("pool scale demo web -y --size 1", f"POST {WEB}/scale"),
         ("pool delete-nodes demo web i-1 -y", f"POST {WEB}/nodes/delete"),
         (f"operation resume demo {ID}", f"POST {OPERATION}/resume"),
         ("cluster upgrade demo --version 1.35 -y", f"PATCH {CLUSTER}"),

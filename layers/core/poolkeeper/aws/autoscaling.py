@@ -98,7 +98,7 @@ class Groups(Adapter):
     def copy_hooks(self, source: str, target: str) -> None:
         for hook in self._others_hooks(source):
             if "RoleARN" not in hook:
-                given = {name: value for name, value in hook.items() if name != "GlobalTimeout"}
+                given: Any = {name: value for name, value in hook.items() if name != "GlobalTimeout"}
                 self._autoscaling.put_lifecycle_hook(**given | {"AutoScalingGroupName": target})
 
     def beyond_copying(self, group: str) -> list[str]:

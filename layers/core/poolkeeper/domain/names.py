@@ -11,7 +11,7 @@ CLUSTER_TAG = "poolkeeper.io/cluster"
 POOL_TAG = "poolkeeper.io/pool"
 CONFIG_TAG = "poolkeeper.io/config"
 AUTOSCALER_TAG = "k8s.io/cluster-autoscaler/enabled"
-ACCESS_TAG = "poolkeeper.io/access"
+WRITER_TAG = "poolkeeper.io/access"
 KUBERNETES_GROUP = "poolkeeper"
 READERS_GROUP = "poolkeeper-readers"
 

@@ -54,7 +54,7 @@ class Applier:
         return _accepted(self._api.call("PATCH", path, manifest, content_type=content_type, expect=_REFUSALS))
 
     def keeping_replicas(self, manifest: Manifest, live: Manifest | None) -> Manifest:
-        """Kubernetes resets a field that its only manager drops, so the live count stays ours until someone scales it."""
+        """Kubernetes resets a field that its only manager drops, so we hold the live count until someone scales it."""
         kind, spec = self._kind(Address.of(manifest)), manifest.get("spec")
         if not (live and kind and kind.scalable and isinstance(spec, dict)) or spec.get("replicas") is not None:
             return manifest

@@ -129,8 +129,9 @@ def _serve(route: Route, call: Call) -> Response[str]:
         return Response(204)
     if isinstance(reply, Accepted):
         request = call.event["requestContext"]
-        # This ties an operation's `requestedBy` to one line of the API's access log.
+        # This ties an operation's `requestedBy` to a key and an address, also where the API keeps no access log.
         about = {"operation_id": reply.operation.id, "caller": call.caller, "api_request_id": request.get("requestId")}
+        about |= {"access_key": request["identity"].get("accessKey"), "source_ip": request["identity"].get("sourceIp")}
         logger.info("Accepted %s %s", route.method, call.event.path, extra=about)
         location = f"/v1/clusters/{reply.operation.cluster}/operations/{reply.operation.id}"
         # Under the stage or base path that the caller used.

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from poolkeeper.domain.logs.collection import FOLDER
-from poolkeeper.domain.names import CLUSTER_TAG, KUBERNETES_GROUP, POOL_TAG, READERS_GROUP
+from poolkeeper.domain.names import CLUSTER_TAG, KUBERNETES_GROUP, POOL_TAG, READERS_GROUP, WRITER_TAG
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.stacks.iam import RoleRules, access_entry, allow, arn_of, instance_profile, node_role, policy, trusting
 from poolkeeper.stacks.template import Resource, Template, resource, tag_list, template_of
@@ -21,7 +21,7 @@ def cluster_template(
     resources, outputs = _file_store(cluster, control_plane, encrypted_files)
     resources |= {
         # The functions that only read may assume any role of this stack but one with this tag.
-        "AccessRole": rules.role(trusting(function_roles), tags | {ACCESS_TAG: "write"}),
+        "AccessRole": rules.role(trusting(function_roles), tags | {WRITER_TAG: "write"}),
         "ReaderRole": rules.role(trusting(function_roles), tags),
         "ReaderEntry": access_entry(control_plane, "ReaderRole", Type="STANDARD", KubernetesGroups=[READERS_GROUP]),
         "AccessEntry": access_entry(control_plane, "AccessRole", Type="STANDARD", KubernetesGroups=[KUBERNETES_GROUP]),

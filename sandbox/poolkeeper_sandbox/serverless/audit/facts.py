@@ -12,6 +12,7 @@ import botocore.session
 from botocore import parsers, serialize
 
 from poolkeeper_sandbox.compute.calls import Document, tag_map
+from poolkeeper_sandbox.compute.roles import find_role
 from poolkeeper_sandbox.serverless.audit.roles import roles_named_in
 from poolkeeper_sandbox.serverless.loopback import Reply, Request
 

@@ -3,6 +3,7 @@
 Scripts are only noticed, and never copied: they may hold secrets, and a pool's fields are shown to all who may read it.
 """
 
+import codecs
 import email
 import re
 import shlex
@@ -96,7 +97,7 @@ def _parts(data: bytes, boot: Boot) -> Iterator[str]:
             boot.lose(_UNREADABLE)
             return b""
 
-    bodies = [whole := unpacked(data)]
+    bodies = [whole := unpacked(data).removeprefix(codecs.BOM_UTF8)]
     if _MIME_HEADER.match(whole):
         leaves = (part for part in email.message_from_bytes(whole.lstrip()).walk() if not part.is_multipart())
         bodies = [unpacked(body) for part in leaves if isinstance(body := part.get_payload(decode=True), bytes)]

@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+from pydantic import ValidationError
+
 from poolkeeper.domain import syntax
 from poolkeeper.domain.adoption.boot import Boot, Loss
 from poolkeeper.domain.adoption.groups import Disk, EksNodeGroup, LaunchSettings
 from poolkeeper.domain.inventory.nodes import Group
-from poolkeeper.domain.parsing import Document, parse_what_is_valid
+from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.pool.facts import Image
 from poolkeeper.domain.pool.families import ImageFamily, system_of
 from poolkeeper.domain.pool.kubelet import Kubelet
@@ -73,10 +75,17 @@ def derive(
 
 def _kubelet(settings: dict[str, Any], usual_dns: str, result: Derived) -> Document:
     own = {name: value for name, value in settings.items() if name != "maxPods" and value != [usual_dns]}
-    kubelet, _, _ = parse_what_is_valid(Kubelet, own)
-    carried = kubelet.wire()
-    result.left_out += [Loss(f"the kubelet's setting {name}", ("kubelet",)) for name in own if name not in carried]
-    return carried
+    carried = dict(own)
+    while True:
+        try:
+            valid = Kubelet.model_validate(carried).wire()
+            break
+        except ValidationError as error:
+            # A fault that names no field is one between several, and then none of them is carried over.
+            faulty = {detail["loc"][0] for detail in error.errors() if detail["loc"]} or set(carried)
+            carried = {name: value for name, value in carried.items() if name not in faulty}
+    result.left_out += [Loss(f"the kubelet's setting {name}", ("kubelet",)) for name in own if name not in valid]
+    return valid
 
 
 def family_of(image: Image) -> ImageFamily | None:

@@ -18,7 +18,7 @@ _OR_INSTEAD = {"nodeRoleArn": ("nodePolicyArns",), "securityGroups": ("ingress",
 
 
 def not_carried_over(derived: Derived, before: PoolSpec, after: PoolSpec, named: Collection[str]) -> Iterator[Loss]:
-    """A request that names a field and changes it has decided on it. One that only sends it back, or omits it, has not."""
+    """A request that changes a field by name has decided on it. One that sends it back, or omits it, has not."""
     old, new = before.wire(), after.wire()
     decided = {field for field in named if old.get(field) != new.get(field)}
     # What was attached since the adoption goes along by itself.

@@ -73,7 +73,7 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
     subnets = place(pool, types)
     zones = sorted({subnet.zone for subnet in subnets})
     check_security_groups(pool)
-    groups = sorted(set(first(fields.security_groups, current and current.security_groups, default=[])))
+    groups = sorted(set(first(fields.security_groups, default=current.security_groups if current else [])))
     node_group = node_security_group(pool, groups)
     hardware = hardware_of(pool, types, requirements)
     image = image_for(pool, hardware, family) if types or by_karpenter else None

@@ -116,7 +116,8 @@ class Forecast:
     @contextmanager
     def together(self) -> Iterator[None]:
         """The plans that are begun within it are completed at its end, by the state in which all leave the cluster."""
-        self._waiting = parts = []
+        parts: list[_Part] = []
+        self._waiting = parts
         yield
         self._waiting = None
         # This is the order in which a document's tasks run.

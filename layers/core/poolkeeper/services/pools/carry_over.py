@@ -12,6 +12,7 @@ from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.plan.harm import add_harm
 from poolkeeper.domain.pool.facts import Image
 from poolkeeper.domain.pool.families import ImageFamily
+from poolkeeper.domain.pool.kinds import KINDS
 from poolkeeper.domain.resolve.vanished import stand_in_image
 from poolkeeper.services.planning.drafts import PoolDraft
 from poolkeeper.services.planning.planner import Planner
@@ -32,7 +33,7 @@ def derive_pool(
     dropped = [name for name in tagged if name != stays]
     role = node_group.role_arn if node_group else launching.role
     # A pool that was released and is adopted again gets the cluster's shared role as before.
-    is_shared = identity and role == identity.shared_by("managed" if node_group else "self-managed")[0]
+    is_shared = identity and role in [identity.shared_by(kind)[0] for kind in KINDS]
     groups = tuple(name for name in launching.security_groups if name not in (plane.security_group_id, *dropped))
     launching = replace(launching, security_groups=groups, role=None if is_shared else role)
     derived = derive(group, node_group, launching, boot, image, family, plane.dns_address)

@@ -1,0 +1,40 @@
+"""A plan shows all that a request sets, deletes and keeps."""
+
+from poolkeeper.services.queries import records
+
+SMALL = {"size": 1, "instanceType": "m5.large"}
+
+
+def test_a_new_pools_plan_shows_every_field_that_is_set(world):
+    taints = [{"key": "dedicated", "value": "ml", "effect": "NoSchedule"}]
+    fields = {"ingress": ["tcp:0.0.0.0/0:22"], "taints": taints, "keyName": "ops", "tags": {"a": "b"}}
+    bounds = {"enabled": True, "minSize": 1, "maxSize": 437}
+    plan = world.plan("create", name="web", autoscaling=bounds, **SMALL, **fields)
+    shown = {change.field: change.after for change in plan.changes}
+    assert shown.items() >= (fields | {"autoscaling": bounds, "image": "ami-1"}).items()
+
+
+def test_a_deletion_is_among_the_changes(world):
+    world.create("web", 2)
+    for plan in (world.plan("delete", "web"), world.plan("prune", name="demo", nodePools={}, prune=True)):
+        assert [(change.node_pool, change.effect) for change in plan.changes] == [("web", "delete")]
+
+
+def test_a_document_that_leaves_the_image_out_again_is_told_which_one_stays(world):
+    world.create("pinned", 1, image="ami-2")
+    world.create("usual", 1)
+    plan = world.plan("apply", name="demo", nodePools={"pinned": SMALL, "usual": SMALL})
+    [warning] = plan.warnings
+    assert (plan.changes, warning.code, "pinned keeps image ami-2" in warning.message) == ([], "ImageKept", True)
+
+
+def test_a_pool_that_was_not_rolled_tells_the_image_that_its_nodes_run(world):
+    def images():
+        pool = records.get_pool(world.context, "demo", "web")
+        return pool.image, pool.last_rolled_image
+
+    world.create("web", 1)
+    world.do("update", "web", image="ami-2", options={"roll": False})
+    assert images() == ("ami-2", "ami-1")
+    world.do("update", "web", image="ami-2")
+    assert images() == ("ami-2", None)
