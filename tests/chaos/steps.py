@@ -50,7 +50,7 @@ class Play:
         if self._obstacle:
             self._endings.add("FAILED")
         with ThreadPoolExecutor() as threads:
-            operations = self._submit(threads)
+            operations = self._submit(threads) or self._submit_accepting(threads)
             assert operations, f"{self._step} was refused, though its pool was free"
             endings = list(threads.map(self._see_through, operations))
         for ended in endings:
@@ -110,6 +110,18 @@ class Play:
             trial.count("Twists that landed", step.twist)
         trial.count("Requests by door", step.door)
         return sorted(set(filter(None, answers)))
+
+    def _submit_accepting(self, threads):
+        """A change may be refused for pods that would not fit, or for a label that it would take away blindly."""
+        if self.request.action != "update":
+            return []
+        self.request.body["options"] |= {"accept": ["PodsWouldNotFit"]}
+        operations = self._submit(threads)
+        for operation in () if self._obstacle else operations:
+            warnings = self._box.get(f"{CLUSTER}/operations/{operation}")["plan"]["warnings"]
+            assert "PodsWouldNotFit" in [warning["code"] for warning in warnings], f"{self._step} was refused at first"
+        self._trial.count("Twists that landed", "accept what the plan foretold", bool(operations))
+        return operations
 
     def _see_through(self, operation):
         due, waited = self._step.twist not in ("", "race", "repeat"), False

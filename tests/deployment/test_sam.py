@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.box import POOLS, running_box
+from tests.support.box import CLUSTER, POOLS, running_box
 from tests.support.kube import is_ready
 from tests.support.waiting import until
 from tests.unit.docs.test_deploying_guide import kept_on_uninstall, section
@@ -79,7 +79,7 @@ def uploaded_files(box):
                 yield from zipfile.ZipFile(content).namelist()
 
 
-def test_it_is_installed_upgraded_and_removed_and_its_pool_never_notices(build, account, sam, tmp_path):
+def test_it_is_installed_upgraded_removed_and_installed_again_and_its_pool_never_notices(build, account, sam, tmp_path):
     box, stacks = account, account.aws("cloudformation")
     sam("deploy", "--parameter-overrides", *BRISK, answer="y\n")
     box.info["apiUrl"] = box.outputs["ApiUrl"]
@@ -123,6 +123,17 @@ def test_it_is_installed_upgraded_and_removed_and_its_pool_never_notices(build, 
     assert left == group and "k8s.io/cluster-autoscaler/enabled" in [tag["Key"] for tag in left["Tags"]]
     scaling.set_desired_capacity(AutoScalingGroupName=name, DesiredCapacity=3)
     until(lambda: sum(map(is_ready, box.kube.nodes("web"))) == 3, "a third node")
+
+    # Another installation takes the table over, and with it the pool.
+    stream = box.aws("dynamodb").describe_table(TableName=box.outputs["TableName"])["Table"]["LatestStreamArn"]
+    sam("deploy", "--parameter-overrides", *BRISK, f"ExistingTableStreamArn={stream}", answer="y\n")
+    del box.outputs
+    box.info["apiUrl"], machines = box.outputs["ApiUrl"], box.machines()
+    box.do("PUT", CLUSTER, {"region": box.info["region"]})
+    box.do("PATCH", web, {"tags": {"installation": "2"}})
+    assert box.machines() == machines
+    box.assert_tidy(web, 3)
+    sam("delete", "--no-prompts")
 
     # The pool's stack can still be deleted by hand, through the role that it remembers.
     role = first["StackRole"]["PhysicalResourceId"]

@@ -4,14 +4,22 @@ import json
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from poolkeeper.domain.names import cluster_stack_name
-from tests.support.box import QUICK
+from tests.support.box import QUICK, running_box
 from tests.support.kube import Kube
 from tests.support.waiting import until
 
 NAME, REGION = "life", "us-east-1"
 CLUSTER = f"/v1/clusters/{NAME}"
 OWNED = {"Key": f"kubernetes.io/cluster/{NAME}", "Value": "owned"}
+
+
+@pytest.fixture(scope="module")
+def shared_box(tmp_path_factory):
+    with running_box(tmp_path_factory.mktemp("sandbox"), DecommissionClusters="true") as box:
+        yield box
 
 
 def inventory(box):
@@ -78,7 +86,16 @@ def leave_what_controllers_leave(box, kube, network):
     leaked = ec2.create_network_interface(SubnetId=network["subnetIds"][0], Groups=[network["clusterSecurityGroupId"]])
     made_for = {"Key": "node.k8s.amazonaws.com/instance_id", "Value": "i-0123456789abcdef0"}
     ec2.create_tags(Resources=[leaked["NetworkInterface"]["NetworkInterfaceId"]], Tags=[made_for])
-    return new_volume(box)
+    volumes = {policy: new_volume(box) for policy in ("Delete", "Retain")}
+    for policy, volume in volumes.items():
+        spec = {
+            "capacity": {"storage": "1Gi"},
+            "accessModes": ["ReadWriteOnce"],
+            "persistentVolumeReclaimPolicy": policy,
+        }
+        spec["csi"] = {"driver": "ebs.csi.aws.com", "volumeHandle": volume}
+        kube.call("POST", "/api/v1/persistentvolumes", {"metadata": {"name": volume}, "spec": spec})
+    return volumes.values()
 
 
 def leave_an_eksctl_node_group(box, subnet):
@@ -151,7 +168,7 @@ def test_a_cluster_is_made_changed_upgraded_and_decommissioned_and_nothing_is_le
         assert {name for name, version in addons(box).items() if version == old_addons[name]} == {"coredns"}
         assert eks.describe_addon(**driver)["addon"]["serviceAccountRoleArn"] == role
         assert plan("PATCH", CLUSTER, upgrade)["changes"] == []
-        volume = leave_what_controllers_leave(box, kube, cluster["resourcesVpcConfig"])
+        volume, retained = leave_what_controllers_leave(box, kube, cluster["resourcesVpcConfig"])
         kube.clear()
 
     asked = {"confirm": NAME, "removeVolumes": True}
@@ -167,7 +184,8 @@ def test_a_cluster_is_made_changed_upgraded_and_decommissioned_and_nothing_is_le
     decommission = box.start("POST", f"{CLUSTER}/decommission", asked)
     unlisted = new_volume(box)
     assert unlisted in box.wait(decommission, expect="FAILED")["statusMessage"]
-    assert inventory(box) == before | {"volumes": before["volumes"] | {unlisted}}
+    before["volumes"] |= {unlisted, retained}
+    assert inventory(box) == before
 
     box.do("POST", f"{CLUSTER}/decommission", asked)
     assert (inventory(box), box.api("GET", CLUSTER)[0]) == (before, 404)

@@ -27,9 +27,9 @@ class Queue:
             for message in messages:
                 self._sqs.delete_message(QueueUrl=self.url, ReceiptHandle=message["ReceiptHandle"])
 
-    def replay(self):
+    def replay(self, *flags):
         environment = self._box.environment | {"AWS_ENDPOINT_URL": self._box.info["awsEndpoint"]}
-        command = [sys.executable, "-m", "scripts.replay", self.url]
+        command = [sys.executable, "-m", "scripts.replay", self.url, *flags]
         return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
 
 
@@ -60,6 +60,8 @@ def test_an_undelivered_command_is_replayed_past_messages_that_cannot_be(box, ru
     [letter] = until(lambda: [message for message in queue.messages() if event_id in message["Body"]])
     assert letter["MessageAttributes"]["ERROR_CODE"]["StringValue"] == "NO_PERMISSIONS"
 
+    ran = queue.replay("--max-age", "0")
+    assert (ran.stdout, "give --max-age 1" in ran.stderr) == ("0 replayed, 3 left in the queue\n", True)
     ran = queue.replay()
     assert (ran.returncode, ran.stdout) == (1, "1 replayed, 2 left in the queue\n")
     assert "neither EventBridge nor Lambda" in ran.stderr and "Function not found" in ran.stderr

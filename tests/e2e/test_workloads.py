@@ -8,6 +8,7 @@ import urllib3
 import yaml
 
 from tests.support.box import CLUSTER, running_box
+from tests.support.workloads import deployment
 
 IAM = "arn:aws:iam::123456789012"
 S3 = "arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess"
@@ -79,11 +80,14 @@ def test_both_sections_are_refused_until_the_deployment_opts_in(box):
     found = refusals(box, document(serviceAccounts=ACCOUNTS, manifests=MANIFESTS))
     assert found.keys() == {"serviceAccounts", "manifests"}
     assert all("DocumentRights" in message for message in found.values())
+    status, problem = box.api("POST", f"{CLUSTER}/decommission", {"confirm": "demo"})
+    assert (status, "DecommissionClusters=true" in problem["detail"]) == (422, True)
 
 
 @pytest.fixture
 def admin_box(tmp_path):
-    with running_box(tmp_path, DocumentRights="cluster-admin", WorkloadBoundary="workloads") as box:
+    rights = {"DocumentRights": "cluster-admin", "WorkloadBoundary": "workloads", "DecommissionClusters": "true"}
+    with running_box(tmp_path, **rights) as box:
         limit = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:Get*", "Resource": "*"}]}
         box.aws("iam").create_policy(PolicyName="workloads", PolicyDocument=json.dumps(limit))
         yield box
@@ -165,6 +169,27 @@ def test_they_are_made_changed_mended_pruned_and_decommissioned(admin_box):
     assert iam.list_open_id_connect_providers()["OpenIDConnectProviderList"] == []
     assert iam.list_roles(PathPrefix="/poolkeeper-clusters/")["Roles"] == []
     assert not exists(box, "/api/v1/namespaces/default/serviceaccounts/broken")
+
+
+def test_a_document_takes_nothing_away_that_it_did_not_put_there(admin_box):
+    box, kube, shop = admin_box, admin_box.kube.call, "/apis/apps/v1/namespaces/default/deployments/shop"
+    box.do("POST", f"{CLUSTER}/apply", document(manifests=[*MANIFESTS, deployment("shop", 6)]))
+    kube("POST", "/apis/example.com/v1/namespaces/tools/widgets", thing("example.com/v1", "Widget", "theirs"))
+
+    handed_over = deployment("shop", 6)
+    del handed_over["spec"]["replicas"]
+    pruning = document(manifests=[handed_over], prune=True)
+    kept = [warning["message"] for warning in plan(box, pruning)["warnings"] if warning["code"] == "ManifestKept"]
+    assert ["tools/theirs" in message for message in kept] == [True, True]
+    box.do("POST", f"{CLUSTER}/apply/prune", pruning)
+    assert kube("GET", shop)["spec"]["replicas"] == 6
+    widgets = kube("GET", "/apis/example.com/v1/namespaces/tools/widgets")["items"]
+    assert ([widget["metadata"]["name"] for widget in widgets], exists(box, SETTINGS)) == (["theirs"], False)
+
+    kube("PATCH", f"{shop}/scale", {"spec": {"replicas": 9}})
+    handed_over["metadata"]["labels"] = {"release": "2"}
+    box.do("POST", f"{CLUSTER}/apply", document(manifests=[handed_over]))
+    assert kube("GET", shop)["spec"]["replicas"] == 9
 
 
 def test_with_granted_rights_a_document_can_do_only_what_the_cluster_allows(tmp_path):

@@ -223,7 +223,7 @@ def control_plane(box):
     return [parent, await_operation(box, "control-plane", cluster)]
 
 
-@scene("cluster-task-load-balancers", **DOCUMENT_RIGHTS, **SLOW_POLLS)
+@scene("cluster-task-load-balancers", DecommissionClusters="true", **DOCUMENT_RIGHTS, **SLOW_POLLS)
 def load_balancers(box):
     """A decommission has deleted a Service, and waits for a controller to delete its load balancer."""
     create_workload_boundary(box)
@@ -242,7 +242,7 @@ def load_balancers(box):
     return [parent, task]
 
 
-@scene("cluster-task-eksctl-stacks")
+@scene("cluster-task-eksctl-stacks", DecommissionClusters="true")
 def eksctl_stacks(box):
     """A decommission has deleted the first of eksctl's two stacks."""
     for group in ("first", "second"):

@@ -207,3 +207,16 @@ def test_the_servers_text_is_neither_markup_nor_escapes(run, server, line):
     ran = run(line)
     assert r"[/bold][red]x :smile: \x1b]0;title\x07\x9b2J\u202e\nforged" in ran.out + ran.err
     assert (ran.out + ran.err).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize(("size", "code"), [(1, 2), (5, 0)])
+def test_a_scale_asks_only_if_it_takes_nodes_away(run, server, size, code):
+    changes = [{"nodePool": "web", "field": "size", "from": 3, "to": size, "effect": "in-place"}]
+    server.on(f"POST {WEB}/scale", {"plan": plan(changes=changes)}, accepted())
+    assert run(f"pool scale demo web --size {size}").code == code
+    assert [request.query for request in server.requests] == [{"dryRun": "true"}, {"plan": "plan-1"}][: 2 - bool(code)]
+
+
+def test_a_list_does_not_show_an_image_that_was_not_rolled_as_if_nodes_ran_it(run, server):
+    server.on(f"GET {POOLS}", {"nodePools": [pool(image="ami-2", lastRolledImage="ami-1", launchedNodes=2)]})
+    assert "ami-2 (not rolled; older nodes run ami-1)" in run("pool list demo").out

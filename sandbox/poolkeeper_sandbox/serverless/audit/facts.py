@@ -35,7 +35,7 @@ class Facts:
 
     def about(self, service: str, action: str, given: Document) -> Document:
         if service == "sts" and (role := find_role(given.get("RoleArn", ""))):
-            return {"tags": {key: tag["Value"] for key, tag in role.tags.items()}}
+            return {"tags": tag_map(role.tags)}
         if service == "iam":
             return {"roles": roles_named_in(json.dumps(given), self.role)}
         if action.startswith(("Describe", "List", "GetTemplate")):
