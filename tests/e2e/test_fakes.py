@@ -106,9 +106,10 @@ def test_a_group_launches_once_for_a_token_and_keeps_to_its_bounds(side):
 
     [first] = group().members
     assert "min" in groups.terminate(first.id, decrement=True)
-    ([new], shortfall), again = (groups.launch(name, first.zone, 1, "token") for _ in range(2))
-    assert (shortfall, again, group().desired) == (None, ([new], None), 2)
-    assert groups.launch(name, first.zone, 9, "too many")[0] == []
+    reply, again = (groups.launch(name, first.zone, 1, "token") for _ in range(2))
+    [new] = reply.instances
+    assert (reply.state, reply.why, again, group().desired) == ("done", None, reply, 2)
+    assert groups.launch(name, first.zone, 9, "too many").state == "refused"
     side.until(lambda: [node.ready for node in side.kube.nodes()] == [True, True])
     assert (
         {node.instance_id for node in side.kube.nodes()}

@@ -94,7 +94,7 @@ class FakeLoadBalancers:
     def __init__(self, clock, changed):
         self._clock, self._changed = clock, changed
         self.states = {}  # By target group and instance.
-        self.delay = 30
+        self.delay, self.calls = 30, []
 
     def instance_target_groups(self, vpc_id):
         return sorted({group for group, _ in self.states})
@@ -102,20 +102,26 @@ class FakeLoadBalancers:
     def targets(self, group):
         return [TargetHealth(instance, 80, state) for (its, instance), state in self.states.items() if its == group]
 
-    def drains_unlisted(self, group, instance):
-        return False
+    def health_of(self, group, members):
+        self.calls.append(("health_of", len(members)))
+        return [TargetHealth(instance, 80, self.states.get((group, instance), "unused")) for instance, _ in members]
 
-    def deregister(self, group, instance, port):
+    def deregister(self, group, members):
         def end():
-            if self.states.get((group, instance)) == "draining":
-                del self.states[group, instance]
+            for instance, _ in members:
+                if self.states.get((group, instance)) == "draining":
+                    del self.states[group, instance]
 
-        self.states[group, instance] = "draining"
-        self._clock.after(self.delay, end)
-        self._changed()
+        if members:
+            self._tell("deregister", group, members, "draining")
+            self._clock.after(self.delay, end)
 
-    def register(self, group, instance, port):
-        self.states[group, instance] = "healthy"
+    def register(self, group, members):
+        self._tell("register", group, members, "healthy")
+
+    def _tell(self, call, group, members, state):
+        self.calls.append((call, len(members)))
+        self.states.update({(group, instance): state for instance, _ in members})
         self._changed()
 
 

@@ -6,11 +6,12 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from poolkeeper.aws.autoscaling import LaunchReply
 from poolkeeper.domain.inventory.nodes import Group, GroupMember, Instance
 from poolkeeper.domain.names import CONFIG_TAG
 from tests.support.workloads import ZONE
 
-_SHUTDOWN_SECONDS, _HOOK_SECONDS = 10, 300
+_SHUTDOWN_SECONDS, _HOOK_SECONDS, _TOKEN_SECONDS = 10, 300, 8 * 3600
 
 
 @dataclass
@@ -51,6 +52,10 @@ class FakeAutoScaling:
         self.boot_seconds = lambda: 40
         self.images = {}  # By id, "never-joins" or "crashes-pods".
         self.no_stock = set()  # Zones.
+        self.launch_quirks = []  # How the next launches are answered: "timeout" or "throttled".
+        self.counts_launches, self.refuses_launches = True, False
+        self.reaction_seconds = self._acts_from = 0  # How long a group takes to act on a new size.
+        self.dies_after = None  # The seconds after which every new instance ends by itself.
         self.pod_slots = 29
         self.most_instances = 0
 
@@ -69,7 +74,7 @@ class FakeAutoScaling:
 
     def reconcile(self):
         """What the groups do by themselves: they replace lost instances, and end a surplus without a drain."""
-        for group in self.groups.values():
+        for group in self.groups.values() if self.clock.now() >= self._acts_from else ():
             live = self.live(group.name)
             zones = [zone for zone in group.zones if zone not in self.no_stock]
             for _ in range(group.desired - len(live) if zones and "Launch" not in group.suspended else 0):
@@ -80,7 +85,7 @@ class FakeAutoScaling:
 
     def end(self, instance, hook=True):
         machine = self.machines[instance]
-        if hook and self.groups[machine.group].hook:
+        if hook and machine.group in self.groups and self.groups[machine.group].hook:
             machine.member = replace(machine.member, lifecycle="Terminating:Wait")
             self.clock.after(_HOOK_SECONDS, lambda: self._release(instance))
         else:
@@ -106,16 +111,33 @@ class FakeAutoScaling:
         }
 
     def launch(self, group, zone, count, token):
-        found = self.groups[group]
-        if token not in self._launches:
+        found, quirk = self.groups[group], self.launch_quirks.pop(0) if self.launch_quirks else None
+        if self.refuses_launches:
+            return LaunchReply("refused", why="ValidationError: another service manages the group")
+        if token not in self._launches or self.clock.now() > self._launches[token][0] + _TOKEN_SECONDS:
             if found.desired + count > found.max_size:
-                return [], "ValidationError: the group would exceed its maximum size"
-            if zone in self.no_stock:
-                return [], "InsufficientInstanceCapacity: there is no stock"
-            self._launches[token] = [self._boot(found, zone) for _ in range(count)]
-            found.desired += count
+                return LaunchReply("refused", why="ValidationError: the group would exceed its maximum size")
+            if quirk == "throttled":
+                reply = LaunchReply("throttled", why="RequestLimitExceeded: slow down")
+            elif zone in self.no_stock:
+                reply = LaunchReply("done", why="InsufficientInstanceCapacity: there is no stock")
+            else:
+                reply = LaunchReply("done", [self._boot(found, zone) for _ in range(count)])
+                found.desired += count * self.counts_launches
+            self._launches[token] = self.clock.now(), reply
+            self._acts_from = max(self._acts_from, self.clock.now() + 10 * (not self.counts_launches))
         self._changed()
-        return self._launches[token], None
+        return LaunchReply("open") if quirk == "timeout" else self._launches[token][1]
+
+    def detach(self, group, instance):
+        if self.machines[instance].group == group:
+            self.machines[instance].group = "(none)"
+            self._changed()
+
+    def last_failure(self, group, since):
+        if set(self.groups[group].zones) <= self.no_stock:
+            return "Launching a new EC2 instance. There is no stock"
+        return "Launching a new EC2 instance. Client error on launch" if self.dies_after else None
 
     def terminate(self, instance, decrement):
         machine = self.machines.get(instance)
@@ -137,6 +159,7 @@ class FakeAutoScaling:
 
     def set_desired(self, group, desired):
         assert self.groups[group].min_size <= desired <= self.groups[group].max_size, "Auto Scaling refuses that"
+        self._acts_from = self.clock.now() + self.reaction_seconds
         self._set(group, desired=desired)
 
     def set_bounds(self, group, low, high):
@@ -218,7 +241,9 @@ class FakeAutoScaling:
         self.most_instances = max(self.most_instances, len(self.live()))
         if self.images.get(data["ImageId"]) == "crashes-pods":
             self._kubernetes.crashing.add(machine.name)
-        if self.images.get(data["ImageId"]) != "never-joins":
+        if self.dies_after:
+            self.clock.after(self.dies_after, lambda: instance in self.machines and self.end(instance, hook=False))
+        elif self.images.get(data["ImageId"]) != "never-joins":
             self.clock.after(self.boot_seconds(), lambda: self._join(machine, base64.b64decode(data["UserData"])))
         return instance
 

@@ -50,7 +50,7 @@ class FakeKubeApi(KubeApi):
     """Everything is in the namespace `default`."""
 
     def __init__(self, clock, changed):
-        self.clock, self._clock, self._changed, self._serial = clock, clock, changed, count(1)
+        self.clock, self._changed, self._serial = clock, changed, count(1)
         self._objects = {}
         self.dirty = False
         self.reachable = True

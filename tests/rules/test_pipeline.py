@@ -129,7 +129,7 @@ def test_the_fleets_pause_holds_a_roll_that_starts_later_but_not_an_evacuation(w
     web.finish(evacuation(web))
     assert doomed not in [pod["spec"]["nodeName"] for pod in web.kube.pods_of("shop")]
     roll = web.finish(web.start("update", "web", image="ami-2"), "PAUSED")
-    assert roll.held_by_fleet and web.images("web") == ["ami-1"] * 2
+    assert roll.held_by_fleet and set(web.images("web")) == {"ami-1"}
     resume_fleet(web.context, "test")
     web.finish(roll)
 
@@ -220,3 +220,25 @@ def test_a_roll_ends_the_same_whichever_call_is_the_last_before_a_crash(behaviou
     assert total > 30
     for crash_at in range(1, total):
         roll(crash_at)
+
+
+def test_load_balancers_are_asked_and_told_once_for_all_the_nodes_that_leave(world):
+    world.create("web", 6)
+    balancers = world.aws.load_balancers
+    balancers.states = {("shop", machine.member.id): "healthy" for machine in world.machines("web")}
+    world.do("scale", "web", size=1, options={"maxBatchSize": 5})
+    assert set(balancers.calls) == {("health_of", 5), ("deregister", 5)}
+    assert balancers.calls.count(("deregister", 5)) == 1
+
+
+def test_an_interruption_starts_the_replacement_and_takes_the_node_out_of_its_load_balancer_at_once(web):
+    web.deploy(deployment("shop", 4))
+    balancers, doomed, began = web.aws.load_balancers, web.machines("web")[0], web.clock.now()
+    balancers.states, balancers.delay = {("shop", m.member.id): "healthy" for m in web.machines("web")}, 300
+    warned = evacuation(web)
+    web.until(lambda: len(web.machines("web")) == 3 and balancers.states["shop", doomed.member.id] == "draining")
+    assert web.clock.now() - began <= 6 and web.kube.api.evicted == []
+    web.finish(warned, seconds=110)
+    web.groups.end(doomed.member.id)
+    web.assert_tidy("web", 2)
+    assert (web.kube.killed, web.fewest_ready("shop")) == ([], 3)

@@ -7,6 +7,7 @@ from poolkeeper.kube.cluster import Kube
 from poolkeeper.kube.reading import LazyReading
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Request
+from tests.support.samples import kind
 from tests.support.workloads import apart, daemon_set, deployment, outcomes, stateful_set
 
 STARTUP = {"key": "node.cilium.io/agent-not-ready", "value": "true", "effect": "NoSchedule"}
@@ -269,3 +270,19 @@ def test_a_roll_pauses_at_a_deployment_whose_template_names_its_node(world):
     roll = world.do_unjudged("update", "web", image="ami-2", expect="PAUSED")
     assert "its template names this node" in roll.status_message
     assert outcomes(roll.plan) == {"Deployment/sticky": "downtime"}
+
+
+@pytest.mark.parametrize("key", ["karpenter.sh/unregistered", "readiness.k8s.io/NetworkReady"])
+def test_a_node_has_not_joined_while_a_controller_keeps_it_closed(world, key):
+    add_node, closed = world.kube.add_node, {"key": key, "effect": "NoExecute"}
+    world.kube.add_node = lambda name, instance, labels, taints, room: add_node(name, instance, labels, [closed], room)
+    assert "never became Ready" in world.do("create", name="web", expect="FAILED", **SMALL).status_message
+
+
+def test_a_node_of_another_type_has_joined_only_once_it_has_the_pools_accelerator(world):
+    world.aws.catalog().types += (kind("g6.xlarge", accelerator="nvidia", vcpus=4),)
+    world.create("web", 1, instanceType="g5.xlarge")
+    world.kube.api.patch("nodes", world.names()[0], {"status": {"allocatable": {"nvidia.com/gpu": "1"}}})
+    world.deploy(stateful_set("model", 1, requests={"nvidia.com/gpu": "1"}))
+    roll = world.do_unjudged("update", "web", instanceType="g6.xlarge", expect="FAILED")
+    assert ("it has no nvidia.com/gpu yet" in roll.status_message, world.kube.api.evicted) == (True, [])

@@ -265,7 +265,7 @@ def pool_files():
         if name in ("full", "tuned"):
             owner = StackRef(name="web", id="00000000-0000-0000-0000-000000000001", kind="karpenter")
             objects += [karpenter.node_pool("web", spec, "demo", pace) for pace in ("held", "closed")]
-            objects.append(karpenter.node_claim("web-1", owner, spec, "us-east-1a", {"cpu": "500m"}))
+            objects.append(karpenter.node_claim("web-1", owner, spec, "us-east-1a", {"cpu": "500m"}, {}))
         yield f"karpenter/{name}.jsonl", "".join(json.dumps(each) + "\n" for each in objects)
     hashes = (f"{kind}/{name} {spec.config_hash}\n" for kind in KINDS for name, spec, _ in pools(kind))
     yield "config-hashes.txt", "".join(hashes)

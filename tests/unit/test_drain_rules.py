@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -27,7 +28,7 @@ SHUT = Budget("shop", "ledger-pdb", (), allowed=0, healthy=1, required=1, expect
         ({"finished": True}, {}, PodAction.STAYS),
         ({}, {"options": Drain(pod_selector="app=b")}, PodAction.STAYS),
         ({"owner": None}, {}, PodAction.HELD),
-        ({"do_not_disrupt": True}, {}, PodAction.HELD),
+        ({"protected_until": math.inf}, {}, PodAction.HELD),
         ({"owner": Owner("Job", "report", "3")}, {}, PodAction.EVICT),
         ({"owner": Owner("Job", "report", "3")}, {"options": Drain(wait_for_jobs=True)}, PodAction.HELD),
         ({"needs": TOLERANT}, {}, PodAction.EVICT),
@@ -39,14 +40,14 @@ SHUT = Budget("shop", "ledger-pdb", (), allowed=0, healthy=1, required=1, expect
         ({"gone_by": 190}, {"node_ready": False}, PodAction.STAYS),
         ({"gone_by": 120}, {}, PodAction.HELD),
         ({}, {"overdue": True}, PodAction.EVICT),
-        ({"do_not_disrupt": True}, {"overdue": True}, PodAction.HELD),
+        ({"protected_until": math.inf}, {"overdue": True}, PodAction.HELD),
         ({}, {"options": Drain(force=True)}, PodAction.EVICT),
         ({}, {"options": Drain(force=True), "overdue": True}, PodAction.DELETE),
         ({}, {"forced": ["shop/ledger-0"]}, PodAction.DELETE),
         ({}, {"undoing": True}, PodAction.EVICT),
         ({"ready_since": None}, {"undoing": True}, PodAction.DELETE),
-        ({"ready_since": None, "do_not_disrupt": True}, {"undoing": True}, PodAction.HELD),
-        ({"ready_since": None, "do_not_disrupt": True, "has_crashed": True}, {"undoing": True}, PodAction.DELETE),
+        ({"ready_since": None, "protected_until": math.inf}, {"undoing": True}, PodAction.HELD),
+        ({"ready_since": None, "protected_until": math.inf, "has_crashed": True}, {"undoing": True}, PodAction.DELETE),
     ],
 )
 def test_each_kind_of_pod_gets_its_due(pod, drain, expected):

@@ -88,7 +88,9 @@ class Compute:
     def add_fault(self, fault: dict[str, Any]) -> bool:
         with self.lock:
             known = give_notice(fault, self._fleet, self._timeline, self._emit) or self._faults.add(fault)
-            if fault["kind"] == "rebalance":
+            known = known or self._scaling.faults.add(fault)
+            # EC2 sends its recommendation with the warning at the latest.
+            if fault["kind"] in ("rebalance", "spot-interruption"):
                 self._scaling.reconciler.heed_advice(fault["instanceId"])
             if known:
                 self._react_to_faults()
@@ -97,6 +99,7 @@ class Compute:
     def clear_faults(self) -> None:
         with self.lock:
             self._faults.clear()
+            self._scaling.faults.clear()
             self._react_to_faults()
 
     def watch_instances(self, on_running: Callable[[Machine], None], on_terminated: Callable[[str], None]) -> None:

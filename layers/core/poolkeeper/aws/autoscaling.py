@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from botocore.exceptions import ClientError
 
 from poolkeeper.aws.clients import Adapter, chunks, paged, tags_in
-from poolkeeper.aws.errors import code_of, is_retryable, message_of, tolerating
+from poolkeeper.aws.errors import code_of, is_retryable, message_of, passes_by_itself, tolerating
 from poolkeeper.domain.inventory.nodes import Group, GroupMember
 from poolkeeper.domain.views import PoolEvent
 
@@ -15,6 +16,14 @@ from poolkeeper.domain.views import PoolEvent
 _HOOK_SECONDS = 300
 _OUR_HOOK = "poolkeeper-drain"
 _HOOKS_OF_EKS = ("Launch-LC-Hook", "Terminate-LC-Hook")
+
+
+@dataclass(frozen=True)
+class LaunchReply:
+    # open: ask again under the same token. throttled: ask for the rest under another. refused: nothing was tried.
+    state: Literal["done", "open", "throttled", "refused"]
+    instances: Sequence[str] = ()
+    why: str | None = None  # Why there are fewer than asked.
 
 
 class Groups(Adapter):
@@ -26,8 +35,7 @@ class Groups(Adapter):
             groups += map(_group, pages.search("AutoScalingGroups[]"))
         return {group.name: group for group in groups}
 
-    def launch(self, group: str, zone: str, count: int, token: str) -> tuple[list[str], str | None]:
-        """Returns the new instances, and why there are fewer than asked."""
+    def launch(self, group: str, zone: str, count: int, token: str) -> LaunchReply:
         try:
             reply = self._autoscaling.launch_instances(
                 AutoScalingGroupName=group,
@@ -37,12 +45,33 @@ class Groups(Adapter):
                 RetryStrategy="none",
             )
         except ClientError as error:
+            if code_of(error).startswith("IdempotentCallInProgress"):
+                return LaunchReply("open")
             if is_retryable(error):
                 raise
-            return [], f"{code_of(error)}: {message_of(error)}"
+            is_repeat = code_of(error).startswith("IdempotentParameterMismatch")
+            return LaunchReply("done" if is_repeat else "refused", why=f"{code_of(error)}: {message_of(error)}")
         launched = [instance for batch in reply.get("Instances", []) for instance in batch.get("InstanceIds", [])]
-        reasons = sorted({f"{e.get('ErrorCode')}: {e.get('ErrorMessage')}" for e in reply.get("Errors", [])})
-        return launched, None if len(launched) >= count else "; ".join(reasons) or "Auto Scaling gave no reason"
+        errors = reply.get("Errors", [])
+        if len(launched) >= count:
+            return LaunchReply("done", launched)
+        if not (launched or errors):
+            return LaunchReply("open")  # This is how a call answers that has outlasted its time.
+        why = "; ".join(sorted({f"{e.get('ErrorCode')}: {e.get('ErrorMessage')}" for e in errors}))
+        throttled = bool(errors) and all(passes_by_itself(e.get("ErrorCode", "")) for e in errors)
+        return LaunchReply("throttled" if throttled else "done", launched, why or "Auto Scaling gave no reason")
+
+    def detach(self, group: str, instance: str) -> None:
+        """The group launches a replacement. It refuses for an instance that is not in service, or has left already."""
+        with tolerating("ValidationError"):
+            self._autoscaling.detach_instances(
+                AutoScalingGroupName=group, InstanceIds=[instance], ShouldDecrementDesiredCapacity=False
+            )
+
+    def last_failure(self, group: str, since: float) -> str | None:
+        """Why the latest launch since then came to nothing, if one did."""
+        failed = (one for one in self.activities(group, 10) if one.status in ("Failed", "Cancelled"))
+        return next((one.message for one in failed if one.at.timestamp() >= since and "aunch" in one.message), None)
 
     def terminate(self, instance: str, decrement: bool) -> str | None:
         """Returns the refusal, if any. One code covers an instance that is ending and a group at its minimum."""
@@ -177,7 +206,14 @@ def _group(group: Any) -> Group:
         | dict.fromkeys(group.get("TargetGroupARNs", []), "elbv2")
         | dict.fromkeys(group.get("LoadBalancerNames", []), "elb"),
         replaces_spot=group.get("CapacityRebalance", False),
+        weighted=_is_weighted(group),
     )
+
+
+def _is_weighted(group: Any) -> bool:
+    overrides = group.get("MixedInstancesPolicy", {}).get("LaunchTemplate", {}).get("Overrides", [])
+    weights = {override.get("WeightedCapacity", "1") for override in overrides}
+    return bool(weights - {"1"}) or group.get("DesiredCapacityType", "units") != "units"
 
 
 def _tag(group: str, key: str) -> Any:

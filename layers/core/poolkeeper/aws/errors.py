@@ -34,6 +34,11 @@ def is_denial(error: ClientError) -> bool:
     return code_of(error) in ("AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
 
 
+def passes_by_itself(code: str) -> bool:
+    """For the errors that a reply lists within a success, which have no status of their own."""
+    return code in _THROTTLED | _BUSY | {"InternalError", "InternalFailure", "ServiceUnavailable", "Unavailable"}
+
+
 def is_retryable(error: BaseException) -> bool:
     if not isinstance(error, ClientError):
         return isinstance(error, ConnectionError | HTTPClientError)

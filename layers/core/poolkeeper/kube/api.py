@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import ssl
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -63,7 +64,7 @@ class Direct:
 
 class KubeApi:
     def __init__(self, transport: Transport, token: Callable[[], str], clock: Clock | None = None) -> None:
-        self._clock = clock or Clock()
+        self.clock = clock or Clock()
         self._transport = transport
         self._token = token
 
@@ -77,7 +78,7 @@ class KubeApi:
         expect: Collection[int] = (),
     ) -> Reply:
         """Any status that is neither success nor expected is no answer at all."""
-        payload = None if body is None else json.dumps(body)
+        payload = None if body is None else _as_json(body)
         status, data = self._transport(method, path, payload, content_type, self._token())
         try:
             reply = Reply(status, json.loads(data))
@@ -89,7 +90,7 @@ class KubeApi:
         return reply
 
     def check_time(self, deadline: float | None, work: str) -> None:
-        if deadline and self._clock.now() > deadline:
+        if deadline and self.clock.now() > deadline:
             raise Unreachable(f"{work} takes too long")
 
     def items(self, path: str, deadline: float | None = None, **selectors: str) -> Iterator[Any]:
@@ -107,3 +108,8 @@ class KubeApi:
             if not (more := page["metadata"].get("continue")):
                 return
             query["continue"] = more
+
+
+def _as_json(body: Any) -> str:
+    """An apply is read as YAML, which takes neither JSON's surrogate pairs nor every other character unescaped."""
+    return re.sub("[\x7f-\uffff]", lambda found: f"\\u{ord(found[0]):04x}", json.dumps(body, ensure_ascii=False))

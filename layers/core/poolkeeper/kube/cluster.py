@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from poolkeeper.domain.errors import Unreachable
@@ -63,7 +64,7 @@ class Kube:
         return [self._pod(pod) for pod in self.api.items("/api/v1/pods", fieldSelector="spec.nodeName=")]
 
     def all_pods(self, deadline: float) -> list[Pod]:
-        return [objects.read_pod(pod) for pod in self.api.items("/api/v1/pods", deadline)]
+        return [self._as_of_now(objects.read_pod(pod)) for pod in self.api.items("/api/v1/pods", deadline)]
 
     def _pod(self, pod: Any) -> Pod:
         """A drain reads the same pods several times a second, and most have not changed."""
@@ -72,7 +73,11 @@ class Kube:
             if len(self._known_pods) >= _PODS_REMEMBERED:
                 self._known_pods = {}
             known = self._known_pods[version] = objects.read_pod(pod)
-        return known
+        return self._as_of_now(known)
+
+    def _as_of_now(self, pod: Pod) -> Pod:
+        lapsed = pod.protected_until is not None and pod.protected_until <= self.api.clock.now()
+        return replace(pod, protected_until=None) if lapsed else pod
 
     def budgets(self) -> list[Budget]:
         return [objects.read_budget(budget) for budget in self.api.items("/apis/policy/v1/poddisruptionbudgets")]

@@ -1,5 +1,7 @@
 """Kubernetes objects, read into the domain's values."""
 
+import math
+import re
 from datetime import datetime
 from typing import Any
 
@@ -20,21 +22,23 @@ from poolkeeper.kube.detaching import HASH, detachment_of
 from poolkeeper.kube.marks import ENDING, kept_by, marks_of
 from poolkeeper.kube.needs import read_needs, read_node_terms, read_resources, read_selector
 
-_STILL_STARTING = ("node.kubernetes.io/not-ready", "node.cloudprovider.kubernetes.io/uninitialized")
-_DO_NOT_DISRUPT = {
-    ("karpenter.sh/do-not-disrupt", "true"),
-    ("karpenter.sh/do-not-evict", "true"),
-    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
-}
+# The beginnings of the keys of taints that a node has until something has set it up.
+_STILL_STARTING = (
+    *("node.kubernetes.io/not-ready", "node.cloudprovider.kubernetes.io/uninitialized"),
+    *("karpenter.sh/unregistered", "readiness.k8s.io/"),
+)
+_DURATION_PART = r"([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h)"
+_UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 
 
 def read_node(node: Any) -> KubeNode:
     spec, status = node.get("spec", {}), node.get("status", {})
     taints = tuple(Taint(key=t["key"], value=t.get("value", ""), effect=t["effect"]) for t in spec.get("taints", []))
+    starting = any(t.key.startswith(_STILL_STARTING) and t.effect != "PreferNoSchedule" for t in taints)
     return KubeNode(
         name=node["metadata"]["name"],
         provider_id=spec.get("providerID", ""),
-        ready=_condition(node, "Ready").get("status") == "True" and not any(t.key in _STILL_STARTING for t in taints),
+        ready=_condition(node, "Ready").get("status") == "True" and not starting,
         cordoned=spec.get("unschedulable", False),
         labels=node["metadata"].get("labels", {}),
         taints=taints,
@@ -54,13 +58,17 @@ def read_pod(pod: Any) -> Pod:
     bound_at, detachment = _time(scheduled.get("lastTransitionTime") or created), detachment_of(meta)
     labels = meta.get("labels", {}) | ({HASH: detachment.template_hash} if detachment else {})
     claims = (volume["persistentVolumeClaim"]["claimName"] for volume in volumes if "persistentVolumeClaim" in volume)
+    owner, protected_until = detachment.replica_set if detachment else controller_of(meta), _protected_until(pod)
+    unsafe_to_evict = annotations.get("cluster-autoscaler.kubernetes.io/safe-to-evict") == "false"
+    # That annotation is for an autoscaler's scale-down. To wait for a pod that never finishes would block every roll.
+    can_finish = not owner or owner.kind == "Job" or spec.get("restartPolicy", "Always") != "Always"
     return Pod(
         namespace=namespace,
         name=meta["name"],
         uid=meta["uid"],
         node=spec.get("nodeName"),
         labels=labels,
-        owner=detachment.replica_set if detachment else controller_of(meta),
+        owner=owner,
         needs=read_needs(spec, namespace, labels),
         created_at=_time(created),
         bound_at=bound_at,
@@ -73,7 +81,8 @@ def read_pod(pod: Any) -> Pod:
         gone_by=_time(meta["deletionTimestamp"]) if "deletionTimestamp" in meta else None,
         grace_seconds=meta.get("deletionGracePeriodSeconds", spec.get("terminationGracePeriodSeconds", 30)),
         mirror="kubernetes.io/config.mirror" in annotations,
-        do_not_disrupt=not _DO_NOT_DISRUPT.isdisjoint(annotations.items()),
+        protected_until=math.inf if unsafe_to_evict and can_finish else protected_until,
+        unsafe_to_evict=unsafe_to_evict,
         successor_first={"true": True, "false": False}.get(annotations.get(SUCCESSOR_FIRST, "").lower()),
         detachment=detachment,
         index_failures=int(annotations.get("batch.kubernetes.io/job-index-failure-count", 0)),
@@ -83,6 +92,18 @@ def read_pod(pod: Any) -> Pod:
         scratch_claims=tuple(f"{namespace}/{meta['name']}-{v['name']}" for v in volumes if "ephemeral" in v),
         gated=bool(spec.get("schedulingGates")),
     )
+
+
+def _protected_until(pod: Any) -> float | None:
+    """Karpenter's annotation is "true", or a duration that counts from the pod's start."""
+    annotations, started = pod["metadata"].get("annotations", {}), pod.get("status", {}).get("startTime")
+    value = annotations.get("karpenter.sh/do-not-disrupt", "")
+    if "true" in (value, annotations.get("karpenter.sh/do-not-evict")):
+        return math.inf
+    if not re.fullmatch(rf"\+?({_DURATION_PART})+", value[:100]):
+        return None
+    seconds = sum(float(count) * _UNIT_SECONDS[unit] for count, unit in re.findall(_DURATION_PART, value[:100]))
+    return _time(started) + seconds if started else math.inf
 
 
 def controller_of(metadata: Any) -> Owner | None:

@@ -54,12 +54,14 @@ def node_pool(name: str, spec: PoolSpec, cluster: str, mode: DisruptionMode) -> 
     return _head(_API, "NodePool", name, spec, cluster) | {"spec": {k: v for k, v in fields.items() if v}}
 
 
-def node_claim(name: str, pool: StackRef, spec: PoolSpec, zone: str, requests: Mapping[str, str]) -> Manifest:
+def node_claim(
+    name: str, pool: StackRef, spec: PoolSpec, zone: str, requests: Mapping[str, str], labels: Mapping[str, str]
+) -> Manifest:
     """Karpenter launches a claim that others make, but copies nothing to it from the NodePool."""
     template = _template(pool.name, spec)
     owner = {"apiVersion": _API, "kind": "NodePool", "name": pool.name, "uid": pool.id}
     metadata = template["metadata"] | {"name": name, "ownerReferences": [owner]}
-    metadata["labels"][NODE_POOL_LABEL] = pool.name
+    metadata["labels"] = {**labels, **metadata["labels"], NODE_POOL_LABEL: pool.name}
     anywhere = [rule for rule in template["spec"]["requirements"] if rule["key"] != _ZONE]
     here = {"key": _ZONE, "operator": "In", "values": [zone]}
     claim = template["spec"] | {"requirements": [*anywhere, here], "resources": {"requests": dict(requests)}}

@@ -16,7 +16,7 @@ from poolkeeper_sandbox.clusters.karpenter.objects import (
     quantity,
     status_of,
 )
-from poolkeeper_sandbox.clusters.karpenter.offerings import DOMAIN, PROVIDED, Key, Offering, family_of, offerings
+from poolkeeper_sandbox.clusters.karpenter.offerings import DOMAIN, Key, Offering, family_of, offerings
 from poolkeeper_sandbox.clusters.karpenter.requirements import ZONE, amounts, fits
 from poolkeeper_sandbox.clusters.karpenter.view import View
 from poolkeeper_sandbox.clusters.plane.api import Object
@@ -77,8 +77,7 @@ class Launcher:
         crowding = Counter(labels_of(each).get(ZONE) for each in view.claims.values())
         tried = [offering for offering in possible if offering.key[0] in types]
         tried.sort(key=lambda each: (each.key[2] != "spot", types.index(each.key[0]), crowding[each.key[1]]))
-        own = {r["key"]: r["values"][0] for r in requirements if r["operator"] == "In" and len(r["values"]) == 1}
-        own = {key: value for key, value in own.items() if not key.startswith(PROVIDED)} | labels_of(claim)
+        own = labels_of(claim)  # Since Karpenter 1.9, only its scheduler makes labels of custom requirements.
         problem = "all requested instance types were unavailable during launch"
         for offering in tried:
             labels = offering.labels | own

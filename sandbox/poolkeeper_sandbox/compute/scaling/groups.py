@@ -110,6 +110,7 @@ class Group:
     deleting: bool = False
     failed_launches: int = 0  # in a row
     retry_at: float = 0
+    shrinks_from: float = 0
     unbalanced_since: float | None = None
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     created: datetime = field(default_factory=now)

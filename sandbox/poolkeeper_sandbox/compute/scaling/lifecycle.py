@@ -12,6 +12,7 @@ from poolkeeper_sandbox.compute.calls import AwsError
 from poolkeeper_sandbox.compute.ec2.fleet import Fleet
 from poolkeeper_sandbox.compute.ec2.instances import Instance
 from poolkeeper_sandbox.compute.scaling import purchasing
+from poolkeeper_sandbox.compute.scaling.faults import LaunchFaults
 from poolkeeper_sandbox.compute.scaling.groups import GROUP_TAG, Activity, Group, Groups, Member
 from poolkeeper_sandbox.compute.scaling.hooks import LAUNCHING, TERMINATING, Hooks
 from poolkeeper_sandbox.compute.targets import Targets, target_group
@@ -19,7 +20,10 @@ from poolkeeper_sandbox.compute.timeline import Emit, Timeline
 
 
 class Lifecycle:
-    def __init__(self, timeline: Timeline, emit: Emit, fleet: Fleet, groups: Groups, targets: Targets) -> None:
+    def __init__(
+        self, timeline: Timeline, emit: Emit, fleet: Fleet, groups: Groups, targets: Targets, faults: LaunchFaults
+    ) -> None:
+        self._faults = faults
         self.hooks = Hooks(timeline, emit, self._released)
         self.on_change: list[Callable[[Group], None]] = []
         self._timeline = timeline
@@ -62,6 +66,9 @@ class Lifecycle:
         if instance.state == "running":
             instance.tags[GROUP_TAG] = group.name
             self._running(instance)
+        elif "dies-at-launch" in self._faults.on:
+            activity.finish("Cancelled", "Client.InternalError: Client error on launch")
+            self._fleet.terminate(instance)
         return member
 
     def retire(self, group: Group, member: Member, cause: str) -> Activity:

@@ -1,5 +1,7 @@
 """Auto Scaling's actions on a group's instances."""
 
+import time
+
 from poolkeeper_sandbox.compute.calls import AwsError, Call, Document, invalid
 from poolkeeper_sandbox.compute.ec2.network import backend
 from poolkeeper_sandbox.compute.scaling import purchasing
@@ -9,6 +11,8 @@ from poolkeeper_sandbox.compute.scaling.service import AutoScaling
 MAX_LAUNCHED = 100
 MAX_PROTECTED = 50
 MAX_ATTACHED = 20
+# A real group looks at its size about every ten seconds.
+SURPLUS_SECONDS = 3
 
 
 class MemberApi:
@@ -17,8 +21,12 @@ class MemberApi:
 
     def launch_instances(self, call: Call) -> Document:
         group, token = self._group(call), call.required("ClientToken")
+        if "no-launches-for-eks" in self._scaling.faults.on and "eks:nodegroup-name" in group.tags:
+            raise invalid(f"LaunchInstances is not supported for {group.name}, which another service manages.")
         if token not in group.launch_tokens:
             group.launch_tokens[token] = (call.params, self._launch(group, call))
+        if self._scaling.faults.strikes("launch-timeout"):
+            return {"AutoScalingGroupName": group.name, "ClientToken": token}
         params, reply = group.launch_tokens[token]
         if params != call.params:
             problem = "The client token was already used by a request with different parameters."
@@ -102,6 +110,8 @@ class MemberApi:
         spot, members, errors = purchasing.on_demand_share(group.settings, 1) == 0, [], []
         cause = "an instance was launched in response to a LaunchInstances request."
         try:
+            if self._scaling.faults.strikes("launch-throttled"):
+                raise AwsError("RequestLimitExceeded", "Request limit exceeded.")
             for _ in range(count):
                 members.append(self._scaling.lifecycle.launch(group, subnet_ids, spot, cause))
         except AwsError as error:
@@ -109,7 +119,10 @@ class MemberApi:
                 _placement(group, subnet_ids[0], spot) | {"ErrorCode": error.code, "ErrorMessage": error.message}
             )
         retried = call.params.get("RetryStrategy") == "retry-with-group-configuration"
-        group.settings["DesiredCapacity"] += count if retried else len(members)
+        counted = 0 if "launches-not-counted" in self._scaling.faults.on else len(members)
+        group.settings["DesiredCapacity"] += count if retried else counted
+        if counted < len(members):
+            group.shrinks_from = time.monotonic() + SURPLUS_SECONDS
         self._scaling.reconciler.poke(group)
         reply = {"AutoScalingGroupName": group.name, "ClientToken": call.params["ClientToken"]}
         return reply | {"Instances": _collections(group, members), "Errors": errors}

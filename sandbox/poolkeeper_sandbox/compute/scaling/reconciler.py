@@ -93,6 +93,9 @@ class Reconciler:
     def _shrink(self, group: Group, count: int) -> None:
         if "Terminate" in group.suspended:
             return
+        if (early := group.shrinks_from - time.monotonic()) > 0:
+            self._timeline.after(early, partial(self.poke, group))
+            return
         for _ in range(count):
             victim = _victim(group, group.capacity)
             if victim is None:

@@ -2,6 +2,7 @@
 
 from poolkeeper_sandbox.compute.calls import AwsError, Document, Place, invalid
 from poolkeeper_sandbox.compute.ec2.fleet import Fleet
+from poolkeeper_sandbox.compute.scaling.faults import LaunchFaults
 from poolkeeper_sandbox.compute.scaling.groups import Group, Groups
 from poolkeeper_sandbox.compute.scaling.hooks import checked_hook
 from poolkeeper_sandbox.compute.scaling.lifecycle import Lifecycle
@@ -15,7 +16,8 @@ class AutoScaling:
     def __init__(self, timeline: Timeline, emit: Emit, fleet: Fleet, targets: Targets) -> None:
         self.fleet = fleet
         self.groups = Groups()
-        self.lifecycle = Lifecycle(timeline, emit, fleet, self.groups, targets)
+        self.faults = LaunchFaults()
+        self.lifecycle = Lifecycle(timeline, emit, fleet, self.groups, targets, self.faults)
         self.reconciler = Reconciler(timeline, self.groups, self.lifecycle)
 
     def create(self, place: Place, params: Document) -> Group:

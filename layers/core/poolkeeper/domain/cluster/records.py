@@ -52,6 +52,7 @@ class StackRef(Model):
     kind: Kind = DEFAULT_KIND
     group: str | None = None  # The Auto Scaling group's name, where it is not ours to choose.
     adopted: Adoption | None = None
+    counts_launches: bool | None = None  # Its group has been seen to raise its desired capacity for a LaunchInstances.
 
     def __str__(self) -> str:
         return f"{'stack' if self.traits.has_stack else 'NodePool and EC2NodeClass'} {self.name}"

@@ -36,6 +36,7 @@ class Group:
     propagated: frozenset[str] = frozenset()  # The tags that its new instances get.
     traffic_sources: Mapping[str, str] = field(default_factory=dict)  # The type of each, by its ARN or name.
     replaces_spot: bool = False  # by itself, on a rebalance recommendation
+    weighted: bool = False  # Its sizes count weights, processors or memory, and not instances.
 
     @property
     def target_groups(self) -> list[str]:

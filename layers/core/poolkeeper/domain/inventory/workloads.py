@@ -53,7 +53,8 @@ class Pod:
     gone_by: float | None = None  # it is being deleted, and its grace period ends then
     grace_seconds: int = 30
     mirror: bool = False
-    do_not_disrupt: bool = False
+    protected_until: float | None = None  # Its annotations ask that it is not disrupted before then.
+    unsafe_to_evict: bool = False  # It has asked autoscalers not to remove its node.
     successor_first: bool | None = None  # What its annotation says.
     detachment: Detachment | None = None
     index_failures: int = 0  # How often its index of an indexed Job has failed before.

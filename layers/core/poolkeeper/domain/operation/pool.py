@@ -42,6 +42,7 @@ class Evacuation(Model):
     instance: str
     notice: Literal["interruption", "termination"]
     heartbeat_at: float = 0
+    detached_in: str | None = None  # Its zone, once we have begun to take it out of its group.
 
 
 # This work takes no lock and touches no stack, so it can run while another operation holds the pool.

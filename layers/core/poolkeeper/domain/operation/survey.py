@@ -56,6 +56,7 @@ def _follow_joining(operation: PoolOperation, inventory: PoolInventory, now: flo
             journal.abandoned += [] if joining.registered else [instance]
         elif lost and joining.epoch == operation.epoch:
             wasted.append(joining.zone)
+        journal.lost_in_a_row += bool(lost and not (node and work.must_go(node)))
         if lost or (node and work.must_go(node)):
             del journal.joining[instance]
 
@@ -160,6 +161,8 @@ def _promised(operation: PoolOperation, inventory: PoolInventory) -> int:
 def _settle_size(operation: PoolOperation, inventory: PoolInventory, wasted: list[str]) -> None:
     """The size is what is there less our own surge, so that whatever an autoscaler adds or removes stays."""
     work, journal = operation.work, operation.journal
+    if journal.pending_launch and journal.size is not None:
+        return  # Until its result is in, our own nodes would pass for an autoscaler's.
     counted = [node for node in inventory.live if not journal.is_ending(node.id)]
     capacity = len(counted) + _unseen(operation, inventory) + _promised(operation, inventory)
     # A booting instance cannot be protected yet. If a lowered desired size takes it, that undoes our launch alone.

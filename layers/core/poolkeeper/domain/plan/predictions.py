@@ -34,6 +34,10 @@ def drain_warnings(pods: Sequence[Pod], budgets: Sequence[Budget], options: Drai
     warnings = _some("BudgetClosed", (f"Budget {b} is closed until more of its pods are Ready." for b in closed))
     if scratch := [pod for pod in moved if pod.has_empty_dir]:
         warnings.append(Finding(code="EmptyDirLost", message=f"These pods lose their emptyDir data: {_list(scratch)}."))
+    if annotated := [pod for pod in moved if pod.unsafe_to_evict and not pod.protected_until]:
+        cause = "safe-to-evict only keeps an autoscaler from a node, and these pods never finish, so they are moved"
+        remedy = "A budget or karpenter.sh/do-not-disrupt would hold them"
+        warnings.append(Finding(code="MovedThoughAnnotated", message=f"{cause}: {_list(annotated)}. {remedy}."))
     if options.pod_selector:
         left = [pod for pod in pods if pod.is_workload and not is_drained(pod, options)]
         message = "Pods that drain.podSelector does not match die with their node, whatever their budgets say"

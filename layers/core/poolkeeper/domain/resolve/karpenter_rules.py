@@ -1,7 +1,8 @@
 """How a Karpenter pool's requirements and its other fields bear on each other."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from poolkeeper.domain.errors import Complaints
 from poolkeeper.domain.pool.facts import InstanceType
@@ -11,6 +12,10 @@ from poolkeeper.domain.pool.spec import PoolSpec
 
 _FIELD = "karpenter.requirements"
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+# Karpenter and the kubelet set these from the instance that is launched.
+_PROVIDED = re.compile(
+    r"((beta|topology|node|failure-domain\.beta)\.)?kubernetes\.io/|(karpenter|topology)\.(sh|k8s\.aws)/"
+)
 _ARCHITECTURES: dict[str, Architecture] = {"amd64": "x86_64", "arm64": "arm64"}
 _ACCELERATORS: tuple[tuple[Accelerator, str, str], ...] = (
     ("nvidia", f"{AWS}instance-gpu-", r"[gp]r?([0-9].*)?"),
@@ -73,6 +78,23 @@ def node_requirements(spec: PoolSpec) -> list[Requirement]:
     elif spec.accelerator == "standard":
         ours += [_rule(f"{prefix}count", "DoesNotExist", None) for _, prefix, _ in _ACCELERATORS]
     return [*ours, *asked]
+
+
+def required_labels(spec: PoolSpec, old_nodes: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Karpenter's scheduler makes a label of each requirement on a custom key, and our claims pass it by.
+
+    Each gets the value that most of the old nodes have, if that is allowed, because their pods may select it.
+    """
+    asked, labels = _asked(spec), {}
+    for key in sorted({rule.key for rule in asked if not _PROVIDED.match(rule.key)}):
+        rules = [rule for rule in asked if rule.key == key]
+        usual = [value for value, _ in Counter(node[key] for node in old_nodes if key in node).most_common()]
+        listed = [value for rule in rules for value in rule.values or []]
+        bounds = [str(int(value) + step) for value in listed if value.isdecimal() for step in (1, -1)]
+        needed = any(rule.operator not in ("NotIn", "DoesNotExist") for rule in rules)
+        if allowed := admitted(rules, key, *usual, *([*listed, *bounds, "0"] if needed else [])):
+            labels[key] = allowed[0]
+    return labels
 
 
 def _asked(spec: PoolSpec) -> list[Requirement]:

@@ -19,10 +19,10 @@ EXEMPT: Mapping[Cause, frozenset[str]] = {
     "delete": _JUDGES_OF_A_ROLL | {"new_nodes"},
     # An alarm is often why it runs.
     "rollback": _JUDGES_OF_A_ROLL | _ALARMS,
-    # AWS ends the node at its own deadline, whoever has paused the fleet and whatever connections are still open.
+    # AWS ends the node at its own deadline, whoever has paused the fleet and whatever data is on it.
     "evacuation": _JUDGES_OF_A_ROLL
     | _ALARMS
-    | {"new_nodes", "fleet_pause", "keep_data", "keep_late_data", "leave_load_balancers", "terminate"},
+    | {"new_nodes", "fleet_pause", "keep_data", "keep_late_data", "terminate"},
 }
 
 

@@ -1,7 +1,9 @@
 """What to do with each pod of a node that is being drained."""
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from enum import Enum, auto
 
 from poolkeeper.domain.inventory.needs import CORDON
@@ -20,6 +22,7 @@ _STOPPING_SLACK = 30
 # And the scheduler needs one to see a cordon.
 _BINDING_SLACK = 10
 _USUAL_GRACE = 60
+_LATEST_TIME = 2**33
 
 
 class PodAction(Enum):
@@ -81,8 +84,11 @@ def hold_on(pod: Pod, options: Drain) -> tuple[str, str] | None:
         if pod.grace_seconds > max(options.timeout, _USUAL_GRACE):
             return f"it is still stopping, and may take {pod.grace_seconds} s", "Let it stop, or raise drain.timeout"
         return "it was deleted but has not stopped", "Look at its finalizers and its kubelet"
-    if pod.do_not_disrupt:
+    if pod.protected_until == math.inf:
         return "it is annotated not to be disrupted", "Let it finish or remove the annotation"
+    if pod.protected_until:
+        until = datetime.fromtimestamp(min(pod.protected_until, _LATEST_TIME), UTC)
+        return f"it is annotated not to be disrupted until {until:%Y-%m-%d %H:%M} UTC", "Wait, or raise drain.timeout"
     if not pod.owner:
         return "no controller would start it again", "Delete it or name it in forcePods"
     if options.wait_for_jobs and pod.owner.kind == "Job":

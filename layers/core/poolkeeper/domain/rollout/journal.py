@@ -1,5 +1,7 @@
 """What a rollout must remember between steps. Each entry is stored before the change that it describes is made."""
 
+from typing import NamedTuple
+
 from pydantic import Field
 
 from poolkeeper.domain.model import Model
@@ -77,7 +79,16 @@ class PendingLaunch(Model):
     epoch: int = 0
     raised: RaisedCapacity | None = None
     requests: dict[str, str] = Field(default_factory=dict)  # What each node must hold, where Karpenter picks the type.
-    asked_at: float | None = None  # When its NodeClaims were made.
+    labels: dict[str, str] = Field(default_factory=dict)  # What Karpenter's scheduler would have chosen for each.
+    asked_at: float | None = None  # When the group was first asked, or the NodeClaims were made.
+    open_since: float | None = None  # When an answer first left its result open.
+    desired_before: int | None = None
+    corrected: bool = False  # We have had to raise the desired capacity for it ourselves.
+
+
+class Launched(NamedTuple):
+    zones: dict[str, str]  # By instance. A group that is only given a higher size chooses them itself.
+    shortfall: str | None = None  # Why there are fewer than asked, unless another try may bring the rest.
 
 
 class MovedWorkload(Model):
@@ -109,6 +120,7 @@ class Journal(Model):
     pending_launch: PendingLaunch | None = None
     joining: dict[str, JoiningNode] = Field(default_factory=dict)
     abandoned: list[str] = Field(default_factory=list)  # New nodes that Karpenter ended before they registered.
+    lost_in_a_row: int = 0  # New nodes that have ended before they joined, since one last did join.
     smaller_claims: bool = False  # No instance type had room for a whole old node, so less is asked of Karpenter.
     retirements: dict[str, Retirement] = Field(default_factory=dict)
     blocked: dict[str, list[Blocker]] = Field(default_factory=dict)  # Nodes whose drain timed out.
@@ -158,7 +170,6 @@ class Journal(Model):
         return now > self.stalled_since + seconds
 
     def record_launch(self, zone: str, instance_ids: list[str], now: float, epoch: int = 0) -> None:
-        self.pending_launch = None
         self.net += len(instance_ids)
         self.spare[zone] = self.spare.get(zone, 0) + len(instance_ids)
         self.joining.update({instance: JoiningNode(zone=zone, since=now, epoch=epoch) for instance in instance_ids})
@@ -193,6 +204,9 @@ class Journal(Model):
     def restart_timers(self, now: float) -> None:
         self.blocked.clear()
         self.exhausted.clear()
+        self.lost_in_a_row = 0
+        if self.pending_launch:
+            self.pending_launch.open_since = None
         self.stalled_since = self.unreachable_since = self.timers_stopped_at = self.gate_closed_since = None
         self.soak_since = self.soak_since and now
         for retirement in self.retirements.values():

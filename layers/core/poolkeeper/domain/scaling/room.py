@@ -22,6 +22,8 @@ class Room:
         pods = [pod for pod in self._placement.pods_on(name) if pod.active and is_drained(pod, drain)]
         if name not in reading.nodes or self._local_volumes.on(reading.nodes[name]):
             return False
+        if any(pod.unsafe_to_evict for pod in pods):
+            return False
         if not drain.force and any(will_block(pod, reading, drain) for pod in pods):
             return False
         trial = self._placement.copy()

@@ -13,14 +13,12 @@ from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.inventory.nodes import Group, Instance, PoolInventory
 from poolkeeper.domain.names import AUTOSCALER_TAG, CLUSTER_TAG, POOL_LABEL, POOL_TAG
 from poolkeeper.domain.pool.spec import PoolSpec
-from poolkeeper.domain.rollout.journal import PendingLaunch, RaisedCapacity
+from poolkeeper.domain.rollout.journal import Launched, PendingLaunch
 from poolkeeper.kube.cluster import in_parallel
 from poolkeeper.services.execution.run import Outcome, PoolRun
 from poolkeeper.services.kinds.auto_scaling import GroupDriver
 from poolkeeper.services.kinds.driver import Driver
-
-# Auto Scaling acts on a new desired capacity within about ten seconds, and a step has sixty.
-_LOOKS = 25
+from poolkeeper.services.kinds.group_launches import by_size, prepare_raise
 
 
 class Adopted(Driver):
@@ -63,6 +61,8 @@ class Adopted(Driver):
         operation, journal = run.operation, run.operation.journal
         if not (group := self.group()):
             raise OperationFailed(f"The adopted group {self.ref.name} was deleted. Release the pool, or delete it.")
+        if group.weighted:
+            raise OperationFailed(f"The sizes of group {group.name} count weights. Give every type the weight 1.")
         ours = {CLUSTER_TAG: self.cluster.name, POOL_TAG: spec.name}
         if not ours.items() <= group.tags.items():
             self.aws.groups.tag(group.name, ours, propagate=True)
@@ -106,25 +106,13 @@ class Adopted(Driver):
             groups.tag(group.name, {AUTOSCALER_TAG: adoption.autoscaler_tag})
 
     def prepare_launch(self, run: PoolRun, inventory: PoolInventory, launch: PendingLaunch) -> None:
+        """LaunchInstances would need the right to pass a role that is not ours."""
+        launch.asked_at = run.now
         if group := self.group():
-            desired = max(group.desired, group.live) + launch.count
-            launch.raised = RaisedCapacity(desired=desired, earlier_members=[member.id for member in group.members])
+            prepare_raise(group, launch)
 
-    def complete_launch(self, run: PoolRun, launch: PendingLaunch) -> tuple[list[str], str | None]:
-        """It raises the desired capacity, because LaunchInstances needs the right to pass a role that is not ours."""
-        groups, raised = self.aws.groups, launch.raised
-        for look in range(_LOOKS):
-            if not raised or not (group := self.group()):
-                return [], "the group was deleted"
-            new = [m.id for m in group.members if m.id not in raised.earlier_members and not m.ending][: launch.count]
-            if len(new) == launch.count:
-                return new, None
-            if not look and group.desired < raised.desired:
-                groups.set_desired(group.name, min(raised.desired, group.max_size))
-            self.context.clock.sleep(1)
-        assert group
-        groups.set_desired(group.name, max(group.live, group.min_size, group.desired - launch.count + len(new)))
-        return new, next((found.message for found in groups.activities(group.name, 1)), "Auto Scaling gave no reason")
+    def complete_launch(self, run: PoolRun, launch: PendingLaunch) -> Launched | None:
+        return by_size(run, launch)
 
     def finish_nodes(self, run: PoolRun, inventory: PoolInventory, goal: PoolSpec) -> None:
         """The group's own user data lacks the pool's label, so every operation puts it on the nodes that came since."""

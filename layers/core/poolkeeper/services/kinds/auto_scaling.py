@@ -9,10 +9,11 @@ from poolkeeper.domain.errors import OperationFailed, Transient
 from poolkeeper.domain.inventory.nodes import Group, Instance, PoolInventory
 from poolkeeper.domain.names import AUTOSCALER_TAG
 from poolkeeper.domain.pool.spec import PoolSpec
-from poolkeeper.domain.rollout.journal import PendingLaunch
+from poolkeeper.domain.rollout.journal import Launched, PendingLaunch
 from poolkeeper.services.execution.converge import StackWork
 from poolkeeper.services.execution.run import Outcome, PoolRun
 from poolkeeper.services.kinds.driver import Driver, foundation_of
+from poolkeeper.services.kinds.group_launches import by_call, by_size
 from poolkeeper.stacks.pool import pool_template
 from poolkeeper.stacks.tags import group_tags
 
@@ -121,9 +122,16 @@ class GroupDriver(Driver):
                 raise Transient("the group changed while its protection was being lifted")
         return True
 
-    def complete_launch(self, run: PoolRun, launch: PendingLaunch) -> tuple[list[str], str | None]:
-        """Under the same token, a launch that did happen answers with the same instances."""
-        return self.aws.groups.launch(launch.group, launch.zone, launch.count, launch.token)
+    def prepare_launch(self, run: PoolRun, inventory: PoolInventory, launch: PendingLaunch) -> None:
+        launch.asked_at = run.now
+        if not self.ref.counts_launches and (group := self.group()):
+            launch.desired_before = max(group.desired, group.live)
+            if not run.operation.unlocked:
+                # If the launch left the desired capacity as it is, the group would choose which node to end.
+                self.protect(run, group)
+
+    def complete_launch(self, run: PoolRun, launch: PendingLaunch) -> Launched | None:
+        return by_size(run, launch) if launch.raised else by_call(run, self.ref, launch)
 
     def terminate(self, run: PoolRun, group: Group, instances: Collection[str]) -> None:
         def due(found: Group) -> list[str]:

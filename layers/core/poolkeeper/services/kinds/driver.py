@@ -11,7 +11,7 @@ from poolkeeper.domain.inventory.nodes import Group, Instance, PoolInventory
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.pool.kinds import Kind
 from poolkeeper.domain.pool.spec import PoolSpec
-from poolkeeper.domain.rollout.journal import PendingLaunch
+from poolkeeper.domain.rollout.journal import Launched, PendingLaunch
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import Outcome, PoolRun
 from poolkeeper.stacks.foundation import ClusterFoundation
@@ -79,8 +79,8 @@ class Driver(ABC):
         return
 
     @abstractmethod
-    def complete_launch(self, run: PoolRun, launch: PendingLaunch) -> tuple[list[str], str | None] | None:
-        """Returns the new instances and why there are fewer than asked, or None while the result is open."""
+    def complete_launch(self, run: PoolRun, launch: PendingLaunch) -> Launched | None:
+        """Returns None while the result is open."""
 
     @abstractmethod
     def terminate(self, run: PoolRun, group: Group, instances: Collection[str]) -> None:

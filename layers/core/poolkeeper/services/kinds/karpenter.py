@@ -10,7 +10,8 @@ from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.inventory.nodes import Claim, Group, GroupMember, Instance, PoolInventory
 from poolkeeper.domain.pool.spec import PoolSpec
-from poolkeeper.domain.rollout.journal import PendingLaunch
+from poolkeeper.domain.resolve.karpenter_rules import required_labels
+from poolkeeper.domain.rollout.journal import Launched, PendingLaunch
 from poolkeeper.kube.karpenter import POOL_OBJECTS, KarpenterApi, KarpenterObject, ObjectKind
 from poolkeeper.services.context import ClusterGone
 from poolkeeper.services.execution.run import Outcome, PoolRun
@@ -122,11 +123,13 @@ class Karpenter(Driver):
     def prepare_launch(self, run: PoolRun, inventory: PoolInventory, launch: PendingLaunch) -> None:
         """A claim asks for as much as the fullest old node holds, or at least its DaemonSets, which Karpenter omits."""
         work, smaller = run.operation.work, run.operation.journal.smaller_claims
-        old = [n.name for n in inventory.live if n.kube and n.member.zone == launch.zone and work.must_go(n)]
-        pods = self.context.kube(self.cluster).pods_on(old[:_NODES_SAMPLED]).values()
+        old = [n.kube for n in inventory.live if n.kube and n.member.zone == launch.zone and work.must_go(n)]
+        pods = self.context.kube(self.cluster).pods_on(node.name for node in old[:_NODES_SAMPLED]).values()
+        assert work.goal
+        launch.labels = required_labels(work.goal, [node.labels for node in old])
         launch.requests = requests_of([pod for pod in on_node if not (smaller and pod.is_workload)] for on_node in pods)
 
-    def complete_launch(self, run: PoolRun, launch: PendingLaunch) -> tuple[list[str], str | None] | None:
+    def complete_launch(self, run: PoolRun, launch: PendingLaunch) -> Launched | None:
         """Claims are named for the token, so none is made twice."""
         operation, goal = run.operation, run.operation.work.goal
         names = [f"{launch.group[:50]}-{digest(f'{launch.token}-{n}', 10)}" for n in range(launch.count)]
@@ -134,7 +137,7 @@ class Karpenter(Driver):
         if current and launch.asked_at is None:
             assert self.ref.id and goal
             for name in names:
-                self._api.create(node_claim(name, self.ref, goal, launch.zone, launch.requests))
+                self._api.create(node_claim(name, self.ref, goal, launch.zone, launch.requests, launch.labels))
             launch.asked_at = run.now
             run.save()
         claims = self._await_instances(names, _LAUNCH_SECONDS if current else 0)
@@ -144,15 +147,19 @@ class Karpenter(Driver):
             return None
         for claim in waiting:
             self._api.delete("NodeClaim", claim.name)
-        launched = [claim.instance_id for claim in claims if claim.instance_id]
+        launched = {claim.instance_id: launch.zone for claim in claims if claim.instance_id}
         if not current or len(launched) == launch.count:
-            return launched, None
+            return Launched(launched)
         if waiting:
-            return launched, waiting[0].trouble or f"Karpenter did not take up the NodeClaim. {_IS_IT_RUNNING}"
+            return Launched(
+                launched, waiting[0].trouble or f"Karpenter did not take up the NodeClaim. {_IS_IT_RUNNING}"
+            )
         if not operation.journal.smaller_claims:
             operation.journal.smaller_claims = True
-            return launched, None
-        return launched, "Karpenter gave the NodeClaim up, as it does when no instance type that fits is to be had"
+            return Launched(launched)
+        return Launched(
+            launched, "Karpenter gave the NodeClaim up, as it does when no instance type that fits is to be had"
+        )
 
     def terminate(self, run: PoolRun, group: Group, instances: Collection[str]) -> None:
         if due := {member.id for member in group.members if member.id in instances and not member.ending}:

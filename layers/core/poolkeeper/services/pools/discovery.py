@@ -89,6 +89,8 @@ def _obstacle(
         return f"EKS reports it as {node_group.status}"
     if not group:
         return f"it has no Auto Scaling group{f', and its stack is {stack.status}' if stack else ''}"
+    if group.weighted:
+        return "its sizes count weights and not instances; give every type the weight 1, or make a new pool beside it"
     if group.live > group.desired:
         return f"it has {group.live} nodes but wants {group.desired}; wait until it has shrunk"
     if "Launch" in group.suspended:

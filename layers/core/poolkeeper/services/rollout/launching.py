@@ -34,12 +34,15 @@ def complete_launch(run: PoolRun) -> bool:
     ref = next(ref for ref in run.operation.work.stacks if pending.group in (ref.name, ref.group_name))
     if not (result := driver_for(run.context, run.cluster, ref).complete_launch(run, pending)):
         return False
-    launched, shortfall = result
-    journal.record_launch(pending.zone, launched, run.now, pending.epoch)
-    if launched:
-        run.note("Launched", f"Launched {', '.join(launched)} in {pending.zone}")
+    (launched, shortfall), journal.pending_launch = result, None
+    for zone in sorted(set(launched.values())):
+        instances = [instance for instance, its_zone in launched.items() if its_zone == zone]
+        journal.record_launch(zone, instances, run.now, pending.epoch)
+        run.note("Launched", f"Launched {', '.join(instances)} in {zone}")
     if shortfall:
-        journal.exhausted[pending.zone] = shortfall[:500]
+        # A group that was only given a higher size has tried every zone.
+        tried = goal.availability_zones if pending.raised and (goal := run.operation.work.goal) else [pending.zone]
+        journal.exhausted |= dict.fromkeys(tried, shortfall[:500])
         run.note("LaunchFailed", f"Got {len(launched)} of {pending.count} nodes in {pending.zone}: {shortfall}")
     run.save()
     return len(launched) == pending.count

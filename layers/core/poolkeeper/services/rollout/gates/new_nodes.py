@@ -3,7 +3,7 @@
 Its DaemonSets must run, its startup taints must have been lifted, and its devices must have been registered.
 """
 
-from poolkeeper.domain.inventory.needs import TYPE_LABEL, is_device
+from poolkeeper.domain.inventory.needs import GPU, TYPE_LABEL, is_device
 from poolkeeper.domain.inventory.workloads import DaemonSet, KubeNode, Pod
 from poolkeeper.domain.rollout.answers import Answer, Fail, Pass
 from poolkeeper.kube.cluster import Kube
@@ -11,13 +11,32 @@ from poolkeeper.services.rollout.step import Step
 
 _PER_STEP = 200
 _NODES_SAMPLED = 20
+_MOST_LOST = 3
+_OF_ACCELERATORS = {"nvidia": GPU, "neuron": "aws.amazon.com/neuron"}
 
 
 def new_nodes(step: Step) -> Answer:
-    if not (step.kube and step.operation.work.goal) or not (overdue := _check(step, step.kube)):
+    if not (step.kube and step.operation.work.goal):
         return Pass()
+    if not (overdue := _check(step, step.kube)):
+        return _judge_losses(step)
     how_far = "; ".join(f"{instance} {stage}" for instance, stage in list(overdue.items())[:3])
     return Fail(f"New nodes did not join within {step.operation.options.join_timeout} s: {how_far}.", tuple(overdue))
+
+
+def _judge_losses(step: Step) -> Answer:
+    """A group replaces an instance that dies at launch for ever, and each replacement has a new `joinTimeout`."""
+    journal, ref = step.journal, step.operation.work.goal_stack
+    # Among hundreds of spot instances, a few are lost for no fault of the pool's.
+    if journal.lost_in_a_row < max(_MOST_LOST, len(journal.joining), step.operation.pace.surge):
+        return Pass()
+    since = step.operation.epoch_started_at
+    said = step.run.aws.groups.last_failure(ref.group_name, int(since)) if ref and ref.group_name else None
+    hint = (
+        "A KMS key that does not admit Auto Scaling's role is the usual cause, which `poolkeeper cluster check` tells"
+    )
+    told = f" Auto Scaling says: {said.rstrip('.')}." if said else ""
+    return Fail(f"{journal.lost_in_a_row} new instances in a row ended before they had joined.{told} {hint}.")
 
 
 def _check(step: Step, kube: Kube) -> dict[str, str]:
@@ -38,6 +57,7 @@ def _check(step: Step, kube: Kube) -> dict[str, str]:
         lacking = (_lacking(up, pods[up.name], required) or _not_set_up(step, up)) if up else ""
         if up and not lacking:
             del journal.joining[instance]
+            journal.lost_in_a_row = 0
             run.note("NodeReady", f"{ready[instance].name} is Ready", node=instance)
         elif run.now > joining.since + step.operation.options.join_timeout:
             if lacking:
@@ -79,6 +99,9 @@ def _not_set_up(step: Step, node: KubeNode) -> str:
     taints = [taint for taint in node.taints if taint.key in lifted and not taint.key.startswith("poolkeeper.io/")]
     alike = [other for other in old if other.labels.get(TYPE_LABEL) == node.labels.get(TYPE_LABEL)]
     devices = {name for other in alike for name, has in other.allocatable.items() if has and is_device(name)}
+    # Another type may lack other devices, but never the pool's own accelerator.
+    accelerator = _OF_ACCELERATORS.get(work.after.accelerator, "")
+    devices |= {accelerator for other in old if other.allocatable.get(accelerator)}
     devices -= {name for name, has in node.allocatable.items() if has}
     if not (taints or devices):
         return ""

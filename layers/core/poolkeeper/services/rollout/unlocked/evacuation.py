@@ -1,9 +1,11 @@
 """Draining a node that AWS is about to end, whatever operation holds its pool."""
 
+import logging
 from dataclasses import replace
 
+from poolkeeper.aws.errors import AWS_FAILURES
 from poolkeeper.domain.errors import Unreachable
-from poolkeeper.domain.inventory.nodes import Node, PoolInventory
+from poolkeeper.domain.inventory.nodes import Group, GroupMember, Node, PoolInventory
 from poolkeeper.domain.operation.operation import Progress
 from poolkeeper.domain.operation.pool import Evacuation
 from poolkeeper.domain.rollout.answers import Pass
@@ -15,6 +17,8 @@ from poolkeeper.services.rollout.step import Step
 
 _HEARTBEAT_SECONDS = 60
 
+log = logging.getLogger(__name__)
+
 
 def evacuate(run: PoolRun, state: Evacuation) -> Outcome:
     """Notices come in bursts, so it reads one node and not the whole pool."""
@@ -22,6 +26,10 @@ def evacuate(run: PoolRun, state: Evacuation) -> Outcome:
     groups = read_groups(run.context, run.cluster, operation.work.stacks)
     nodes = (Node(stack, member) for stack, group in groups.items() for member in group.members)
     node = next((node for node in nodes if node.id == state.instance), None)
+    if node and not held and not operation.abort:
+        _start_replacement(run, state, node, groups[node.group])
+    elif not node and state.detached_in:
+        node = Node("", GroupMember(state.instance, state.detached_in))
     if not node or node.member.released or not run.aws.instances.is_running(node.id):
         retirement = operation.journal.retirements.get(state.instance)
         if retirement and not retirement.seen_empty and not operation.abort:
@@ -37,6 +45,24 @@ def evacuate(run: PoolRun, state: Evacuation) -> Outcome:
     if held and node:
         run.aws.groups.let_end(groups[node.group].name, node.id)
     return DONE
+
+
+def _start_replacement(run: PoolRun, state: Evacuation, node: Node, group: Group) -> None:
+    """A group would replace the instance only once it has died. One that is detached runs on until EC2 takes it."""
+    if node.member.ending or group.replaces_spot or "Launch" in group.suspended:
+        return
+    pool = run.context.store.pool(run.cluster.name, run.operation.node_pool or "")
+    holder = run.context.store.holder(pool) if pool else None
+    if holder and (node.id in holder.journal.retirements or holder.journal.size == 0):
+        return  # It has its successor already, or needs none.
+    if not state.detached_in:
+        state.detached_in = node.member.zone
+        run.note("Replacing", f"Group {group.name} gives up {node.id}, and launches its replacement", node=node.id)
+        run.save()
+    try:
+        run.aws.groups.detach(group.name, node.id)
+    except AWS_FAILURES as error:
+        log.warning("%s is not replaced yet, which must not hold up its drain: %s", node.id, error)
 
 
 def _drain_or_give_up(run: PoolRun, node: Node, state: Evacuation) -> bool:

@@ -23,6 +23,8 @@ def grow(run: PoolRun, state: Growth) -> Outcome:
     operation, work, journal = run.operation, run.operation.work, run.operation.journal
     assert work.before and work.after
     complete_launch(run)
+    if journal.pending_launch:
+        return run.poll()
     _count_new_nodes(run, state)
     step, wanted = Step.look(run, run.context.kube(run.cluster)), work.after.size - work.before.size
     for instance in journal.joining.keys() & step.inventory.nodes.keys():
@@ -70,6 +72,8 @@ def _launch(step: Step, state: Growth, wanted: int) -> None:
             return
         before = journal.net
         launch(step, launches[0])
+        if journal.pending_launch:
+            return
         crowd[launches[0].zone] += journal.net - before
         _count_new_nodes(run, state)
 
