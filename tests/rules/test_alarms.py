@@ -62,3 +62,11 @@ def test_no_alarm_holds_up_a_growth_or_a_change_in_place(web):
     web.do("scale", "web", size=5, options=options)
     web.do("update", "web", labels={"a": "b"}, options=options)
     web.assert_tidy("web", 5)
+
+
+def test_an_alarm_that_has_gone_refuses_only_what_it_would_bind(web):
+    web.do("update", "web", defaultOptions={"health": {"alarms": ["lag"]}})
+    del web.aws.alarm_states["lag"]
+    web.do("update", "web", labels={"a": "b"})
+    with pytest.raises(Invalid, match="lag"):
+        web.start("update", "web", image="ami-2")

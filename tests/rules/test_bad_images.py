@@ -64,3 +64,22 @@ def test_a_failed_roll_skips_the_other_rolls_and_whatever_else_has_its_image():
     tasks = [failed, task("rolls", rolls=True, image="ami-9"), task("new", image="ami-2"), task("labels")]
     assert [one.key for one in due_tasks(tasks)] == ["labels"]
     assert [one.status for one in tasks[1:3]] == ["SKIPPED"] * 2
+
+
+@pytest.mark.parametrize("first", ["cancelled", "not-rolled"])
+def test_an_image_that_no_trial_has_proved_is_tried_when_it_is_asked_for_again(world, first):
+    world.create("idle", 0, autoscaling=ELASTIC)
+    world.groups.images["ami-2"] = "never-joins"
+    if first == "cancelled":
+        update = world.start("update", "idle", image="ami-2")
+        world.until(lambda: world.machines("idle"))
+        world.finish(world.cancel(update), "CANCELLED")
+    else:
+        world.do("update", "idle", image="ami-2", options={"roll": False})
+    world.do("update", "idle", image="ami-2", expect="FAILED")
+
+
+def test_the_trial_of_an_empty_pool_can_be_skipped_when_it_moves_to_a_sibling(world):
+    world.create("idle", 0, autoscaling=ELASTIC)
+    world.groups.no_stock = set(world.store.pool("demo", "idle").spec.availability_zones)
+    world.do("update", "idle", capacityType="spot", options={"roll": False})

@@ -1,14 +1,24 @@
 """Harm that is a side effect is refused until it is accepted by name. Harm that is the request itself goes ahead."""
 
+from unittest.mock import patch
+
 import pytest
 
 from poolkeeper.domain.errors import Invalid, Unavailable, Unreachable
+from poolkeeper.domain.plan.tasks import Proposal
+from poolkeeper.kube.needs import read_needs
 from tests.support.workloads import daemon_set, deployment, outcomes
 
 ACCEPT = {"accept": ["PodsWouldNotFit"]}
 PICKY = {"nodeSelector": {"role": "web"}}
 SMALL = {"size": 1, "instanceType": "m5.large"}
 TAINT = {"key": "dedicated", "value": "ml", "effect": "NoSchedule"}
+ELASTIC = {"enabled": True, "minSize": 0, "maxSize": 3}
+MOST_OF_A_NODE = {"cpu": "1200m"}
+
+
+def refusing(plan):
+    return [blocker.subject for blocker in plan.blockers if blocker.refuses]
 
 
 @pytest.fixture
@@ -99,3 +109,86 @@ def test_what_cannot_go_along_refuses_the_move_but_not_a_roll_in_place(web):
     assert "scaling policy cpu-60" in str(web.refused("update", "web", capacityType="spot"))
     web.do("update", "web", image="ami-2")
     web.do("update", "web", capacityType="spot", options={"accept": ["NotCarriedOver"]})
+
+
+def test_pods_that_lose_their_label_need_a_place_each(world):
+    world.create("web", 4, labels={"role": "web"})
+    world.deploy(deployment("picky", 4, requests=MOST_OF_A_NODE, **PICKY))
+    world.create("other", 1, labels={"role": "web"})
+    assert refusing(world.plan("update", "web", labels={})) == ["default/Deployment/picky"]
+
+
+@pytest.mark.parametrize(
+    ("size", "more"),
+    [(1, {"builtIn": {"dryMode": True}}), (5, {"maxSize": 1}), (1, {})],
+    ids=["dry-mode", "too-few-nodes", "too-small-nodes"],
+)
+def test_a_prune_counts_only_on_a_pool_that_could_hold_the_pods(world, size, more):
+    world.create("old", size)
+    world.deploy(deployment("shop", size, requests=MOST_OF_A_NODE))
+    if not more:
+        for pod in world.kube.pods_of("shop"):  # The fakes' nodes are all of one size.
+            pod["spec"]["containers"][0]["resources"]["requests"] = {"cpu": "16"}
+    new = {"instanceType": "m5.large", "autoscaling": ELASTIC | {"builtIn": {}} | more}
+    world.create("new", 0, **new)
+    assert refusing(world.plan("prune", name="demo", nodePools={"new": new}, prune=True)) == ["default/Deployment/shop"]
+
+
+def test_a_pool_is_not_pruned_blindly(world):
+    def out_of_reach(*_, **__):
+        raise Unreachable("no route")
+
+    world.create("web", 2)
+    world.deploy(deployment("shop", 1))
+    world.kube.api.items = world.kube.api.call = out_of_reach
+    assert refusing(world.plan("prune", name="demo", nodePools={}, prune=True))
+
+
+def test_a_label_goes_only_after_the_task_that_gives_it_to_another_pool(world):
+    world.create("a", 1, labels={"role": "web"})
+    world.create("b", 1)
+    world.deploy(deployment("picky", 2, **PICKY))
+    pools = {"a": SMALL, "b": SMALL | {"labels": {"role": "web"}, "image": "ami-2"}}
+    plan = world.plan("apply", name="demo", nodePools=pools)
+    tasks = {task.node_pool: task for task in plan.tasks}
+    assert not refusing(plan) and tasks["b"].key in tasks["a"].needs
+
+
+def test_a_taint_that_was_applied_without_a_roll_is_judged_by_the_roll_that_brings_it(world):
+    world.create("web", 2)
+    world.deploy(deployment("shop", 2, tolerations=[{"key": "dedicated", "operator": "Exists"}]), daemon_set("agent"))
+    assert world.refused("update", "web", taints=[TAINT], options={"roll": False})
+    world.do_unjudged("update", "web", taints=[TAINT], options={"roll": False})
+    assert refusing(world.plan("update", "web", image="ami-2")) == ["default/DaemonSet/agent"]
+
+
+@pytest.mark.parametrize(
+    ("thing", "new_selector", "is_refused"),
+    [
+        (deployment("picky", 2, **PICKY), {"role": "web"}, True),
+        (deployment("picky", 2, **PICKY), {}, False),
+        (deployment("picky", 2, **PICKY), None, False),
+        (daemon_set("agent", **PICKY), {}, True),
+        (daemon_set("agent", **PICKY), {"role": "elsewhere"}, False),
+        (daemon_set("agent", **PICKY), None, False),
+    ],
+    ids=[
+        "same-selector",
+        "selector-dropped",
+        "removed",
+        "agent-would-be-missing-for-a-while",
+        "agent-moves",
+        "agent-removed",
+    ],
+)
+def test_a_document_that_takes_a_label_away_is_judged_by_its_new_manifests(world, thing, new_selector, is_refused):
+    world.create("web", 1, labels={"role": "web"})
+    world.deploy(thing)
+    name = f"default/{thing['kind']}/{thing['metadata']['name']}"
+    needs = (
+        None if new_selector is None else read_needs({"containers": [], "nodeSelector": new_selector}, "default", {})
+    )
+    # The fakes apply no manifests.
+    proposal = Proposal("manifests", "Apply 1 manifests", rewrites={name: needs})
+    with patch("poolkeeper.services.documents.apply._propose_contents", return_value=[proposal]):
+        assert refusing(world.plan("apply", name="demo", nodePools={"web": SMALL})) == [name] * is_refused

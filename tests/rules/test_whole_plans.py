@@ -1,6 +1,7 @@
 """A plan shows all that a request sets, deletes and keeps."""
 
 from poolkeeper.services.queries import records
+from poolkeeper.services.scaling.schedules import carry_out_what_is_due, note_firing
 
 SMALL = {"size": 1, "instanceType": "m5.large"}
 
@@ -38,3 +39,16 @@ def test_a_pool_that_was_not_rolled_tells_the_image_that_its_nodes_run(world):
     assert images() == ("ami-2", "ami-1")
     world.do("update", "web", image="ami-2")
     assert images() == ("ami-2", None)
+
+
+def test_an_apply_leaves_a_size_that_a_schedule_has_restored(world):
+    sizes = {"sale": 6, "night": 1, "morning": "previous"}
+    schedules = [{"name": name, "cron": f"0 {at} * * *", "size": sizes[name]} for at, name in enumerate(sizes)]
+    pool = {"size": 3, "instanceType": "m5.large", "schedules": schedules}
+    world.create("web", **pool)
+    for at, name in enumerate(sizes):
+        note_firing(world.context, world.store.pool("demo", "web"), name, f"2099-01-01T0{at}:00:00Z")
+        carry_out_what_is_due(world.context, world.store.pool("demo", "web"))
+        world.wait(1800)
+    assert len(world.names()) == 6
+    assert world.plan("apply", name="demo", nodePools={"web": pool}).changes == []

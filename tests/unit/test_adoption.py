@@ -143,3 +143,46 @@ def test_an_adopted_group_is_resized_where_it_is_and_left_for_any_other_change()
     assert effects(**body) == {}
     assert effects(size=4, labels={"a": "b"}) == {"size": "in-place", "labels": "replace"}
     assert effects(**body | {"imageFamily": "al2023"}) == {"image": "replace", "imageFamily": "replace"}
+
+
+LINUX = b"""#!/bin/bash
+set -e
+B64_CLUSTER_CA=Y2E=
+API_SERVER_URL=https://example.invalid
+/etc/eks/bootstrap.sh demo --b64-cluster-ca $B64_CLUSTER_CA --apiserver-endpoint $API_SERVER_URL \\
+  --ip-family ipv4 --service-ipv4-cidr 10.100.0.0/16
+"""
+WINDOWS = rb"""<powershell>
+[string]$EKSBootstrapScriptFile = "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1"
+& $EKSBootstrapScriptFile -EKSClusterName demo -Base64ClusterCA Y2E= 3>&1 4>&1 5>&1 6>&1
+$LastError = if ($?) { 0 } else { $Error[0].Exception.HResult }
+</powershell>
+"""
+
+
+def lost(derived, **asked):
+    before = resolved(derived.body, adopted=True).spec
+    return [loss.what for loss in not_carried_over(derived, before, spec(before, image="ami-2", **asked), asked)]
+
+
+@pytest.mark.parametrize("text", [LINUX, WINDOWS], ids=["linux", "windows"])
+def test_user_data_that_only_joins_as_the_terraform_module_does_loses_nothing(text):
+    assert derived_from(text).left_out == []
+
+
+def test_a_new_label_does_not_stand_for_taints_that_could_not_be_read():
+    text = b'#!/bin/bash\nARGS="--register-with-taints=gpu=1:NoSchedule"\n'
+    derived = derived_from(text + b'/etc/eks/bootstrap.sh demo --kubelet-extra-args "$ARGS"')
+    assert lost(derived)
+    assert lost(derived, labels={"team": "shop"})
+
+
+def test_a_mix_of_spot_and_on_demand_can_only_be_given_up():
+    [loss] = derived_from(b"", replace(LAUNCHING, on_demand_percent=50)).left_out
+    assert loss.fields == ()
+
+
+def test_a_pod_limit_that_is_worked_out_at_boot_is_named():
+    text = b'#!/bin/bash\nMAX=20\n/etc/eks/bootstrap.sh demo --kubelet-extra-args "--max-pods=$MAX"'
+    derived = derived_from(text)
+    assert (lost(derived), lost(derived, maxPods=20)) == (["the pod limit that its user data works out at boot"], [])

@@ -23,19 +23,14 @@ _JOINS = re.compile(r"(\S*/bootstrap\.sh|.*Start-EKSBootstrap\.ps1|\$EKSBootstra
 # Lines that change nothing on a node by themselves, and the one that eksctl adds to every AL2023 group.
 _BOILERPLATE = re.compile(
     r"""#.*|set( [-+]\w+| pipefail| errexit| nounset| xtrace)+|</?powershell>|touch /run/xtables\.lock"""
+    r"""|\$LastError = if \(\$\?\) \{ 0 \} else \{ [\w$.\[\]]+ \}"""
     r"""|(\[string\])?\$?\w+ ?= ?("[^"`]*"|'[^']*'|[^\s`;&|]*)"""
 )
 # The options of the bootstrap scripts that say which cluster to join, or that a pool's own user data covers.
 _JOIN_OPTIONS = {
-    *("--b64-cluster-ca", "--apiserver-endpoint", "--use-max-pods", "--container-runtime"),
-    *(
-        "--ip-family",
-        "--service-ipv6-cidr",
-        "-EKSClusterName",
-        "-APIServerEndpoint",
-        "-Base64ClusterCA",
-        "-ServiceCIDR",
-    ),
+    *("--b64-cluster-ca", "--apiserver-endpoint", "--use-max-pods", "--container-runtime", "--ip-family"),
+    *("--service-ipv4-cidr", "--service-ipv6-cidr"),
+    *("-EKSClusterName", "-APIServerEndpoint", "-Base64ClusterCA", "-ServiceCIDR"),
 }
 _EKSCTLS_SCRIPTS = "/var/lib/cloud/scripts/eksctl/"
 _BOTTLEROCKETS_NAMES = {key: name for name, (_, key) in SPELLINGS.items() if key}
@@ -139,7 +134,7 @@ def _kubelet_flags(text: str, boot: Boot) -> None:
         elif name:
             boot.lose(Loss(f"the kubelet's flag {name}", ("kubelet",)))
         else:
-            boot.lose(Loss("the kubelet's flags that its user data works out at boot", ("labels", "taints", "kubelet")))
+            boot.lose(Loss("the kubelet's flags that its user data works out at boot"))
 
 
 def _options(words: list[str]) -> Iterator[tuple[str, str]]:

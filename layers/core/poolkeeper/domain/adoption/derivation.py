@@ -67,7 +67,9 @@ def derive(
     }
     result.body = {name: value for name, value in fields.items() if value} | {"size": group.desired}
     if 0 < launching.on_demand_percent < 100:
-        result.left_out.append(Loss("its mix of spot and on-demand; all would be on-demand", ("capacityType",)))
+        result.left_out.append(Loss("its mix of spot and on-demand; a pool is all one or all the other"))
+    if "maxPods" in boot.kubelet and not pods.isdecimal():
+        result.left_out.append(Loss("the pod limit that its user data works out at boot", ("maxPods",)))
     if not launching.tokens_required:
         result.left_out.append(Loss("IMDSv1, which it allows"))
     return result

@@ -145,8 +145,10 @@ class PoolOperation(Operation):
 
     def _change_direction(self, rollback: bool) -> None:
         work, journal = self.work, self.journal
-        # Half a create, or a pool that is split over two groups, is no state to stop in.
-        whole_way = rollback or not work.before or work.moves_group or not self.began
+        # Half a create, a pool that is split over two groups, or a change on trial, is no state to stop in.
+        whole_way = (
+            rollback or not work.before or work.moves_group or not self.began or (work.trial and not work.before.size)
+        )
         work.direction = "rollback" if whole_way else "stop"
         work.fallback = work.fallback if self.began else None
         journal.delta = 0

@@ -1,18 +1,19 @@
 """Playing an operation's moves through on the placement model, to tell how each workload will fare."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from poolkeeper.domain.inventory.needs import HOST_LABEL, NODE_NAME, ZONE_LABEL
 from poolkeeper.domain.inventory.workloads import KubeNode, Owner, Pod, Workload
 from poolkeeper.domain.names import POOL_LABEL
+from poolkeeper.domain.placement.elastic import ElasticPool
 from poolkeeper.domain.placement.new_nodes import may_be_provided, new_node, uncertain_resources
 from poolkeeper.domain.placement.placement import Place, Placement, by_size, successor_of
+from poolkeeper.domain.plan.tasks import Rewrites
 from poolkeeper.domain.pool.facts import InstanceType
 from poolkeeper.domain.pool.options import Options
-from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.drain import blocker_for, is_drained, will_block
 from poolkeeper.domain.rollout.floor import Tally, count, why_not_recreated
 from poolkeeper.domain.rollout.journal import Blocker
@@ -35,8 +36,8 @@ class Rehearsal:
     kind: InstanceType | None  # The smallest that a new node may be. None where Karpenter chooses.
     now: float
     check_time: Callable[[], None]
-    elastic: Callable[[], Sequence[PoolSpec]] = tuple  # The pools that will grow for pods that are pending.
-    rewritten: Collection[str] = ()  # The workloads to which the same document gives other pods, or that it removes.
+    elastic: Callable[[], Sequence[ElasticPool]] = tuple
+    rewritten: Rewrites = field(default_factory=dict)
     blockers: list[Blocker] = field(default_factory=list)
     homeless: list[Pod] = field(default_factory=list)
     # The workloads with a pod that would have no node: because its node goes, or because of a label or a taint.
@@ -77,12 +78,24 @@ class Rehearsal:
                 if pod.needs.selects(node.selectable) and not pod.needs.selects(changed.selectable):
                     self._deselected.append(pod)
 
+    def add_taints(self, nodes: Sequence[KubeNode]) -> None:
+        """Without a roll, every node that comes from now on has them."""
+        for node in nodes:
+            self._check_daemon_sets(node, replace(node, taints=(*node.taints, *self.work.new_taints)))
+
     def judge_deselected(self) -> None:
         """This comes last, because another pool of the same document may gain the label, or go."""
         for pod in (pod for pod in self._deselected if pod.node in self.placement.nodes):
             self.check_time()
-            workload, place = self.reading.workload(pod), self.placement.find(pod)
-            if not (place.node or str(workload) in self.rewritten or self._another_pool_grows_for(pod)):
+            workload = self.reading.workload(pod)
+            if (new := self.rewritten.get(str(workload), pod.needs)) is None:
+                continue
+            needs = replace(pod.needs, node_selectors=new.node_selectors, tolerations=new.tolerations)
+            if needs.selects(self.placement.nodes[pod.node or ""].selectable):
+                continue
+            if (place := self.placement.find(restarted := replace(pod, needs=needs))).node:
+                self.placement.move(restarted, place.node)
+            elif not self._another_pool_grows_for(restarted):
                 reason = f"its pods run on, but have no node once they are restarted: {place.why_none}"
                 self.shut_out.append(risk(workload, "downtime", reason, "Change its selector first"))
 
@@ -126,10 +139,10 @@ class Rehearsal:
     def _launch(self, like: KubeNode | None, zone: str) -> str:
         spec, self._launched = self.work.after, self._launched + 1
         assert spec
-        zones = spec.availability_zones
+        zones, before = spec.availability_zones, self.work.as_nodes_were_launched
         zone = zone if zone in zones else zones[self._launched % len(zones)]
         typical = like and replace(like, labels={k: v for k, v in like.labels.items() if k in self._usual_labels})
-        node = new_node(f"new node {self._launched} of {spec.name}", zone, spec, self.work.before, typical, self.kind)
+        node = new_node(f"new node {self._launched} of {spec.name}", zone, spec, before, typical, self.kind)
         self.placement.add_node(node)
         if typical:
             self._check_daemon_sets(typical, node)
@@ -147,6 +160,11 @@ class Rehearsal:
             same_node = {**new.labels, **{k: v for k, v in old.selectable.items() if k in _OF_ONE_NODE}}
             if found.needs.accepts(old.selectable, old.taints) and not found.needs.accepts(same_node, new.taints):
                 namespace, name = found.name.split("/")
+                # Manifests come after pools, so one that is to run here again would be missing until then.
+                new_needs = self.rewritten.get(f"{namespace}/DaemonSet/{name}", found.needs)
+                places = ((old.selectable, old.taints), (same_node, new.taints))
+                if not (new_needs and any(new_needs.accepts(*place) for place in places)):
+                    continue
                 owner, reason = Owner("DaemonSet", name, found.uid), "it no longer runs on the pool's nodes"
                 remedy = "Change its selector or its tolerations first, if it is still needed"
                 self.shut_out.append(risk(Workload(namespace, owner, owner), "downtime", reason, remedy))
@@ -248,7 +266,7 @@ class Rehearsal:
             self.without_room.append(stranded(workload, place))
 
     def _may_get_a_node(self, pod: Pod) -> bool:
-        after, before = self.work.after, self.work.before
+        after, before = self.work.after, self.work.as_nodes_were_launched
         if after and after.traits.provisions_for_pods and may_be_provided(pod, self.reading, after, before):
             return True
         # A roll evicts no pod without a place, so no other pool's autoscaler would ever see it pending.
@@ -256,5 +274,5 @@ class Rehearsal:
 
     def _another_pool_grows_for(self, pod: Pod) -> bool:
         own = self.work.after or self.work.before
-        others = (spec for spec in self.elastic() if not own or spec.name != own.name)
-        return any(may_be_provided(pod, self.reading, spec, None) for spec in others)
+        others = (pool for pool in self.elastic() if not own or pool.spec.name != own.name)
+        return any(pool.takes(pod, self.placement) for pool in others)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from poolkeeper.domain.errors import Finding
+from poolkeeper.domain.inventory.needs import Needs
 from poolkeeper.domain.plan.plan import Change, PlannedTask
 from poolkeeper.domain.rollout.outcomes import Workloads
 
@@ -25,6 +26,8 @@ ClusterTaskType = Literal[
     "volumes",
 ]
 TaskStatus = Literal["WAITING", "PENDING", "RUNNING", "PAUSED", "SUCCEEDED", "FAILED", "CANCELLED", "SKIPPED"]
+# By workload, what its pods will need once a document's manifests are applied. None if it is removed.
+Rewrites = dict[str, Needs | None]
 
 
 @dataclass
@@ -44,7 +47,9 @@ class Proposal:
     workloads: Workloads | None = None
     rolls: bool = False
     image: str | None = None  # One that its pool has not had before.
-    rewrites: list[str] = field(default_factory=list)  # The workloads to which it gives other pods, or that it removes.
+    rewrites: Rewrites = field(default_factory=dict)
+    gives_labels: frozenset[tuple[str, str]] = frozenset()
+    drops_labels: frozenset[tuple[str, str]] = frozenset()
 
     @property
     def moves_nodes(self) -> bool:
@@ -97,7 +102,8 @@ class TaskTree:
         for proposal in proposals:
             ahead = [keys[-at_once]] if at_once and len(keys) >= at_once else []
             earlier = [task.key for task in self.tasks if proposal.node_pool and task.node_pool == proposal.node_pool]
-            needs = [*self._vital, *earlier, *(ahead if vital else [])]
+            heirs = [key for key, other in self.proposals.items() if other.gives_labels & proposal.drops_labels]
+            needs = [*self._vital, *earlier, *heirs, *(ahead if vital else [])]
             keys.append(self._add(proposal, ahead or self._last, needs))
         if keys:
             self._last = keys[-at_once:] if at_once else keys

@@ -9,7 +9,7 @@ from poolkeeper.domain.inventory.nodes import Group, Node
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.pool.kinds import KindTraits
 from poolkeeper.domain.pool.options import Pace
-from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.pool.spec import PoolSpec, Taint
 
 Direction = Literal["forward", "rollback", "stop"]
 # A repair also undoes what was done by hand. A release and a delete deploy nothing.
@@ -30,6 +30,7 @@ class Work(Model):
     roll: bool = False
     trial: bool = False  # The pool is to be empty, so one node is launched only to prove the change.
     pruned: bool = False  # A document deletes the pool by leaving it out, which is no request to stop its pods.
+    unrolled_taints: list[str] = Field(default_factory=list)  # The keys of those that the old nodes never had.
     resize: bool = False  # The request named a size.
     retire: list[str] = Field(default_factory=list)  # The instances that it named, replaced unless it resizes.
     on_shortage: Literal["keep", "undo"] | None = None  # What a scale does when EC2 gives only part of an increase.
@@ -91,9 +92,21 @@ class Work(Model):
     def may_shut_pods_out(self) -> bool:
         """Whether it takes a label from the nodes or gives them a taint, which nothing checks once it has begun."""
         if not (self.before and self.after):
-            return False
-        new_taints = self.is_rollout and any(taint not in self.before.taints for taint in self.after.taints)
-        return new_taints or not self.before.labels.items() <= self.after.labels.items()
+            return self.pruned
+        return bool(self.new_taints) or not self.before.labels.items() <= self.after.labels.items()
+
+    @property
+    def as_nodes_were_launched(self) -> PoolSpec | None:
+        """A taint that was applied without a roll must not pass for one that a controller has lifted."""
+        if not (self.before and self.unrolled_taints):
+            return self.before
+        taints = [taint for taint in self.before.taints if taint.key not in self.unrolled_taints]
+        return self.before.model_copy(update={"taints": taints})
+
+    @property
+    def new_taints(self) -> list[Taint]:
+        before = self.as_nodes_were_launched
+        return [taint for taint in self.after.taints if taint not in before.taints] if before and self.after else []
 
     @property
     def reference_size(self) -> int:

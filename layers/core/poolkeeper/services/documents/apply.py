@@ -42,7 +42,7 @@ def plan_document(planning: DocumentPlanner, document: ClusterDocument, registra
     foundation = _propose_foundation(planning, document, registration)
     contents = _propose_contents(planning, document)
     planning.plan_pools_for(document.version)
-    planning.planner.forecast.rewritten = {workload for proposal in contents for workload in proposal.rewrites}
+    planning.planner.forecast.rewritten = {name: new for one in contents for name, new in one.rewrites.items()}
     planner = PoolPlanner(planning.planner, document.options, planning.warnings)
     with planner.together():
         pools = _plan_pools(planning, planner, document, any(proposal.type == "manifests" for proposal in contents))
@@ -50,8 +50,12 @@ def plan_document(planning: DocumentPlanner, document: ClusterDocument, registra
     tree = planning.tree
     tree.stage(foundation, at_once=1, vital=True)
     tree.stage([*pools.new, *pools.repairs])
-    tree.stage([proposal for proposal in pools.changed if not proposal.moves_nodes])
-    tree.stage([proposal for proposal in pools.changed if proposal.moves_nodes], document.parallel_rolls or 1)
+    # A label that moves from one pool to another leaves the first only once the second has it.
+    given = frozenset().union(*(proposal.gives_labels for proposal in pools.changed))
+    for hands_over in (False, True):
+        changed = [proposal for proposal in pools.changed if bool(proposal.drops_labels & given) == hands_over]
+        tree.stage([proposal for proposal in changed if not proposal.moves_nodes])
+        tree.stage([proposal for proposal in changed if proposal.moves_nodes], document.parallel_rolls or 1)
     tree.stage([proposal for proposal in contents if not proposal.removes], at_once=1)
     tree.stage(pools.new_for_karpenter)
     tree.gate()

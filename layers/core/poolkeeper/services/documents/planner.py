@@ -206,6 +206,8 @@ class PoolPlanner:
         work = draft.work
         proposal = Proposal(draft.type, summary, payload, draft.plan.changes, node_pool=draft.pool.name)
         proposal.rolls = work.is_rollout
+        had, has = (frozenset(spec.labels.items() if spec else ()) for spec in (work.before, work.after))
+        proposal.gives_labels, proposal.drops_labels = has - had, had - has
         if work.after and (not work.before or work.before.image != work.after.image):
             proposal.image = work.after.image
         self._proposed.append((proposal, draft.plan))

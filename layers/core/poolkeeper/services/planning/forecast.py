@@ -14,13 +14,15 @@ from poolkeeper.domain.inventory.needs import ZONE_LABEL
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
 from poolkeeper.domain.inventory.workloads import KubeNode, Pod
 from poolkeeper.domain.paging import all_pages
+from poolkeeper.domain.placement.elastic import ElasticPool
 from poolkeeper.domain.placement.placement import Placement
 from poolkeeper.domain.plan import predictions
 from poolkeeper.domain.plan.harm import add_harm
 from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.plan.rehearsal import Rehearsal
 from poolkeeper.domain.plan.surplus import likely_surplus
-from poolkeeper.domain.pool.facts import Catalog
+from poolkeeper.domain.plan.tasks import Rewrites
+from poolkeeper.domain.pool.facts import Catalog, InstanceType
 from poolkeeper.domain.pool.options import Options
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.drain import load_of
@@ -70,8 +72,8 @@ class Forecast:
         self._growths: list[tuple[Work, int, KubeNode | None]] = []  # Those that no rehearsal has needed yet.
         self._planned: dict[str, PoolSpec | None] = {}  # The pools that the request changes, as it leaves them.
         self._waiting: list[_Part] | None = None
-        self._pools_at_rest = once(self._read_pools)
-        self.rewritten: set[str] = set()
+        self._elastic = once(self._read_elastic_pools)
+        self.rewritten: Rewrites = {}
         self._quotas: dict[tuple[str, bool], tuple[str, int] | None] = {}
         self._promised: Counter[str] = Counter()  # vCPUs, to earlier pools of the same batch
 
@@ -106,7 +108,7 @@ class Forecast:
             self._planned[work.before.name] = work.after
         if not old and launching:
             self.grows(work, launching, next((node.kube for node in part.kept if node.kube), None))
-        if not old and part.surplus <= 0 and not (work.relabels and part.kept):
+        if not old and part.surplus <= 0 and not ((work.relabels or work.new_taints) and part.kept):
             return
         if self._waiting is None:
             self._judge([part])
@@ -135,7 +137,9 @@ class Forecast:
                     part.plan.workloads = rehearsal.workloads
             if not part.plan.workloads and part.work.may_shut_pods_out and part.work.before:
                 name = part.work.before.name
-                message = f"The cluster could not be read, so pods may depend on what pool {name} loses. Try again."
+                message = (
+                    f"The cluster could not be read, so pods may depend on what is taken from pool {name}. Try again."
+                )
                 add_harm(part.plan, part.options, "PodsWouldNotFit", [(f"pool {name}", message)])
 
     def _rehearse(self, part: _Part) -> None:
@@ -147,6 +151,8 @@ class Forecast:
         reading = rehearsal.reading
         if part.work.relabels:
             rehearsal.relabel([node.kube for node in part.inventory.live if node.kube])
+        if part.work.new_taints and not part.work.is_rollout:
+            rehearsal.add_taints([node.kube for node in part.kept if node.kube])
         leaving = part.old + _choose_surplus(part.plan, rehearsal, part.kept, part.surplus)
         part.plan.nodes_to_retire = sorted(node.name for node in leaving)[:100]
         registered = [node.kube for node in leaving if node.kube]
@@ -157,11 +163,20 @@ class Forecast:
             _add_data_findings(part.plan, rehearsal, registered)
         part.rehearsal = rehearsal
 
-    def _elastic(self) -> list[PoolSpec]:
+    def _read_elastic_pools(self) -> list[ElasticPool]:
+        specs = (spec for spec in (self._read_pools() | self._planned).values() if spec and self._will_grow(spec))
+        return [ElasticPool(spec, self._smallest_type(spec)) for spec in specs]
+
+    def _will_grow(self, spec: PoolSpec) -> bool:
         """Bounds alone add no node, so they count only in a cluster where Cluster Autoscaler is seen to run."""
-        specs = [spec for spec in (self._pools_at_rest() | self._planned).values() if spec]
-        can_grow = [spec for spec in specs if spec.autoscaling.enabled and spec.size < spec.bounds[1]]
-        return [s for s in can_grow if s.traits.provisions_for_pods or s.autoscaling.built_in or self._has_autoscaler]
+        if spec.traits.provisions_for_pods:
+            return True
+        built_in = spec.autoscaling.built_in
+        return spec.autoscaling.enabled and (not built_in.dry_mode if built_in else self._has_autoscaler)
+
+    def _smallest_type(self, spec: PoolSpec | None) -> InstanceType | None:
+        types = self._catalog.instance_types(spec.instance_types).values() if spec else []
+        return min(types, key=lambda found: (found.vcpus, found.memory_mib), default=None)
 
     @cached_property
     def _has_autoscaler(self) -> bool:
@@ -173,9 +188,7 @@ class Forecast:
         return {pool.name: pool.spec for pool in pools if pool.exists and pool.status != "DELETING"}
 
     def _rehearsal(self, work: Work, options: Options) -> Rehearsal:
-        types = self._catalog.instance_types(work.after.instance_types).values() if work.after else ()
-        kind = min(types, key=lambda found: (found.vcpus, found.memory_mib), default=None)
-        now = self._context.clock.now()
+        kind, now = self._smallest_type(work.after), self._context.clock.now()
         return Rehearsal(self._placement(), work, options, kind, now, self._check_time, self._elastic, self.rewritten)
 
     def _read(self) -> Placement:

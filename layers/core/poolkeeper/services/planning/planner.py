@@ -93,7 +93,8 @@ class Planner:
 
         pool_options = fields.default_options or (current.default_options if current else None)
         options = Options().overridden(pool_options, request.options)
-        resolution.violations += self.check_alarms(options)[0]
+        # An alarm of the pool's that has gone since must not refuse a change that it would not bind.
+        resolution.violations += self.check_alarms(Options().overridden(fields.default_options, request.options))[0]
         return ResolvedRequest(request, resolution, options)
 
     def prepare(self) -> None:

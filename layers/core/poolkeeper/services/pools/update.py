@@ -104,7 +104,7 @@ def draft_change(
     after = after and after.sparing_nodes_of(before)
     changes = changes_between(before, after) if after else []
     replaced = [change.field for change in changes if change.effect == "replace"]
-    if replaced and not options.roll:
+    if replaced and not options.roll and (inventory.live or (after and after.size)):
         resolved.resolution.complain("options.roll", f"cannot be false: a change of {replaced[0]} needs a new group")
     if replaced and after and after.adopted:
         # The pool leaves its adopted group, so from here it is held to all that a group of ours needs.
@@ -119,10 +119,13 @@ def draft_change(
         work.stacks.append(StackRef(name=work.after_stack, kind=after.kind))
     elif options.roll and (rolls or any(c.effect == "roll" for c in changes)):
         hashes = (node.outdated(stack.name, after.config_hash) for node in inventory.live)
-        work.roll = after.config_hash != before.config_hash or any(hashes)
+        unproved = pool.last_rolled is not None and not after.size and not inventory.live
+        work.roll = after.config_hash != before.config_hash or any(hashes) or unproved
         if work.roll and after.config_hash == before.config_hash and pool.last_rolled:
             work.fallback = before.with_nodes_of(pool.last_rolled)
-    work.trial = work.is_rollout and not after.size
+    work.trial = work.is_rollout and not after.size and options.roll
+    if work.is_rollout and pool.last_rolled:
+        work.unrolled_taints = [taint.key for taint in before.taints if taint not in pool.last_rolled.taints]
     specs = without_live_size(before), without_live_size(after)
     plan = Plan(
         id=plan_id(stack.name, *specs, request.size, work.roll, options.wire()),

@@ -57,11 +57,13 @@ def terms_of(step: Step) -> Terms:
     if (goal := work.goal) and operation.pace.unavailable and not journal.joining and staying < (journal.size or 0):
 
         def replacement(old: KubeNode) -> KubeNode:
-            return new_node("its replacement", old.labels.get(ZONE_LABEL, ""), goal, work.before, old, None)
+            return new_node(
+                "its replacement", old.labels.get(ZONE_LABEL, ""), goal, work.as_nodes_were_launched, old, None
+            )
 
         return replace(terms, replacement=replacement)
     if goal and work.traits.provisions_for_pods:
-        return replace(terms, provides=partial(may_be_provided, spec=goal, before=work.before))
+        return replace(terms, provides=partial(may_be_provided, spec=goal, before=work.as_nodes_were_launched))
     return terms
 
 

@@ -42,7 +42,7 @@ def carry_out_what_is_due(context: Context, pool: Pool) -> None:
         rejected = {"cluster": pool.cluster, "nodePool": pool.name, "schedule": memory.due}
         log.error("A schedule was refused: %s", refusal, extra=rejected)
     fired = next((s.size for s in pool.spec.schedules or [] if s.name == memory.due and isinstance(s.size, int)), None)
-    memory.due, memory.scheduled_size = None, fired
+    memory.due, memory.scheduled_size = None, (size or pool.spec.size or None) if fired is None else fired
     if fired is None or fired >= (memory.previous_size or 0):
         memory.previous_size = None
     remember(context.store.table, pool, memory)

@@ -11,6 +11,7 @@ from poolkeeper.domain.cluster.manifests import FOUNDATIONS, Address, KeptManife
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.errors import Finding, Invalid, OperationFailed, Unreachable
 from poolkeeper.domain.ids import digest
+from poolkeeper.domain.inventory.needs import Needs
 from poolkeeper.domain.operation.cluster import ManifestsState
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Change, shortened
@@ -20,6 +21,7 @@ from poolkeeper.kube.api import KubeApi
 from poolkeeper.kube.applier import Applier, Refused
 from poolkeeper.kube.cluster import in_parallel
 from poolkeeper.kube.contents import why_not_empty
+from poolkeeper.kube.needs import read_needs
 from poolkeeper.services.clusters.tasks import document_access
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import AT_ONCE, Outcome, TaskRun
@@ -41,6 +43,7 @@ class Trial:
 
     manifest: Manifest
     live: Manifest | None = None
+    outcome: Manifest | None = None
     differences: list[tuple[str, Any, Any]] = field(default_factory=list)
     refusal: Refused | None = None
     untried: str = ""  # why it has no verdict
@@ -193,7 +196,8 @@ def propose_manifests(
     proposal = Proposal("manifests", f"Apply {len(asked)} manifests", {"apply": in_order(asked)})
     for trial in trials:
         proposal.changes += (changes := _changes(trial, kept.get(trial.address.key)))
-        proposal.rewrites += [trial.address.as_workload] if changes else []
+        if changes and (needs := _needs_of_pods(trial)):
+            proposal.rewrites[trial.address.as_workload] = needs
         if trial.refusal:
             found = Finding(code="ManifestRefused", message=document_access.explained(trial.address, trial.refusal))
             # Any other refusal may be for want of an object that the document brings.
@@ -236,7 +240,7 @@ def propose_manifest_removals(
             proposal.changes.append(
                 Change(field=f"manifests[{address}]", before="applied", after=None, effect="delete")
             )
-            proposal.rewrites.append(address.as_workload)
+            proposal.rewrites[address.as_workload] = None
         else:
             proposal.changes.append(_change(address, "", "applied", "left as it is"))
     return proposal
@@ -270,6 +274,15 @@ def _changes(trial: Trial, kept: KeptManifest | None) -> list[Change]:
     return [_change(address, path, *(shortened(value, _VALUE_CHARACTERS) for value in pair)) for path, *pair in shown]
 
 
+def _needs_of_pods(trial: Trial) -> Needs | None:
+    """Only the API server's own result is known to be well formed."""
+    if not trial.outcome or trial.address.group not in ("apps", "batch"):
+        return None
+    spec = trial.outcome.get("spec", {})
+    template = spec.get("jobTemplate", {}).get("spec", spec).get("template")
+    return read_needs(template["spec"], trial.address.namespace, {}) if template else None
+
+
 def _change(address: Address, path: str, before: Any, after: Any) -> Change:
     return Change(field=f"manifests[{address}]{path}", before=before, after=after, effect="in-place")
 
@@ -289,8 +302,8 @@ def try_out(api: KubeApi, clock: Clock, manifests: list[Manifest], seconds: floa
             return
         try:
             trial.live = applier.get(trial.address)
-            outcome = applier.apply(applier.keeping_replicas(trial.manifest, trial.live), dry_run=True)
-            trial.differences = differences(trial.live, outcome) if trial.live else []
+            trial.outcome = applier.apply(applier.keeping_replicas(trial.manifest, trial.live), dry_run=True)
+            trial.differences = differences(trial.live, trial.outcome) if trial.live else []
         except Refused as refusal:
             trial.refusal = refusal
         except Unreachable as error:

@@ -71,11 +71,11 @@ def _not_set_up(step: Step, node: KubeNode) -> str:
     """What controllers have done to every old node, and the old nodes' pods depend on."""
     work = step.operation.work
     old = [found.kube for found in step.inventory.live if found.kube and found.ready and work.must_go(found)]
-    if not (old and work.before and work.after):
+    if not (old and (before := work.as_nodes_were_launched) and work.after):
         return ""
     lifted = {t.key for t in node.taints if all(other.taint_value(t.key) is None for other in old)}
     # A taint that this very change adds is meant to stay. The placement tells whom that leaves without a node.
-    lifted -= {taint.key for taint in work.before.taints} ^ {taint.key for taint in work.after.taints}
+    lifted -= {taint.key for taint in before.taints} ^ {taint.key for taint in work.after.taints}
     taints = [taint for taint in node.taints if taint.key in lifted and not taint.key.startswith("poolkeeper.io/")]
     alike = [other for other in old if other.labels.get(TYPE_LABEL) == node.labels.get(TYPE_LABEL)]
     devices = {name for other in alike for name, has in other.allocatable.items() if has and is_device(name)}
