@@ -79,7 +79,7 @@ def spy_on_stages(monkeypatch):
 def test_every_cause_goes_through_the_stages_that_bind_it_in_order(web, monkeypatch, way):
     seen, cause = spy_on_stages(monkeypatch), way.split()[0]
     web.finish(WAYS_OFF[way](web), "CANCELLED" if cause == "rollback" else "SUCCEEDED")
-    expected = ["cordon", "move_pods", "detach_volumes"] if cause == "evacuation" else ORDER
+    expected = ["cordon", "leave_load_balancers", "move_pods", "detach_volumes"] if cause == "evacuation" else ORDER
     assert list(dict.fromkeys(name for its, name in seen if its == cause)) == expected
 
 

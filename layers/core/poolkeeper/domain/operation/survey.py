@@ -56,12 +56,13 @@ def _follow_joining(operation: PoolOperation, inventory: PoolInventory, now: flo
             journal.abandoned += [] if joining.registered else [instance]
         elif lost and joining.epoch == operation.epoch:
             wasted.append(joining.zone)
-        journal.lost_in_a_row += bool(lost and not (node and work.must_go(node)))
+        if lost and not (node and work.must_go(node)) and not _a_peer_has_joined(operation, inventory, joining):
+            journal.lost_in_a_row += 1
         if lost or (node and work.must_go(node)):
             del journal.joining[instance]
 
     # A change in place does not answer for nodes that an autoscaler adds meanwhile.
-    answers_for_new = not work.before or work.roll or work.moves_group or bool(journal.retirements)
+    answers_for_new = not work.before or work.roll or work.moves_group or journal.retirements or journal.net > 0
     for node in inventory.live:
         unproven = not node.ready or (journal.size is None and operation.is_new(node))
         ours = (answers_for_new and operation.is_new(node)) or (work.relabels and _is_booting(operation, node, now))
@@ -69,6 +70,12 @@ def _follow_joining(operation: PoolOperation, inventory: PoolInventory, now: flo
         if unproven and ours and stays and len(journal.joining) < MAX_JOINING:
             journal.joining.setdefault(node.id, JoiningNode(zone=node.member.zone, since=now, seen=True))
     return wasted
+
+
+def _a_peer_has_joined(operation: PoolOperation, inventory: PoolInventory, lost: JoiningNode) -> bool:
+    """A loss may be noticed only after the nodes that were launched with it have shown the pool to be sound."""
+    joined = (node for node in inventory.live if node.ready and operation.is_new(node))
+    return any(node.instance and node.instance.launched_at >= lost.since - READ_LAG for node in joined)
 
 
 def situation(

@@ -28,7 +28,7 @@ def _judge_losses(step: Step) -> Answer:
     """A group replaces an instance that dies at launch for ever, and each replacement has a new `joinTimeout`."""
     journal, ref = step.journal, step.operation.work.goal_stack
     # Among hundreds of spot instances, a few are lost for no fault of the pool's.
-    if journal.lost_in_a_row < max(_MOST_LOST, len(journal.joining), step.operation.pace.surge):
+    if journal.lost_in_a_row < max(_MOST_LOST, len(journal.joining)):
         return Pass()
     since = step.operation.epoch_started_at
     said = step.run.aws.groups.last_failure(ref.group_name, int(since)) if ref and ref.group_name else None
