@@ -110,6 +110,7 @@ FAMILIES = {
     "al2023": {},
     **dict.fromkeys(("bottlerocket", "bottlerocket-fips"), BOTTLEROCKET),
     **dict.fromkeys(("ubuntu2204", "ubuntu2404", "ubuntu2204-pro", "ubuntu2404-pro"), UBUNTU),
+    **dict.fromkeys(("ubuntu2604", "ubuntu2604-pro"), UBUNTU),
     **dict.fromkeys(("windows2019", "windows2022", "windows2025"), WINDOWS),
     **dict.fromkeys(("windows2019-full", "windows2022-full", "windows2025-full"), WINDOWS),
 }
@@ -174,10 +175,20 @@ POOLS_OF_ANY_KIND = {
         "ownSecurityGroup": True,
         "ingress": ["tcp:10.0.0.0/8:80-90", "udp:2001:db8::/32:53"],
     },
+    "short-shutdown": {
+        "kubelet": {"shutdownGracePeriod": "10s"},
+        "impliedKubelet": {"shutdownGracePeriodCriticalPods": "2s"},
+    },
     "users-role": {"nodeRoleArn": f"{IAM}:role/mine", "instanceProfileArn": f"{IAM}:instance-profile/mine"},
 }
 POOLS_WITH_A_GROUP = {
     "efa": {"instanceTypes": ["p5.48xlarge"], "efa": True, "efaInterfaces": 32, "ownSecurityGroup": True},
+    "efa-not-on-first-card": {
+        "efa": True,
+        "efaInterfaces": 1,
+        "networkInterfaces": [{"card": 0, "device": 0, "type": "interface"}, {"card": 1, "device": 1, "type": "efa"}],
+        "ownSecurityGroup": True,
+    },
     "built-in-autoscaler": {"autoscaling": ELASTIC | {"builtIn": {}}},
     "key-and-open-reservation": {"keyName": "ops", "capacityReservation": "open"},
 }

@@ -53,7 +53,9 @@ def kind(name, architecture="x86_64", accelerator="standard", zones=ZONES, store
 
 def image(name, architecture="x86_64", version="1.34", size=20, state="available"):
     title = f"amazon-eks-node-al2023-{architecture}-standard-{version}-v20261201"
-    return Image(name, title, state, architecture, False, "/dev/xvda", size)
+    return Image(
+        name, title, state, architecture, False, "/dev/xvda", size, created_at=datetime(2026, 12, 1, tzinfo=UTC)
+    )
 
 
 @dataclass

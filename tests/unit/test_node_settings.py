@@ -82,6 +82,7 @@ def test_the_manual_has_every_setting():
         ("al2023 arm64 nvidia", "eks/optimized-ami/1.34/amazon-linux-2023/arm64/nvidia/recommended/image_id"),
         ("bottlerocket x86_64 neuron", "bottlerocket/aws-k8s-1.34/x86_64/latest/image_id"),
         ("bottlerocket-fips arm64 nvidia", "bottlerocket/aws-k8s-1.34-nvidia-fips/arm64/latest/image_id"),
+        ("ubuntu2604 x86_64 standard", "canonical/ubuntu/eks/26.04/1.34/stable/current/amd64/hvm/ebs-gp3/ami-id"),
         ("ubuntu2404 arm64 nvidia", "canonical/ubuntu/eks/24.04/1.34/stable/current/arm64/hvm/ebs-gp3/ami-id"),
         (
             "ubuntu2204-pro x86_64 standard",

@@ -107,8 +107,9 @@ def test_ubuntu_calls_its_bootstrap_script_last():
     script, name, *rest = shlex.split(last)
     options = dict(zip(rest[::2], rest[1::2], strict=True))
     assert (before[:2], len(before), script, name) == (HEAD, 3, "/etc/eks/bootstrap.sh", "demo")
-    # The flag replaces all that the image reserves, so what the pool does not name is filled in.
+    # A flag replaces the image's whole map, so what the pool does not name is filled in.
     settings = [flag.replace("250m,", "250m,ephemeral-storage=1Gi,") for flag in SETTINGS]
+    settings = [flag.replace("<5%", "<5%,nodefs.available<10%,nodefs.inodesFree<5%") for flag in settings]
     assert shlex.split(options.pop("--kubelet-extra-args")) == FLAGS + settings
     assert options == {
         "--apiserver-endpoint": PLANE.endpoint,

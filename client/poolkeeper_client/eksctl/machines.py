@@ -10,8 +10,8 @@ _FAMILIES = {
     "amazonlinux2023": "al2023",
     "bottlerocket": "bottlerocket",
     "bottlerocketfips": "bottlerocket-fips",
-    **{f"ubuntu{release}": f"ubuntu{release}" for release in ("2204", "2404")},
-    **{f"ubuntupro{release}": f"ubuntu{release}-pro" for release in ("2204", "2404")},
+    **{f"ubuntu{release}": f"ubuntu{release}" for release in ("2204", "2404", "2604")},
+    **{f"ubuntupro{release}": f"ubuntu{release}-pro" for release in ("2204", "2404", "2604")},
     **{f"windowsserver{year}corecontainer": f"windows{year}" for year in (2019, 2022, 2025)},
     **{f"windowsserver{year}fullcontainer": f"windows{year}-full" for year in (2019, 2022, 2025)},
 }

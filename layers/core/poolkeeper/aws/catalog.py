@@ -1,6 +1,7 @@
 """The lookups that planning needs. Answers are kept for one request, in which a batch asks the same things often."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Any, TypeVar
 
 from poolkeeper.aws.clients import Adapter, Clients, filters_of, paged
@@ -9,6 +10,7 @@ from poolkeeper.domain.pool.facts import (
     ControlPlane,
     Image,
     InstanceType,
+    NetworkCard,
     NodeNetwork,
     Reservation,
     Subnet,
@@ -209,7 +211,8 @@ def _instance_type(info: Any, zones: set[str]) -> InstanceType:
     accelerator: Accelerator = "nvidia" if nvidia else "neuron" if neuron else "standard"
     supported = info["ProcessorInfo"]["SupportedArchitectures"]
     network = info.get("NetworkInfo", {})
-    first_card = next(iter(network.get("NetworkCards", [])), network)
+    cards = network.get("NetworkCards", [])
+    first_card = next(iter(cards), network)
     return InstanceType(
         name=info["InstanceType"],
         architecture=next((name for name in _ARCHITECTURES if name in supported), None),
@@ -226,7 +229,14 @@ def _instance_type(info: Any, zones: set[str]) -> InstanceType:
         efa_interfaces=network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 1) if network.get("EfaSupported") else 0,
         neuron_devices=sum(chip.get("Count", 1) for chip in chips),
         neuron_cores=sum(chip.get("Count", 1) * chip.get("CoreInfo", {}).get("Count", 0) for chip in chips),
+        network_cards=tuple(map(_network_card, sorted(cards, key=lambda card: card.get("NetworkCardIndex", 0)))),
     )
+
+
+def _network_card(info: Any) -> NetworkCard:
+    usual = NetworkCard()
+    types = frozenset(info.get("InterfaceTypes") or usual.interface_types)
+    return NetworkCard(info.get("MaximumNetworkInterfaces", usual.interfaces), types)
 
 
 def _image(info: Any) -> Image:
@@ -241,4 +251,6 @@ def _image(info: Any) -> Image:
         root_device=root,
         size_gib=sizes.pop(root, 0),
         other_volumes=sizes,
+        created_at=datetime.fromisoformat(info["CreationDate"]) if info.get("CreationDate") else None,
+        public=info.get("Public", False),
     )

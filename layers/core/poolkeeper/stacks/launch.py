@@ -86,9 +86,12 @@ def _network(spec: PoolSpec, foundation: ClusterFoundation) -> dict[str, Any]:
     groups = foundation.security_groups_for(spec)
     if not spec.efa_interfaces:
         return {"SecurityGroupIds": groups}
-    common = {"InterfaceType": "efa", "Groups": groups, "DeleteOnTermination": True}
-    cards = range(spec.efa_interfaces)
-    return {"NetworkInterfaces": [{"NetworkCardIndex": card, "DeviceIndex": min(card, 1), **common} for card in cards]}
+    common = {"Groups": groups, "DeleteOnTermination": True}
+    interfaces = [
+        {"NetworkCardIndex": one.card, "DeviceIndex": one.device, "InterfaceType": one.type, **common}
+        for one in spec.interfaces
+    ]
+    return {"NetworkInterfaces": interfaces}
 
 
 def _reservation(choice: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any
 
 from moto.ec2.models.amis import Ami, AmiBackend
@@ -91,7 +92,8 @@ def _ami(ec2: Any, image: Image, official: bool) -> NodeAmi:
         virtualization_type="hvm",
         architecture=image.architecture,
         platform="windows" if image.family == "windows" else None,
-        creation_date=RELEASED,
+        # AWS publishes images every month, so the newest is never old, whatever date its name keeps here.
+        creation_date=datetime.now(UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0),
         root_device_type="ebs",
         root_device_name=family.root_device,
         region_name=f"{ec2.region_name}a",

@@ -5,7 +5,13 @@ from functools import cache
 
 from moto.ec2.models.instance_types import INSTANCE_TYPE_OFFERINGS, INSTANCE_TYPES
 
-from poolkeeper_sandbox.compute.calls import AwsError
+from poolkeeper_sandbox.compute.calls import AwsError, Document
+
+
+@dataclass(frozen=True)
+class NetworkCard:
+    interfaces: int
+    interface_types: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,7 @@ class InstanceType:
     efa_interfaces: int
     placement_strategies: tuple[str, ...]
     max_pods: int
+    network_cards: tuple[NetworkCard, ...]
 
 
 @cache
@@ -41,7 +48,24 @@ def instance_type(name: str) -> InstanceType:
         # The VPC CNI's formula: each interface keeps one address, and two pods use the host's.
         max_pods=network["NetworkCards"][0]["MaximumNetworkInterfaces"] * (network["Ipv4AddressesPerInterface"] - 1)
         + 2,
+        network_cards=tuple(
+            NetworkCard(card["MaximumNetworkInterfaces"], tuple(card["InterfaceTypes"]))
+            for card in network["NetworkCards"]
+        ),
     )
+
+
+def check_network_cards(interfaces: list[Document], kind: InstanceType) -> None:
+    for interface in interfaces:
+        index, wanted = int(interface.get("NetworkCardIndex", 0)), interface.get("InterfaceType", "interface")
+        if index >= len(kind.network_cards):
+            raise AwsError("InvalidParameterValue", f"{kind.name} has no network card {index}.")
+        card = kind.network_cards[index]
+        if wanted not in card.interface_types:
+            problem = f"Network card {index} of {kind.name} takes no interface of type {wanted}."
+            raise AwsError("AttachmentLimitExceeded", problem)
+        if card.interfaces == 1 and int(interface.get("DeviceIndex", 0)):
+            raise AwsError("InvalidParameterValue", f"Network card {index} of {kind.name} has only device index 0.")
 
 
 @cache

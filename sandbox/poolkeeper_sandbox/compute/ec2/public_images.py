@@ -129,6 +129,7 @@ def _ubuntu(region: str, version: str) -> Iterator[Image]:
     releases = [("eks", "noble", "24.04", "gp3"), ("eks-pro", "noble", "24.04", "gp3")]
     releases += [("eks", "jammy", "22.04", "gp2")] if version <= "1.32" else []
     releases += [("eks-pro", "jammy", "22.04", "gp2")] if version <= "1.34" else []
+    releases += [(product, "resolute", "26.04", "gp3") for product in ("eks", "eks-pro") if version >= "1.36"]
     for architecture, (product, code, number, disk) in itertools.product(ARCHITECTURES, releases):
         machine, store = architecture.replace("x86_64", "amd64"), "hvm-ssd-gp3" if disk == "gp3" else "hvm-ssd"
         name = (

@@ -97,7 +97,7 @@ def family_of(image: Image) -> ImageFamily | None:
         return "al2023"
     if name.startswith("bottlerocket-"):
         return "bottlerocket-fips" if "-fips-" in name else "bottlerocket"
-    if found := re.match(r"ubuntu-eks(-pro)?/.*-(22|24)\.04-", name):
+    if found := re.match(r"ubuntu-eks(-pro)?/.*-(22|24|26)\.04-", name):
         return cast(ImageFamily, f"ubuntu{found[2]}04{found[1] or ''}")
     if found := re.match(r"Windows_Server-(2019|2022|2025)-English-(Core|Full)-", name):
         return cast(ImageFamily, f"windows{found[1]}{'-full' if found[2] == 'Full' else ''}")

@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Protocol
 
 from poolkeeper.domain.pool.requests import Accelerator, Architecture
@@ -50,6 +51,12 @@ class NodeNetwork:
 
 
 @dataclass(frozen=True)
+class NetworkCard:
+    interfaces: int = 2
+    interface_types: frozenset[str] = frozenset({"interface", "efa", "efa-only"})
+
+
+@dataclass(frozen=True)
 class InstanceType:
     name: str
     architecture: Architecture | None  # None: one that EKS has no images for
@@ -66,6 +73,7 @@ class InstanceType:
     efa_interfaces: int = 0
     neuron_devices: int = 0
     neuron_cores: int = 0
+    network_cards: tuple[NetworkCard, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,8 @@ class Image:
     root_device: str
     size_gib: int
     other_volumes: Mapping[str, int] = field(default_factory=dict)  # GiB by device
+    created_at: datetime | None = None
+    public: bool = False
 
     @property
     def kubernetes_version(self) -> str | None:

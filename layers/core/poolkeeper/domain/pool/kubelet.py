@@ -65,12 +65,15 @@ class Kubelet(Input):
         high = 85 if self.image_gc_high_threshold_percent is None else self.image_gc_high_threshold_percent
         if low >= high:
             raise ValueError(f"imageGCLowThresholdPercent ({low}) must be below imageGCHighThresholdPercent ({high})")
-        if _seconds(self.shutdown_grace_period_critical_pods) > _seconds(self.shutdown_grace_period):
+        if seconds_of(self.shutdown_grace_period_critical_pods) > seconds_of(self.shutdown_grace_period):
             raise ValueError("shutdownGracePeriodCriticalPods is a part of shutdownGracePeriod, so it cannot be longer")
         return self
 
+    def turns_off(self, gate: str) -> bool:
+        return (self.feature_gates or {}).get(gate) is False
 
-def _seconds(duration: str | None) -> int:
+
+def seconds_of(duration: str | None) -> int:
     parts = re.findall(r"([0-9]+)([smh])", duration or "")
     return sum(int(count) * {"s": 1, "m": 60, "h": 3600}[unit] for count, unit in parts)
 

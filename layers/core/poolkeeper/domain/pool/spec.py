@@ -1,6 +1,7 @@
 """A pool's configuration with nothing left to look up: what a stack is built from."""
 
 import json
+from datetime import datetime
 from typing import Any
 
 from pydantic import Field
@@ -22,15 +23,15 @@ _OPTIONAL = (
     *("kubelet", "pod_limit", "pre_bootstrap_commands", "bottlerocket_settings", "volume_iops", "volume_throughput"),
     *("additional_volumes", "metadata_hop_limit", "detailed_monitoring", "placement_group", "capacity_reservation"),
     *("efa", "key_name", "node_role_arn", "own_role", "own_security_group"),
-    *("reserved", "node_security_group"),
+    *("reserved", "node_security_group", "implied_kubelet", "network_interfaces"),
 )
 # Poolkeeper works these out by itself. A better answer waits until the nodes are replaced for another reason.
-_WORKED_OUT = ("reserved", "node_security_group")
+_WORKED_OUT = ("reserved", "node_security_group", "implied_kubelet", "network_interfaces")
 _OF_NODES = (
     *("instance_types", "image", "image_family", "architecture", "accelerator", "root_device", "taints"),
     *("volume_size", "volume_type", "volume_encryption", "security_groups", "use_instance_store"),
     *(*_OPTIONAL, "max_pods", "files", "os_volume_size", "efa_interfaces", "instance_profile_arn"),
-    "devices",
+    *("devices", "image_kubernetes_version", "image_created_at"),
 )
 # What needs a new group elsewhere; Karpenter has none.
 _OF_KARPENTERS_NODES = ("capacity_type", "subnet_ids", "availability_zones", "private_networking")
@@ -55,6 +56,20 @@ class Taint(Model):
 class Encryption(Model):
     enabled: bool = True
     encryption_key_arn: str | None = Field(None, alias="encryptionKeyARN")
+
+
+class NetworkInterface(Model):
+    card: int
+    device: int
+    type: str
+
+    @property
+    def is_efa(self) -> bool:
+        return self.type != "interface"
+
+
+def usual_efa_interfaces(count: int) -> list[NetworkInterface]:
+    return [NetworkInterface(card=card, device=min(card, 1), type="efa") for card in range(count)]
 
 
 class PoolConfig(NodeSettings):
@@ -88,14 +103,19 @@ class PoolSpec(PoolConfig):
     architecture: Architecture
     accelerator: Accelerator
     root_device: str
+    # EC2 tells these only while the image exists.
+    image_kubernetes_version: str | None = None
+    image_created_at: datetime | None = None
     adopted: bool | None = None  # it describes an adopted group, whose launch template is not ours
     os_volume_size: int | None = None  # Bottlerocket's root volume; the pool's volume settings are for its data volume
     pod_limit: int | None = None  # max_pods, or what the CNI's mode allows
     reserved: dict[str, str] | None = None  # What the kubelet keeps back, where the image would reserve too little.
+    implied_kubelet: dict[str, Any] | None = None  # What the pool's kubelet settings need in order to suit the image.
     devices: dict[str, int] | None = None  # The resources of a node that Cluster Autoscaler cannot tell from its type.
     node_security_group: str | None = None  # One with the cluster's tag, which takes the place of the cluster's own.
     named_size: int | None = None  # Of a fixed-size pool with schedules: the size that was last asked for by name.
     efa_interfaces: int | None = None
+    network_interfaces: list[NetworkInterface] | None = None  # Of an EFA pool whose cards do not take the usual ones.
     instance_profile_arn: str | None = None  # of node_role_arn
     # Once true, these stay true: taking away the last policy or ingress rule then rolls nothing.
     own_role: bool | None = None
@@ -127,6 +147,11 @@ class PoolSpec(PoolConfig):
     @property
     def kubernetes_architecture(self) -> str:
         return "amd64" if self.architecture == "x86_64" else "arm64"
+
+    @property
+    def interfaces(self) -> list[NetworkInterface]:
+        """Empty without EFA, as EC2 then makes the one interface that a node needs."""
+        return self.network_interfaces or usual_efa_interfaces(self.efa_interfaces or 0)
 
     @property
     def bounds(self) -> tuple[int, int]:

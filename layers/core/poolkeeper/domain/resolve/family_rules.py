@@ -7,7 +7,7 @@ from typing import Any
 from poolkeeper.domain.errors import Complaints
 from poolkeeper.domain.pool.facts import InstanceType
 from poolkeeper.domain.pool.families import System
-from poolkeeper.domain.pool.kubelet import SPELLINGS
+from poolkeeper.domain.pool.kubelet import SPELLINGS, Kubelet, seconds_of
 from poolkeeper.domain.pool.node_fields import NodeSettings
 
 _LINUX_ONLY = ("cpuCFSQuota", "podPidsLimit", "allowedUnsafeSysctls", "cpuManagerPolicy", "topologyManagerPolicy")
@@ -29,6 +29,8 @@ def check_system(
         spelled = {"al2023": name, "bottlerocket": key, "ubuntu": flag, "windows": flag}[system]
         if not spelled or (system == "windows" and name in _LINUX_ONLY):
             yield f"kubelet.{name}", f"{system} images have no way to set it; al2023 has"
+    if node.kubelet:
+        yield from _check_feature_gates(node.kubelet, system)
     if node.bottlerocket_settings and system != "bottlerocket":
         yield "bottlerocketSettings", f"only Bottlerocket reads them, not {system}; send {{}} to remove them"
     for index, command in enumerate(node.pre_bootstrap_commands or []):
@@ -46,6 +48,17 @@ def check_system(
             yield "efa", "EKS has no EFA on Windows"
         if unfit := [kind.name for kind in types if kind.architecture != "x86_64" or kind.accelerator == "neuron"]:
             yield "imageFamily", f"Windows runs on neither Arm nor Neuron, so not on {', '.join(unfit)}"
+
+
+def _check_feature_gates(kubelet: Kubelet, system: System) -> Complaints:
+    field = "kubelet.featureGates"
+    if system in ("al2023", "windows") and kubelet.turns_off("RotateKubeletServerCertificate"):
+        yield (
+            field,
+            f"the kubelet of {system} images does not start without RotateKubeletServerCertificate; leave it on",
+        )
+    if kubelet.turns_off("GracefulNodeShutdown") and seconds_of(kubelet.shutdown_grace_period):
+        yield field, "a kubelet does not start with a shutdownGracePeriod but without GracefulNodeShutdown; drop one"
 
 
 def _check_command(command: str, system: System) -> str | None:

@@ -76,7 +76,8 @@ def image_for(pool: Resolving, hardware: Hardware, family: ImageFamily) -> Image
         result.complain("image", f"AWS publishes no {wanted} image for Kubernetes {version}; name one")
         return None
     if not (image := context.catalog.image(image_id)):
-        result.complain("image", f"{image_id} does not exist in this region, or is not shared with this account")
+        cause = f"{image_id} does not exist in this region, or is not shared with this account"
+        result.complain("image", f"{cause}; send image: latest, or name another")
         image = stand_in_image(current) if current and suits and image_id == current.image else None
     elif not context.adopted and (complaint := check_image(image, family, architecture, version)):
         result.complain("image", complaint)
@@ -154,9 +155,14 @@ def reserved(spec: PoolSpec, types: Sequence[InstanceType]) -> dict[str, str] | 
     if spec.system not in ("al2023", "ubuntu") or (spec.pod_limit or 0) <= usual:
         return None
     memory = {"memory": f"{_RESERVED_MIB + _RESERVED_MIB_PER_POD * (spec.pod_limit or 0)}Mi"}
-    if spec.system == "al2023":
-        return memory
-    # Ubuntu takes it as a flag, which replaces the image's whole map. This is the image's rule for the processor.
+    # Ubuntu takes it as a flag, which replaces the image's whole map.
+    return memory if spec.system == "al2023" else reserved_by_ubuntu(types) | memory
+
+
+def reserved_by_ubuntu(types: Sequence[InstanceType]) -> dict[str, str]:
+    """What the image's bootstrap script would reserve on the largest of the types."""
+    pods = max((addressable(kind, PodNetwork()) for kind in types if kind.interfaces), default=0)
+    memory = {"memory": f"{_RESERVED_MIB + _RESERVED_MIB_PER_POD * pods}Mi"} if pods else {}
     cores = max((kind.vcpus for kind in types), default=4)
     millicores = 60 + 10 * (cores > 1) + 5 * min(max(cores - 2, 0), 2) + int(2.5 * max(cores - 4, 0))
     return memory | {"cpu": f"{millicores}m", "ephemeral-storage": "1Gi"}
@@ -172,7 +178,7 @@ def devices(spec: PoolSpec, types: Sequence[InstanceType]) -> dict[str, int] | N
     addresses = least(lambda kind: kind.addresses_per_interface - 1) if spec.system == "windows" else 0
     counts = {
         "vpc.amazonaws.com/PrivateIPv4Address": addresses,
-        "vpc.amazonaws.com/efa": spec.efa_interfaces or 0,
+        "vpc.amazonaws.com/efa": sum(interface.is_efa for interface in spec.interfaces),
         "aws.amazon.com/neuron": least(lambda kind: kind.neuron_devices),
         "aws.amazon.com/neuroncore": least(lambda kind: kind.neuron_cores),
     }

@@ -6,6 +6,7 @@ from poolkeeper.domain import limits
 from poolkeeper.domain.errors import Complaints
 from poolkeeper.domain.pool.facts import Image, InstanceType, Subnet
 from poolkeeper.domain.pool.node_fields import NodeSettings
+from poolkeeper.domain.resolve.network_cards import efa_layout
 from poolkeeper.domain.resolve.resolution import ResolveContext
 
 _MISSING = "does not exist in this account and region"
@@ -30,7 +31,11 @@ def check_launch(
         yield from (("efa", f"{kind.name} has no EFA") for kind in types if not kind.efa_interfaces)
         if len(zones) > 1:
             yield "efa", f"EFA {one_zone}"
-        if types and min(kind.efa_interfaces for kind in types) > 1 and not all(s.private for s in subnets):
+        layout = efa_layout(types)
+        if layout and not any(interface.is_efa for interface in layout):
+            names = ", ".join(kind.name for kind in types)
+            yield "efa", f"{names} have EFA on different network cards; give each a pool of its own"
+        if len(layout) > 1 and not all(s.private for s in subnets):
             yield "efa", "EC2 gives no public address to an instance with several interfaces; use a private subnet"
     if node.capacity_reservation not in (None, "none") and spot:
         yield "capacityReservation", "holds on-demand capacity, but the pool is spot"

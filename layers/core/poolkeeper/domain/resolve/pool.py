@@ -21,12 +21,14 @@ from poolkeeper.domain.resolve.file_rules import resolve_files
 from poolkeeper.domain.resolve.hardware import devices, hardware_of, image_for, instance_types, pod_limit, reserved
 from poolkeeper.domain.resolve.karpenter_rules import check_requirements, required_market
 from poolkeeper.domain.resolve.kind_rules import check_kind
+from poolkeeper.domain.resolve.kubelet_rules import implied_kubelet
 from poolkeeper.domain.resolve.launch_rules import check_launch, check_reservation, check_volumes
+from poolkeeper.domain.resolve.network_cards import unusual_layout
 from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext, Resolving
 from poolkeeper.domain.resolve.role_rules import resolve_identity
 from poolkeeper.domain.resolve.security_groups import check_security_groups, node_security_group
 from poolkeeper.domain.resolve.subnets import place
-from poolkeeper.domain.resolve.vanished import judge_vanished, set_aside_vanished
+from poolkeeper.domain.resolve.vanished import image_record, judge_vanished, set_aside_vanished, warn_of_expiry
 
 _NOT_JUDGED = ("files", "node_role_arn", "node_policy_arns")
 
@@ -109,6 +111,7 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
             **dict(node),
             **volumes,
             **identity,
+            **image_record(image, current),
             "name": name,
             "adopted": context.adopted or None,
             "kind": kind,
@@ -137,13 +140,16 @@ def resolve(name: str, fields: PoolFields, current: PoolSpec | None, context: Re
             "accelerator": hardware[1],
             "root_device": image.root_device,
             "efa_interfaces": min(found.efa_interfaces for found in types) if node.efa else None,
+            "network_interfaces": unusual_layout(types) if node.efa else None,
         }
     )
     spec.pod_limit = pod_limit(pool, spec, types)
     spec.reserved, spec.devices = reserved(spec, types), devices(spec, types)
+    spec.implied_kubelet = implied_kubelet(spec, types)
     if current:
         spec = spec.sparing_nodes_of(current)
     judge_vanished(pool, spec, vanished)
+    warn_of_expiry(pool, image)
     _warn_of_prerequisites(spec, current, result)
     if by_karpenter:
         result.complain_of(check_requirements(spec, types))

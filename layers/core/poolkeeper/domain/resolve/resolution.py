@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from poolkeeper.domain.errors import Complaints, Finding, Violation, violations_of
 from poolkeeper.domain.pool.facts import Catalog, ControlPlane, PodNetwork
@@ -23,6 +24,7 @@ class ResolveContext:
     allowed_policies: tuple[str, ...] = ()
     files: FileSource | None = None  # None for a cluster that is yet to be registered.
     pod_network: Callable[[], PodNetwork | None] = lambda: None
+    now: datetime | None = None  # Without it, no image is warned of for its age.
 
 
 @dataclass

@@ -23,6 +23,7 @@ from poolkeeper.domain.resolve.defaults import as_declared, with_defaults
 from poolkeeper.domain.resolve.file_rules import refuse_inline_secrets
 from poolkeeper.domain.resolve.hardware import image_by_rule, instance_types
 from poolkeeper.domain.resolve.resolution import Resolution
+from poolkeeper.domain.resolve.vanished import LASTING_WARNINGS
 from poolkeeper.domain.versions import minor
 from poolkeeper.kube.snapshot import Snapshot, once
 from poolkeeper.services.planning.drafts import Intake, PoolDraft
@@ -150,6 +151,8 @@ class PoolPlanner:
         if asked and not asked.image and after.image == before.image:
             self.warnings.extend(self._image_kept(after))
         if not draft.plan.changes and not draft.work.roll and before.named_size in (None, after.named_size):
+            lasting = [warning for warning in draft.plan.warnings if warning.code in LASTING_WARNINGS]
+            self.warnings.extend(_of_pool(pool.name, lasting))
             return None
         verb = "Roll" if draft.work.is_rollout else "Change"
         payload = {"spec": _at_any_size(after), "options": body["options"], "base": base_of(pool)}
@@ -236,11 +239,13 @@ def _at_any_size(spec: PoolSpec) -> Document:
     return spec.wire() | ({"size": spec.autoscaling.min_size} if spec.autoscaling.enabled else {})
 
 
-def _take_findings(proposal: Proposal, plan: Plan) -> None:
-    def named(findings: list[Finding]) -> list[Finding]:
-        return [one.model_copy(update={"message": f"Pool {proposal.node_pool}: {one.message}"}) for one in findings]
+def _of_pool(name: str | None, findings: list[Finding]) -> list[Finding]:
+    return [one.model_copy(update={"message": f"Pool {name}: {one.message}"}) for one in findings]
 
-    proposal.blockers, proposal.warnings = named(plan.blockers), named(plan.warnings)
+
+def _take_findings(proposal: Proposal, plan: Plan) -> None:
+    proposal.blockers = _of_pool(proposal.node_pool, plan.blockers)
+    proposal.warnings = _of_pool(proposal.node_pool, plan.warnings)
     proposal.nodes_to_replace, proposal.nodes_to_retire = plan.nodes_to_replace, plan.nodes_to_retire
     proposal.workloads = plan.workloads
 
@@ -253,7 +258,8 @@ def needs_new_image(
         return False
     named = asked.image if asked else None
     image = planning.planner.catalog.image(named or spec.image)
-    made_for = image.kubernetes_version if image else None
+    recorded = spec.image_kubernetes_version if named in (None, spec.image) else None
+    made_for = image.kubernetes_version if image else recorded
     if made_for and minor(made_for) >= minor(version):
         return False
     if named:
@@ -261,7 +267,7 @@ def needs_new_image(
             message = f"Pool {spec.name} stays on {made_for}, as the document names image {named}."
             planning.warnings.append(Finding(code="ImagePinned", message=message))
         elif upgrading and named == spec.image:
-            _block(planning, spec, version)
+            _block(planning, spec, version, is_gone=not image)
         return False
     if made_for:
         return True
@@ -270,15 +276,17 @@ def needs_new_image(
     cluster, hardware = planning.planner.cluster, (spec.architecture, spec.accelerator)
     if image_by_rule(cluster.defaults, spec.image_family, hardware, cluster.region, version):
         return True
-    _block(planning, spec, version)
+    _block(planning, spec, version, is_gone=not image)
     return False
 
 
-def _block(planning: DocumentPlanner, spec: PoolSpec, version: str) -> None:
+def _block(planning: DocumentPlanner, spec: PoolSpec, version: str, is_gone: bool) -> None:
+    runs = f"image {spec.image}, which no longer exists" if is_gone else f"the custom image {spec.image}"
     message = (
-        f"Pool {spec.name} runs the custom image {spec.image}, and is not rolled. "
+        f"Pool {spec.name} runs {runs}, and is not rolled. "
         f"Name an image for {version} in the pool, or in the cluster's defaults.images."
     )
+    message += " For the newest published image, give the pool image: latest." if is_gone else ""
     planning.blockers.append(Finding(code="CustomImage", message=message))
 
 

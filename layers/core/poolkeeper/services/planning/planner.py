@@ -143,6 +143,7 @@ class Planner:
             allowed_policies=settings.allowed_node_policies,
             files=self._files,
             pod_network=network,
+            now=self.context.clock.timestamp(),
         )
         resolution = resolve(name, fields, current, around)
         resolution.warnings += warnings

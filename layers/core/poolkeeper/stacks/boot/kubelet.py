@@ -21,6 +21,8 @@ def boot_taints(spec: PoolSpec) -> list[Taint]:
 
 def kubelet_config(spec: PoolSpec) -> dict[str, Any]:
     config = spec.kubelet.wire() if spec.kubelet else {}
+    for name, implied in (spec.implied_kubelet or {}).items():
+        config[name] = implied | config.get(name, {}) if isinstance(implied, dict) else config.get(name, implied)
     if spec.reserved:
         config["kubeReserved"] = spec.reserved | config.get("kubeReserved", {})
     return config | {"maxPods": spec.pod_limit} if spec.pod_limit else config
