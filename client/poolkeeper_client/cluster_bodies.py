@@ -23,6 +23,20 @@ class ControlPlane(TypedDict, total=False):
     tags: dict[str, str]
 
 
+class AddonIdentity(TypedDict, total=False):
+    serviceAccount: Required[str]
+    roleArn: str
+    policyArns: list[str]
+
+
+class Addon(TypedDict, total=False):
+    version: str
+    rights: str
+    roleArn: str
+    podIdentity: list[AddonIdentity]
+    configuration: dict[str, Any]
+
+
 class ServiceAccount(TypedDict, total=False):
     name: Required[str]
     namespace: str
@@ -49,7 +63,7 @@ class ClusterDocument(OptionsRequest, total=False):
     version: str
     nodePools: dict[str, PoolRequest]
     controlPlane: ControlPlane
-    addons: dict[str, str]
+    addons: dict[str, str | Addon]
     serviceAccounts: list[ServiceAccount]
     manifests: list[dict[str, Any]]
     prune: bool
@@ -58,7 +72,7 @@ class ClusterDocument(OptionsRequest, total=False):
 
 class UpgradeRequest(OptionsRequest, total=False):
     version: Required[str]
-    addons: dict[str, str]
+    addons: dict[str, str | Addon]
     force: bool
 
 

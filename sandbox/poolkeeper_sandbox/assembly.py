@@ -82,7 +82,7 @@ def assemble(
     kubeconfig = demo.result()
     cloud.calls.reset()
     control = Control(
-        cloud.calls, (cloud.faults, cloud.schedules, compute, clusters), compute.add_image, clusters.add_cluster
+        cloud.calls, (cloud.faults, cloud.schedules, compute, clusters), compute.add_image, clusters, cloud.endpoint_url
     )
     control_server = LoopbackServer(control.answer)
     running.callback(control_server.stop)

@@ -4,12 +4,16 @@ import json
 import re
 import uuid
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from functools import partial
 from typing import Any, Protocol
 
+import boto3
 from moto.iam.models import iam_backends
 
+from poolkeeper_sandbox.clusters import terraform
+from poolkeeper_sandbox.clusters.eks.access import ClusterId
 from poolkeeper_sandbox.clusters.eks.endpoint_access import make_private
+from poolkeeper_sandbox.clusters.registry import Clusters
 from poolkeeper_sandbox.errors import SandboxError
 from poolkeeper_sandbox.serverless.account import ACCOUNT, REGION
 from poolkeeper_sandbox.serverless.calls import Calls
@@ -22,6 +26,7 @@ _PATTERNS = {
     "account": r"\d{12}",
     "region": r"[a-z]{2}(-[a-z]+)+-\d",
     "endpoint": "public|private",
+    "madeBy": "hand|terraform",
 }
 
 
@@ -72,11 +77,13 @@ class Control:
         calls: Calls,
         parts: Sequence[Fallible],
         add_image: Callable[[str, str], str],
-        add_cluster: Callable[[str, str, str], Path],
+        clusters: Clusters,
+        aws_endpoint: str,
     ) -> None:
         self._parts = parts
         self._add_image = add_image
-        self._add_cluster = add_cluster
+        self._clusters = clusters
+        self._aws_endpoint = aws_endpoint
         self._routes: dict[str, Callable[[Body], Body | None]] = {
             "POST /images": self._image,
             "POST /faults": self._fault,
@@ -113,9 +120,17 @@ class Control:
             part.clear_faults()
 
     def _cluster(self, body: Body) -> Body:
-        cluster = _check(_strings(body, name=None, account=ACCOUNT, region=REGION, endpoint="public"))
+        cluster = _check(_strings(body, name=None, account=ACCOUNT, region=REGION, endpoint="public", madeBy="hand"))
         place = cluster["name"], cluster["account"], cluster["region"]
-        kubeconfig = self._add_cluster(*place)
+        kubeconfig = self._clusters.add_cluster(*place)
+        if cluster["madeBy"] == "terraform":
+            self._run_terraform(ClusterId(cluster["account"], cluster["region"], cluster["name"]))
         if cluster["endpoint"] == "private":
             make_private(*place)
         return cluster | {"kubeconfig": str(kubeconfig)}
+
+    def _run_terraform(self, cluster: ClusterId) -> None:
+        keys = _account({"account": cluster.account})
+        session: Any = boto3.Session(keys["accessKeyId"], keys["secretAccessKey"], region_name=cluster.region)
+        terraform.TerraformModule(cluster, partial(session.client, endpoint_url=self._aws_endpoint)).apply()
+        self._clusters.await_nodes(cluster, terraform.NODES)

@@ -165,7 +165,9 @@ def test_a_managed_pool_is_drained_on_notices_and_sleeps_and_wakes(box):
 
     box.kube.await_ready("shop", 1)
     box.wait(next_operation(box, "interruption", lambda: box.fault("spot-interruption", instanceId=second)))
-    assert not any(map(is_ready, box.kube.pods("shop")))
+    box.kube.await_ready("shop", 1)
+    assert second in box.machines(), "the replacement came before AWS ended the node"
+    box.fault("spot-interruption", instanceId=second, seconds=0)
     box.wait(next_operation(box, "schedule night", lambda: box.fault("clock", at="2099-07-06T18:00:00Z")))
     assert box.machines() == {}
     box.wait(next_operation(box, "schedule morning", lambda: box.fault("clock", at="2099-07-07T05:00:00Z")))
@@ -210,16 +212,15 @@ def test_a_paused_rollout_lets_the_pool_grow_and_survives_an_interruption(box):
     box.wait(warned)
     assert lost["name"] not in [pod["spec"]["nodeName"] for pod in box.kube.pods("shop")]
 
-    # The warned node is no capacity, so its pool has none to spare until it has been replaced.
+    # The warned node has been replaced already, so the roll does not wait for AWS to end it.
     box.kube.delete("poddisruptionbudgets", "ledger-pdb")
     box.api("POST", f"{roll}/resume")
-    until(lambda: "not Ready" in box.get(roll)["statusMessage"] and not box.get(roll)["nodes"], "the roll to wait")
-    assert ledger.fewest == 1 and sum(found != image for found in box.machines().values()) == 1
-    box.fault("spot-interruption", instanceId=lost["instanceId"], seconds=0)
     box.wait(roll)
+    box.fault("spot-interruption", instanceId=lost["instanceId"], seconds=0)
+    until(lambda: lost["instanceId"] not in box.machines(), "AWS to end the node")
     assert list(box.machines().values()) == [image] * 3
     box.assert_tidy(web, 3)
-    assert shop.fewest >= 2
+    assert (shop.fewest >= 2, ledger.fewest) == (True, 1)
 
 
 def test_a_burst_of_advice_is_all_followed_and_a_cordon_that_is_blocked_expires(box):

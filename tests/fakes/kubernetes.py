@@ -236,7 +236,12 @@ class FakeKubernetes:
         name = pod["metadata"]["name"]
         bound = {"type": "PodScheduled", "status": "True", "lastTransitionTime": self.api.timestamp()}
         self.api.patch(
-            "pods", name, {"spec": {"nodeName": node}, "status": {"phase": "Running", "startTime": bound["lastTransitionTime"], "conditions": [bound]}}
+            "pods",
+            name,
+            {
+                "spec": {"nodeName": node},
+                "status": {"phase": "Running", "startTime": bound["lastTransitionTime"], "conditions": [bound]},
+            },
         )
         for claim in _claims(pod):
             self._attach(claim, node)

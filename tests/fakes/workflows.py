@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from poolkeeper.domain.errors import OperationFailed, Superseded, Transient
-from poolkeeper.domain.operation.parent import Batch
+from poolkeeper.domain.operation.cluster import ClusterTask
+from poolkeeper.domain.operation.parent import Batch, TaskParent
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.services.execution.converge import await_stack
 from poolkeeper.services.execution.run import take_step
@@ -13,6 +14,7 @@ from poolkeeper.services.operations.children import advance_batch, park
 from poolkeeper.services.operations.failure import record_failure
 from poolkeeper.services.operations.finish import finish, move_nodes_or_finish
 from poolkeeper.services.operations.stacks import advance_stack
+from poolkeeper.services.operations.tasks import advance_cluster_task, advance_tasks
 
 _DAY, _RETRIES = 86400, 40
 
@@ -70,7 +72,11 @@ class FakeWorkflows:
         while True:
             try:
                 if beginning.type == "create-many":
-                    return (yield from self._batch(job))
+                    return (yield from self._parent(job, lambda run: advance_batch(run.on(Batch))))
+                if "apply-cluster" in arn:
+                    return (yield from self._parent(job, lambda run: advance_tasks(run.on(TaskParent))))
+                if "run-chore" in arn:
+                    return (yield from self._cluster_task(job))
                 return (yield from self._pool(job, deploys=not (beginning.aside or beginning.type == "delete")))
             except (OperationFailed, Transient) as error:
                 caught = {"error": type(error).__name__, "cause": str(error), "caught_at": str(self.steps)}
@@ -86,13 +92,23 @@ class FakeWorkflows:
                 yield from self._stack(job, "settle")
                 outcome = (yield from self._task(job, finish, even_if_finished=True)).next
 
-    def _batch(self, job):
-        while (yield from self._task(job, lambda run: advance_batch(run.on(Batch)))).next != "done":
-            yield from self._sleep(job, park, _DAY)
+    def _parent(self, job, step):
+        while (outcome := (yield from self._task(job, step))).next != "done":
+            if outcome.next == "working":
+                yield outcome.seconds
+            else:
+                yield from self._sleep(job, park, _DAY)
+        yield from self._task(job, finish, even_if_finished=True)
+
+    def _cluster_task(self, job):
+        yield from self._until_done(job, lambda run: advance_cluster_task(run.on(ClusterTask)))
         yield from self._task(job, finish, even_if_finished=True)
 
     def _stack(self, job, purpose):
-        while (outcome := (yield from self._task(job, partial(advance_stack, purpose=purpose)))).next != "done":
+        return self._until_done(job, partial(advance_stack, purpose=purpose))
+
+    def _until_done(self, job, step):
+        while (outcome := (yield from self._task(job, step))).next != "done":
             if outcome.next == "waiting":
                 wait = partial(await_stack, stack_name_or_id=outcome.stack)
                 yield from self._sleep(job, wait, outcome.seconds)

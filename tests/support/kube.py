@@ -132,6 +132,9 @@ class Kube:
     def watch_pods(self, app):
         return self._watch(f"{path_of('pods')}?labelSelector=app%3D{app}")
 
+    def watch_system_pods(self, name):
+        return self._watch(f"/api/v1/namespaces/kube-system/pods?labelSelector=app.kubernetes.io/name%3D{name}")
+
     def watch_nodes(self, pool):
         return self._watch(f"/api/v1/nodes?labelSelector=poolkeeper.io/pool%3D{pool}")
 

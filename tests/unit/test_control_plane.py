@@ -5,10 +5,9 @@ from itertools import combinations
 import pytest
 from cfnlint import api as cfn_lint
 
+from poolkeeper.domain.cluster.addons import AddonOffer, addon_version
 from poolkeeper.domain.cluster.control_plane import (
-    AddonOffer,
     ControlPlaneInput,
-    addon_version,
     check_control_plane,
     too_old,
 )

@@ -3,6 +3,7 @@
 import re
 from typing import TypedDict
 
+from poolkeeper_client.eksctl.addons import convert_addons
 from poolkeeper_client.eksctl.pools import ClusterFacts, convert_group, own_tags
 from poolkeeper_client.eksctl.rights import service_accounts
 from poolkeeper_client.eksctl.section import Document, Malformed, Note, Section, present
@@ -10,7 +11,6 @@ from poolkeeper_client.eksctl.unasked import add_unasked
 
 _DEFAULT_CIDR = "192.168.0.0/16"
 _LOGS = ["api", "audit", "authenticator", "controllerManager", "scheduler"]
-_NEED_RIGHTS = ("aws-ebs-csi-driver", "aws-efs-csi-driver", "amazon-cloudwatch-observability")
 _OF_THE_CONTROL_PLANE = ("availabilityZones", "cloudWatch", "kubernetesNetworkConfig", "secretsEncryption")
 
 
@@ -67,7 +67,7 @@ def convert_cluster(config: Document, existing: bool) -> tuple[Document, list[No
         "region": region,
         "version": None if version in ("auto", "default", "latest") else version,
         "controlPlane": None if existing else _control_plane(root, vpc, own_vpc, facts),
-        "addons": ({} if existing else _default_addons(root)) | _addons(root),
+        "addons": convert_addons(root, facts.partition, existing),
         "nodePools": _pools(root, facts, zones),
         "serviceAccounts": service_accounts(root.section("iam"), facts.partition, existing),
     }
@@ -150,31 +150,3 @@ def _control_plane(root: Section, vpc: Section, own_vpc: bool, facts: ClusterFac
         "tags": facts.tags,
     }
     return network | present(settings)
-
-
-def _default_addons(root: Section) -> dict[str, str]:
-    """Beside the three for the network and DNS, which controlPlane installs."""
-    config = root.section("addonsConfig")
-    if not config.flag("disableDefaultAddons"):
-        return {"metrics-server": "default"}
-    config.note("disableDefaultAddons", "vpc-cni, kube-proxy and coredns are installed all the same")
-    return {}
-
-
-def _addons(root: Section) -> dict[str, str]:
-    found = {}
-    for addon in root.sections("addons"):
-        if not (name := addon.text("name")):
-            raise Malformed(addon.at("name"), "is required")
-        version = addon.text("version") or "default"
-        if pinned := re.fullmatch(r"v?([0-9.]+-eksbuild\.[0-9]+)", version):
-            version = f"v{pinned[1]}"
-        elif version != "default":
-            addon.note(
-                "version", f"{version} became default; to pin it, give a whole version such as v1.20.4-eksbuild.2"
-            )
-            version = "default"
-        if name in _NEED_RIGHTS:
-            addon.note("", f"eksctl gives {name} a role; here it has none, so add its account to serviceAccounts")
-        found[name] = version
-    return found

@@ -85,12 +85,12 @@ def service_accounts(iam: Section, partition: str, existing: bool) -> list[Docum
         }
         if entry.flag("roleOnly"):
             entry.note("roleOnly", "left out: the Kubernetes object is made too, so have a Helm chart use that one")
-        keep(entry, account | _rights(entry, "attachRoleARN", "attachPolicyARNs", "attachPolicy", partition))
+        keep(entry, account | rights_of(entry, "attachRoleARN", "attachPolicyARNs", "attachPolicy", partition))
     for entry in iam.sections("podIdentityAssociations"):
         if entry.flag("createServiceAccount") is False:
             entry.note("createServiceAccount", "left out: the Kubernetes object is made if it is missing")
         account = {"name": _required(entry, "serviceAccountName"), "namespace": _required(entry, "namespace")}
-        rights = _rights(entry, "roleARN", "permissionPolicyARNs", "permissionPolicy", partition)
+        rights = rights_of(entry, "roleARN", "permissionPolicyARNs", "permissionPolicy", partition)
         keep(entry, account | {"type": "pod-identity"} | rights)
     if iam.flag("withOIDC") and not existing and not any(account["type"] == "irsa" for account in found.values()):
         iam.note("withOIDC", "left out: the OIDC provider is made with the first IRSA entry in serviceAccounts")
@@ -99,7 +99,7 @@ def service_accounts(iam: Section, partition: str, existing: bool) -> list[Docum
     return list(found.values())
 
 
-def _rights(entry: Section, role_key: str, arns_key: str, policy_key: str, partition: str) -> Document:
+def rights_of(entry: Section, role_key: str, arns_key: str, policy_key: str, partition: str) -> Document:
     if role := entry.one_matching(role_key, _ROLE, "a role's ARN"):
         return {"roleArn": role}  # any policies beside it stay unread, and so are named
     arns = entry.matching(arns_key, entry.texts(arns_key), _POLICY, "a policy's ARN")

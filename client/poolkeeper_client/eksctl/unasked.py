@@ -17,7 +17,7 @@ def add_unasked(group: Section, pool: Document, zones: list[str]) -> None:
     if any(map(_NEURON.fullmatch, types)):
         group.note("", _plugin("Neuron's"))
     if family.startswith("windows"):
-        group.note("amiFamily", "eksctl turns on Windows addresses; set enable-windows-ipam in the VPC CNI yourself")
+        group.note("amiFamily", "eksctl turns on Windows addresses; set enableWindowsIpam in vpc-cni's configuration")
     if pool.get("efa"):
         group.note("efaEnabled", _plugin("EFA's"))
         _one_zone(group, pool, zones)

@@ -18,7 +18,7 @@ class Cluster(Model):
     encrypted_files: bool = False
     successor_first: bool = True
     control_plane: dict[str, Any] | None = None
-    addons: dict[str, str] | None = None
+    addons: dict[str, str | dict[str, Any]] | None = None
     version: str
     defaults: dict[str, Any] = Field(default_factory=dict)
     status: str

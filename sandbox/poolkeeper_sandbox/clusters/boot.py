@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 
+from moto.eks.models import eks_backends
+
 from poolkeeper_sandbox.clusters.cluster import Cluster
 from poolkeeper_sandbox.clusters.eks.access import ClusterId
 from poolkeeper_sandbox.clusters.plane.control_plane import SERVICE_CIDR
@@ -111,17 +113,20 @@ def _check_image(machine: Machine) -> None:
 
 
 def _check_firewall(machine: Machine, cluster: Cluster) -> None:
-    """Inside the VPC the endpoint's name leads to the control plane's interfaces, which have the cluster's group."""
-    own = set(machine.security_group_ids)
+    """Inside the VPC the endpoint's name leads to the control plane's interfaces, which have the cluster's groups."""
+    own, place = set(machine.security_group_ids), Place(cluster.id.account, cluster.id.region)
     if not own or cluster.security_group_id in own:
         return
-    guard = backend(Place(cluster.id.account, cluster.id.region)).get_security_group_from_id(cluster.security_group_id)
-    for rule in list(guard.ingress_rules):
+    record = eks_backends[place.account][place.region].describe_cluster(cluster.id.name)
+    guards = [cluster.security_group_id, *(record.resources_vpc_config.get("securityGroupIds") or [])]
+    for rule in (
+        rule for guard in guards for rule in list(backend(place).get_security_group_from_id(guard).ingress_rules)
+    ):
         covers_https = rule.ip_protocol == "-1" or int(rule.from_port) <= 443 <= int(rule.to_port)
         network = ip_network(rule.ip_range.get("CidrIp", "0.0.0.0/32"), strict=False)
         if covers_https and (rule.source_group.get("GroupId") in own or ip_address(machine.private_ip) in network):
             return
-    raise _ShutOut(f'{CANNOT_REGISTER} err="dial tcp: i/o timeout" ({guard.id} admits none of its security groups)')
+    raise _ShutOut(f'{CANNOT_REGISTER} err="dial tcp: i/o timeout" ({guards[0]} admits none of its security groups)')
 
 
 def _sign_in(machine: Machine, config: NodeConfig, cluster: Cluster) -> None:

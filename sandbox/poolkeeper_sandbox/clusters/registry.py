@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,14 @@ from poolkeeper_sandbox.clusters.karpenter.controller import Karpenter
 from poolkeeper_sandbox.clusters.managed.api import NodegroupApi, install_nodegroup_routes
 from poolkeeper_sandbox.clusters.managed.resource import NodegroupProvider
 from poolkeeper_sandbox.clusters.managed.service import Nodegroups
+from poolkeeper_sandbox.clusters.plane.api import KubeApi
 from poolkeeper_sandbox.clusters.plane.binaries import ensure_binaries
 from poolkeeper_sandbox.clusters.workers.attachments import DETACH_SECONDS
 from poolkeeper_sandbox.clusters.workers.nodes import READY_SECONDS
+from poolkeeper_sandbox.clusters.workers.system_workloads import install_typical
 from poolkeeper_sandbox.compute import Compute
+from poolkeeper_sandbox.compute.calls import Place
+from poolkeeper_sandbox.compute.ec2.network import backend
 from poolkeeper_sandbox.errors import SandboxError
 from poolkeeper_sandbox.fault_fields import check_fault_fields, fault_number
 
@@ -39,6 +44,7 @@ FAULT_FIELDS = {
     "kube-unreachable": set(),
     "karpenter": {"cluster"},
     "karpenter-down": set(),
+    "typical-workloads": {"cluster"},
     "upgrade-insight": set(),
 }
 # Any other cluster gets Karpenter on request.
@@ -76,7 +82,7 @@ class Clusters:
         self._compute.register_resource_type("AWS::EKS::Nodegroup", NodegroupProvider(self._nodegroups))
         self._compute.services.actions.serve("eks", NodegroupApi(self._nodegroups))
         timeline = self._compute.services.timeline
-        self._compute.services.actions.serve("eks", self._upgrades, AddonApi(timeline, self._has_nodes))
+        self._compute.services.actions.serve("eks", self._upgrades, AddonApi(timeline, self._api_of))
         self._compute.register_resource_type("AWS::EKS::Cluster", ClusterProvider(timeline, self._start, self._remove))
         self._boot = Boot(self._clusters, self._compute.write_console)
         self._compute.watch_instances(self._boot.power_on, self._boot.power_off)
@@ -87,6 +93,8 @@ class Clusters:
             raise ValueError(f"{name!r} is not a cluster name: use up to 100 letters, digits, hyphens and underscores")
         check_vacant(cluster_id := ClusterId(account, region, name))
         network = self._compute.add_network(account, region)
+        tags = {"aws:eks:cluster-name": name, f"kubernetes.io/cluster/{name}": "owned"}
+        backend(Place(account, region)).create_tags([network.security_group_id], tags)
         vpc_config = {
             "vpcId": network.vpc_id,
             "subnetIds": [*network.private_subnet_ids, *network.public_subnet_ids],
@@ -113,6 +121,9 @@ class Clusters:
             self._upgrades.insight_status = "ERROR"
         elif kind == "karpenter":
             self._install_karpenter(fault.get("cluster"))
+        elif kind == "typical-workloads":
+            for cluster in self._named(kind, fault.get("cluster")):
+                install_typical(cluster.plane.api)
         elif kind == "karpenter-down":
             for karpenter in self._karpenters.values():
                 karpenter.is_down = True
@@ -142,8 +153,18 @@ class Clusters:
             while self._clusters:
                 self._clusters.pop().stop()
 
-    def _has_nodes(self, cluster_id: ClusterId) -> bool:
-        return any(cluster.mirrors.nodes.all() for cluster in self._clusters if cluster.id == cluster_id)
+    def await_nodes(self, cluster_id: ClusterId, count: int) -> None:
+        [cluster], deadline = (
+            [each for each in self._clusters if each.id == cluster_id],
+            time.monotonic() + INSTALL_SECONDS,
+        )
+        while len(cluster.mirrors.nodes.all()) < count:
+            if time.monotonic() > deadline:
+                raise SandboxError(f"The nodes of cluster {cluster_id.name} did not join; see their console output.")
+            time.sleep(0.1)
+
+    def _api_of(self, cluster_id: ClusterId) -> KubeApi | None:
+        return next((cluster.plane.api for cluster in self._clusters if cluster.id == cluster_id), None)
 
     def _remove(self, cluster_id: ClusterId) -> None:
         with self._lock:
@@ -169,10 +190,13 @@ class Clusters:
             self._karpenters[cluster_id] = Karpenter(cluster, self._compute.services)
         return cluster.plane.kubeconfig
 
-    def _install_karpenter(self, name: object) -> None:
+    def _named(self, kind: str, name: object) -> list[Cluster]:
         if not (named := [cluster for cluster in self._clusters if cluster.id.name == name]):
-            raise ValueError(f"karpenter needs the name of a cluster, and {name!r} is not one")
-        for cluster in named:
+            raise ValueError(f"{kind} needs the name of a cluster, and {name!r} is not one")
+        return named
+
+    def _install_karpenter(self, name: object) -> None:
+        for cluster in self._named("karpenter", name):
             if cluster.id not in self._karpenters:
                 self._karpenters[cluster.id] = Karpenter(cluster, self._compute.services)
             if not self._karpenters[cluster.id].installed.wait(INSTALL_SECONDS):

@@ -89,7 +89,7 @@ def test_eksctls_defaults_are_made_explicit(run, server):
         (
             "amiFamily: WindowsServer2022FullContainer, ami: auto-ssm",
             {"imageFamily": "windows2022-full", "image": None},
-            "",
+            "enableWindowsIpam",
         ),
         (
             "amiFamily: Bottlerocket, bottlerocket: {enableAdminContainer: true, "
@@ -211,6 +211,31 @@ iam:
     assert dns["policy"]["Statement"][0]["Action"] == ["route53:ChangeResourceRecordSets"]
     assert app == {"name": "app", "namespace": "shop", "type": "pod-identity", "roleArn": ROLE}
     assert [name in said for name in ("logRetentionInDays", "addons[1].version", "roleName")] == [True] * 3
+
+
+POLICY = "arn:aws:iam::111122223333:policy/ebs"
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        (f'serviceAccountRoleARN: "{ROLE}"', {"roleArn": ROLE}),
+        ("useDefaultPodIdentityAssociations: true", {"rights": "recommended"}),
+        (
+            f'attachPolicyARNs: ["{POLICY}"]',
+            {"podIdentity": [{"serviceAccount": "ebs-csi-controller-sa", "policyArns": [POLICY]}]},
+        ),
+        (
+            f'podIdentityAssociations: [{{namespace: kube-system, serviceAccountName: a, roleARN: "{ROLE}"}}]',
+            {"podIdentity": [{"serviceAccount": "a", "roleArn": ROLE}]},
+        ),
+        ("configurationValues: '{\t\"replicaCount\": 3}'", {"configuration": {"replicaCount": 3}}),
+        ("configurationValues: \"env:\\n  WARM: '1'\"", {"configuration": {"env": {"WARM": "1"}}}),
+    ],
+)
+def test_an_addons_rights_and_configuration_are_carried_over(run, fields, expected):
+    document, said = converted(run, f"nodeGroups: [{{name: a}}]\naddons: [{{name: aws-ebs-csi-driver, {fields}}}]")
+    assert (document["addons"]["aws-ebs-csi-driver"], "addons" in said) == ({"version": "default"} | expected, False)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 """EKS clusters, with their access entries, issuers, managed node groups, versions and add-ons."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from poolkeeper.aws.clients import Adapter, paged
 from poolkeeper.aws.errors import tolerating
-from poolkeeper.domain.cluster.control_plane import Addon, AddonOffer
+from poolkeeper.domain.cluster.addons import Addon, AddonOffer
 from poolkeeper.domain.cluster.records import HealthIssue, NodeGroupStatus
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.pool.facts import ControlPlane
@@ -20,6 +21,13 @@ class Issuer:
     url: str
     provider_arn: str
     audiences: list[str] | None  # None while IAM has no provider
+
+
+@dataclass(frozen=True)
+class AddonSettings:
+    role_arn: str | None = None  # An update that does not name the add-on's role takes it away.
+    pod_identities: dict[str, str] | None = None  # Roles by service account. None leaves them as they are.
+    configuration: dict[str, Any] | None = None  # None leaves it as it is.
 
 
 @dataclass(frozen=True)
@@ -172,34 +180,60 @@ class Upgrades(Adapter):
         with tolerating("ResourceNotFoundException"):
             addon = self._eks.describe_addon(clusterName=self._cluster, addonName=name)["addon"]
             issues = (f"{each['code']}: {each.get('message')}" for each in addon.get("health", {}).get("issues", []))
-            return Addon(addon["addonVersion"], addon["status"], "; ".join(issues), addon.get("serviceAccountRoleArn"))
+            return Addon(
+                version=addon["addonVersion"],
+                status=addon["status"],
+                issues="; ".join(issues),
+                role_arn=addon.get("serviceAccountRoleArn"),
+                configuration=addon.get("configurationValues") or "",
+                association_ids=tuple(arn.rpartition("/")[2] for arn in addon.get("podIdentityAssociations", [])),
+            )
         return None
 
+    def pod_identities(self, addon: Addon) -> dict[str, str]:
+        """The role of each service account, in the associations that the add-on owns."""
+        found = {}
+        for one in addon.association_ids:
+            with tolerating("ResourceNotFoundException"):
+                reply = self._eks.describe_pod_identity_association(clusterName=self._cluster, associationId=one)
+                found[reply["association"]["serviceAccount"]] = reply["association"]["roleArn"]
+        return found
+
+    def recommended_policies(self, name: str, version: str) -> dict[str, list[str]]:
+        """By service account. An add-on that cannot use Pod Identity has none."""
+        reply = self._eks.describe_addon_configuration(addonName=name, addonVersion=version)
+        found = reply.get("podIdentityConfiguration", [])
+        return {each["serviceAccount"]: each.get("recommendedManagedPolicies", []) for each in found}
+
     def offer(self, name: str, version: str) -> AddonOffer | None:
+        addons = paged(self._eks, "describe_addon_versions", "addons", addonName=name, kubernetesVersion=version)
+        releases = [release for addon in addons for release in addon["addonVersions"]]
         defaults = {
             release["addonVersion"]: fit.get("defaultVersion", False)
-            for addon in paged(
-                self._eks, "describe_addon_versions", "addons", addonName=name, kubernetesVersion=version
-            )
-            for release in addon["addonVersions"]
+            for release in releases
             for fit in release["compatibilities"]
             if fit["clusterVersion"] == version
         }
-        return AddonOffer(tuple(defaults), max(defaults, key=defaults.__getitem__)) if defaults else None
+        needing = frozenset(release["addonVersion"] for release in releases if release.get("requiresIamPermissions"))
+        return AddonOffer(tuple(defaults), max(defaults, key=defaults.__getitem__), needing) if defaults else None
 
-    def create_addon(self, name: str, version: str, token: str) -> None:
+    def create_addon(self, name: str, version: str, settings: AddonSettings, token: str) -> None:
         with tolerating("ResourceInUseException"):
             # What someone has installed and changed by hand is never overwritten.
-            self._eks.create_addon(**self._addon_request(name, version, token), resolveConflicts="NONE")
+            self._eks.create_addon(**self._addon_request(name, version, settings, token), resolveConflicts="NONE")
 
-    def update_addon(self, name: str, version: str, role_arn: str | None, token: str) -> str:
-        # An update that does not name the add-on's role takes it away.
-        role: Any = {"serviceAccountRoleArn": role_arn} if role_arn else {}
-        reply = self._eks.update_addon(**self._addon_request(name, version, token), **role, resolveConflicts="PRESERVE")
-        return reply["update"]["id"]
+    def update_addon(self, name: str, version: str, settings: AddonSettings, token: str) -> str:
+        asked = self._addon_request(name, version, settings, f"{token} {version}")
+        return self._eks.update_addon(**asked, resolveConflicts="PRESERVE")["update"]["id"]
 
-    def _addon_request(self, name: str, version: str, token: str) -> dict[str, Any]:
-        asked = {"clusterName": self._cluster, "addonName": name, "addonVersion": version}
+    def _addon_request(self, name: str, version: str, settings: AddonSettings, token: str) -> dict[str, Any]:
+        asked: dict[str, Any] = {"clusterName": self._cluster, "addonName": name, "addonVersion": version}
+        if settings.role_arn:
+            asked["serviceAccountRoleArn"] = settings.role_arn
+        if settings.configuration is not None:
+            asked["configurationValues"] = json.dumps(settings.configuration)
+        if (roles := settings.pod_identities) is not None:
+            asked["podIdentityAssociations"] = [{"serviceAccount": one, "roleArn": roles[one]} for one in roles]
         return asked | {"clientRequestToken": _token(f"{token} {name}")}
 
     def control_plane_zones(self) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from poolkeeper.domain.adoption.groups import Adoption
+from poolkeeper.domain.cluster.addons import AddonInput
 from poolkeeper.domain.cluster.records import NodeGroupStatus, Status
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.operation.operation import OperationEvent, OperationView
@@ -29,7 +30,7 @@ class ClusterView(Model):
     version: str = Field(description="Of Kubernetes, when the cluster was last registered")
     defaults: dict[str, Any]
     control_plane: dict[str, Any] | None = Field(None, description="As its document last asked, if Poolkeeper made it")
-    addons: dict[str, str] | None = None
+    addons: dict[str, str | AddonInput] | None = None
     encrypted_files: bool = False
     successor_first: bool = True
     status: Status

@@ -1,9 +1,10 @@
-"""The stacks behind a document's service accounts and manifests."""
+"""The stacks behind a document's service accounts, manifests and add-ons."""
 
 import json
 import re
 from typing import Any
 
+from poolkeeper.domain.cluster.addons import AddonIdentity
 from poolkeeper.domain.cluster.service_accounts import ServiceAccount
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.names import CLUSTER_TAG
@@ -50,7 +51,11 @@ def service_account_template(
             rights["ManagedPolicyArns"] = list(dict.fromkeys(account.policy_arns))
         if account.policy:
             rights["Policies"] = [{"PolicyName": "own", "PolicyDocument": {"Version": "2012-10-17", **account.policy}}]
-        trust = _by_token(account, provider_arn or "") if account.type == "irsa" else _by_association(eks_name, account)
+        trust = (
+            _by_token(account, provider_arn or "")
+            if account.type == "irsa"
+            else _by_association(eks_name, account.name, account.namespace)
+        )
         tags = {**(account.tags or {}), **rules.tags, CLUSTER_TAG: cluster}
         resources["Role"] = rules.role(policy(trust), tags, **rights)
     if account.type == "pod-identity":
@@ -66,6 +71,15 @@ def service_account_template(
     return template_of(description, resources, RoleArn=role) if resources else None
 
 
+def addon_role_template(cluster: str, eks_name: str, addon: str, identity: AddonIdentity, rules: RoleRules) -> Template:
+    """EKS makes the association itself, in a namespace that it does not tell before the add-on is installed."""
+    trust = policy(_by_association(eks_name, identity.service_account, None))
+    policies = list(dict.fromkeys(identity.policy_arns or []))
+    role = rules.role(trust, {**rules.tags, CLUSTER_TAG: cluster}, ManagedPolicyArns=policies)
+    description = f"The role of add-on {addon} in cluster {cluster}. Change it through Poolkeeper."
+    return template_of(description, {"Role": role}, RoleArn=arn_of("Role"))
+
+
 def _by_token(account: ServiceAccount, provider_arn: str) -> dict[str, Any]:
     issuer = provider_arn.partition("/")[2]
     subject = f"system:serviceaccount:{account.namespace}:{account.name}"
@@ -76,15 +90,15 @@ def _by_token(account: ServiceAccount, provider_arn: str) -> dict[str, Any]:
     )
 
 
-def _by_association(eks_name: str, account: ServiceAccount) -> dict[str, Any]:
+def _by_association(eks_name: str, account: str, namespace: str | None) -> dict[str, Any]:
     # Without these, an association in any cluster of the account could use the role.
     session = {
         "eks-cluster-name": eks_name,
-        "kubernetes-namespace": account.namespace,
-        "kubernetes-service-account": account.name,
+        "kubernetes-namespace": namespace,
+        "kubernetes-service-account": account,
     }
     return allow(
         Principal={"Service": "pods.eks.amazonaws.com"},
         Action=["sts:AssumeRole", "sts:TagSession"],
-        Condition={"StringEquals": {f"aws:RequestTag/{key}": value for key, value in session.items()}},
+        Condition={"StringEquals": {f"aws:RequestTag/{key}": value for key, value in session.items() if value}},
     )

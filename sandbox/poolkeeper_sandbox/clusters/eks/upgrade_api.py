@@ -18,7 +18,12 @@ UPGRADE_SECONDS = 2.0
 def install_upgrade_routes() -> None:
     """Must precede the first EKS request, when moto builds its routes."""
     of_cluster = ("insights", "addons", "addons/(?P<addonName>[^/]+)", "addons/(?P<addonName>[^/]+)/update")
-    paths = ("cluster-versions", "addons/supported-versions", *(f"clusters/(?P<name>[^/]+)/{p}" for p in of_cluster))
+    paths = (
+        "cluster-versions",
+        "addons/supported-versions",
+        "addons/configuration-schemas",
+        *(f"clusters/(?P<name>[^/]+)/{p}" for p in of_cluster),
+    )
     urls.url_paths.update({f"{{0}}/{path}$": EKSResponse.dispatch for path in paths})
 
 

@@ -8,7 +8,7 @@ from moto.eks.models import eks_backends
 from moto.eks.responses import EKSResponse
 from moto.iam.models import iam_backends
 
-from poolkeeper_sandbox.compute.calls import AwsError, Call, Document, tag_list, tag_map
+from poolkeeper_sandbox.compute.calls import AwsError, Call, Document, Place, tag_list, tag_map
 from poolkeeper_sandbox.compute.providers import (
     Properties,
     Provisioned,
@@ -56,7 +56,7 @@ class OidcProvider(ResourceProvider):
         iam_backends[request.account][place_of(request).partition].delete_open_id_connect_provider(current.physical_id)
 
 
-def _associations(account: str, region: str, cluster: str) -> dict[str, Document] | None:
+def associations_of(account: str, region: str, cluster: str) -> dict[str, Document] | None:
     """By id. They are kept on the cluster, and so go with it."""
     found = eks_backends[account][region].clusters.get(cluster)
     return None if found is None else vars(found).setdefault("pod_identities", {})
@@ -69,13 +69,13 @@ class AssociationProvider(ResourceProvider):
     attributes = frozenset({"AssociationArn", "AssociationId"})
 
     def create(self, request: ResourceRequest) -> Provisioned:
-        given, name = request.properties, f"a-{secrets.token_hex(9)[:17]}"
-        known, subject = self._of(request), {"namespace": given["Namespace"], "serviceAccount": given["ServiceAccount"]}
+        given, known = request.properties, self._of(request)
+        subject = {"namespace": given["Namespace"], "serviceAccount": given["ServiceAccount"]}
         if any(subject.items() <= other.items() for other in list(known.values())):
             raise ResourceError("Association already exists (Service: Eks, Error Code: ResourceInUseException)")
-        arn = place_of(request).arn("eks", f"podidentityassociation/{given['ClusterName']}/{name}")
-        identity = {"clusterName": given["ClusterName"], "associationArn": arn, "associationId": name}
-        known[name] = identity | subject | self._settings(request)
+        made = new_association(place_of(request), given["ClusterName"]) | subject | self._settings(request)
+        arn, name = made["associationArn"], made["associationId"]
+        known[name] = made
         return Provisioned(arn, {"AssociationArn": arn, "AssociationId": name})
 
     def update(self, request: ResourceRequest, current: Provisioned, previous: Properties) -> Provisioned:
@@ -84,21 +84,31 @@ class AssociationProvider(ResourceProvider):
 
     def delete(self, request: ResourceRequest, current: Provisioned) -> None:
         _, cluster, name = current.physical_id.split("/")
-        (_associations(request.account, request.region, cluster) or {}).pop(name, None)
+        (associations_of(request.account, request.region, cluster) or {}).pop(name, None)
 
     def _of(self, request: ResourceRequest) -> dict[str, Document]:
-        if (known := _associations(request.account, request.region, request.properties["ClusterName"])) is None:
+        if (known := associations_of(request.account, request.region, request.properties["ClusterName"])) is None:
             raise ResourceError(f"No cluster found for name: {request.properties['ClusterName']}.")
         return known
 
     def _settings(self, request: ResourceRequest) -> Document:
-        arn, iam = request.properties["RoleArn"], iam_backends[request.account][place_of(request).partition]
-        if not (role := next((role for role in list(iam.roles.values()) if role.arn == arn), None)):
-            raise ResourceError("Role provided in the request does not exist, or is in another account.")
-        trust = json.dumps(role.assume_role_policy_document)
-        if "pods.eks.amazonaws.com" not in trust:
-            raise ResourceError("Trust policy of the role provided is invalid.")
+        if objection := objection_to_role(place_of(request), arn := request.properties["RoleArn"]):
+            raise ResourceError(objection)
         return {"roleArn": arn, "tags": _tags(request)}
+
+
+def new_association(place: Place, cluster: str) -> Document:
+    name = f"a-{secrets.token_hex(9)[:17]}"
+    arn = place.arn("eks", f"podidentityassociation/{cluster}/{name}")
+    return {"clusterName": cluster, "associationArn": arn, "associationId": name}
+
+
+def objection_to_role(place: Place, arn: str) -> str | None:
+    roles = list(iam_backends[place.account][place.partition].roles.values())
+    if not (role := next((role for role in roles if role.arn == arn), None)):
+        return "Role provided in the request does not exist, or is in another account."
+    trusts_pods = "pods.eks.amazonaws.com" in json.dumps(role.assume_role_policy_document)
+    return None if trusts_pods else "Trust policy of the role provided is invalid."
 
 
 class AssociationApi:
@@ -114,6 +124,6 @@ class AssociationApi:
 
 def _known(call: Call) -> dict[str, Document]:
     name = call.params.get("clusterName") or call.params["name"]
-    if (known := _associations(call.place.account, call.place.region, name)) is None:
+    if (known := associations_of(call.place.account, call.place.region, name)) is None:
         raise AwsError("ResourceNotFoundException", f"No cluster found for name: {name}.")
     return dict(known)

@@ -8,7 +8,7 @@ DAEMON_SET_CPU = {"aws-node": "50m", "kube-proxy": "100m"}
 
 def install_addons(api: KubeApi) -> None:
     for name, cpu in DAEMON_SET_CPU.items():
-        api.create("/apis/apps/v1/namespaces/kube-system/daemonsets", _daemon_set(name, cpu))
+        api.create("/apis/apps/v1/namespaces/kube-system/daemonsets", daemon_set(name, cpu))
     api.create("/apis/storage.k8s.io/v1/csidrivers", {"metadata": {"name": DRIVER}, "spec": {"attachRequired": True}})
     default_class = {
         "metadata": {"name": "gp3", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
@@ -19,7 +19,7 @@ def install_addons(api: KubeApi) -> None:
     api.create("/apis/storage.k8s.io/v1/storageclasses", default_class)
 
 
-def _daemon_set(name: str, cpu: str) -> Object:
+def daemon_set(name: str, cpu: str) -> Object:
     labels = {"k8s-app": name}
     pod = {
         "containers": [{"name": name, "image": f"eks.invalid/{name}", "resources": {"requests": {"cpu": cpu}}}],

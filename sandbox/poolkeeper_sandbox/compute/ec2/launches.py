@@ -11,7 +11,7 @@ from moto.iam.models import iam_backends
 
 from poolkeeper_sandbox.compute.calls import AwsError, Document, Place, tag_map
 from poolkeeper_sandbox.compute.ec2.images import Images
-from poolkeeper_sandbox.compute.ec2.instance_types import InstanceType, instance_type
+from poolkeeper_sandbox.compute.ec2.instance_types import InstanceType, check_network_cards, instance_type
 from poolkeeper_sandbox.compute.ec2.network import backend
 from poolkeeper_sandbox.compute.ec2.placement import wanted_group, wanted_reservation
 from poolkeeper_sandbox.compute.ec2.public_images import FAMILIES, Image
@@ -104,6 +104,7 @@ def _check_interfaces(interfaces: list[Document], kind: InstanceType) -> None:
     if sum(each.get("InterfaceType") in ("efa", "efa-only") for each in interfaces) > kind.efa_interfaces:
         problem = f"EFA interface count exceeds the {kind.efa_interfaces} allowed for {kind.name}."
         raise AwsError("AttachmentLimitExceeded" if kind.efa_interfaces else "UnsupportedOperation", problem)
+    check_network_cards(interfaces, kind)
     if len(interfaces) > 1 and any(each.get("AssociatePublicIpAddress") for each in interfaces):
         problem = "The associatePublicIPAddress parameter cannot be specified with multiple network interfaces."
         raise AwsError("InvalidParameterCombination", problem)

@@ -7,6 +7,7 @@ import json
 import logging
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 from poolkeeper_sandbox.control import Control
 from poolkeeper_sandbox.errors import SandboxError
@@ -29,7 +30,8 @@ def main(application, log_dir, parameters):
     try:
         stack = cloud.deploy(load_application(application, {"PauseSeconds": "60", "Absent": "1"}, parameters))
         cloud.load_functions()
-        control = Control(cloud.calls, [cloud.faults], "ami-{}-{}".format, lambda *place: Path(*place))
+        clusters = SimpleNamespace(add_cluster=Path)
+        control = Control(cloud.calls, [cloud.faults], "ami-{}-{}".format, clusters, cloud.endpoint_url)
         info = {"awsEndpoint": cloud.endpoint_url, "controlUrl": LoopbackServer(control.answer).url}
         keys = [cloud.keys.access_key_id, cloud.keys.secret_access_key]
         print(json.dumps(info | {"keys": keys, "outputs": stack.outputs}), flush=True)

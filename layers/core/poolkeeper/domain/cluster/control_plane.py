@@ -1,8 +1,6 @@
-"""A control plane as a document asks for it, and how its settings, version and add-ons can change later."""
+"""A control plane as a document asks for it, and how its settings and version can change later."""
 
-import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from ipaddress import IPv4Network
 from typing import Annotated, Any, Literal
 
@@ -13,7 +11,6 @@ from poolkeeper.domain.model import Input, like
 from poolkeeper.domain.versions import MAX_SKEW, minor
 
 ANYWHERE = "0.0.0.0/0"
-CORE_ADDONS = ("vpc-cni", "kube-proxy", "coredns")
 _PRIVATE = [IPv4Network(block) for block in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")]
 _FIXED = ("serviceCidr", "secretsKeyArn", "vpc.cidr", "vpc.availabilityZones")
 
@@ -32,12 +29,6 @@ _SecurityGroupId = Annotated[str, like("sg-[0-9a-f]{8,17}", "sg-0abc1234")]
 _AnyBlock = Annotated[str, _block(0, 32)]
 _KeyArn = Annotated[str, like(r"arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:key/[\w-]{1,80}", "a KMS key's ARN")]
 _Tags = dict[Annotated[str, Field(min_length=1, max_length=128)], Annotated[str, Field(max_length=256)]]
-_AddonName = Annotated[str, like(r"[a-z0-9][a-z0-9_-]{0,99}", "vpc-cni")]
-_AddonVersion = Annotated[str, like(r"default|v[0-9][0-9A-Za-z.-]{0,60}", "v1.20.4-eksbuild.2, or default")]
-Addons = Annotated[
-    dict[_AddonName, _AddonVersion],
-    Field(max_length=20, description="EKS add-ons to have, each at a pinned version or at `default`"),
-]
 
 
 class VpcInput(Input):
@@ -102,22 +93,6 @@ def check_control_plane(asked: ControlPlaneInput, before: ControlPlaneInput | No
     return [Violation(field=f"controlPlane.{name}", message=message) for name, message in found.items()]
 
 
-@dataclass(frozen=True)
-class Addon:
-    version: str
-    status: str
-    issues: str = ""
-    role_arn: str | None = None
-
-
-@dataclass(frozen=True)
-class AddonOffer:
-    """For one Kubernetes version."""
-
-    versions: tuple[str, ...]
-    default: str
-
-
 def check_version(current: str | None, wanted: str, supported: Collection[str]) -> str | None:
     if current and minor(wanted) < minor(current):
         return f"is older than the cluster's {current}, and a cluster is never downgraded"
@@ -130,16 +105,3 @@ def check_version(current: str | None, wanted: str, supported: Collection[str]) 
 
 def too_old(kubelets: Mapping[str, str], wanted: str) -> list[str]:
     return sorted(name for name, version in kubelets.items() if minor(wanted)[1] - minor(version)[1] > MAX_SKEW)
-
-
-def addon_version(installed: str | None, offer: AddonOffer, upgrading: bool) -> str:
-    """Picks an unpinned add-on's version. EKS's default keeps moving, so only an upgrade follows it, and only up."""
-    if installed is None:
-        return offer.default
-    if not upgrading or (installed in offer.versions and _numbers(installed) >= _numbers(offer.default)):
-        return installed
-    return offer.default
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall("[0-9]+", version)]

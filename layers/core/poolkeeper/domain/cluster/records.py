@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from poolkeeper.domain.adoption.groups import Adoption
+from poolkeeper.domain.cluster.addons import AddonInput
 from poolkeeper.domain.cluster.control_plane import ControlPlaneInput
 from poolkeeper.domain.cluster.manifests import KeptManifest
 from poolkeeper.domain.cluster.service_accounts import KeptAccount
@@ -131,7 +132,7 @@ class Applied(Model):
     """What a cluster's documents and upgrades have put in place."""
 
     control_plane: ControlPlaneInput | None = None
-    addons: dict[str, str] = Field(default_factory=dict)  # The pinned versions, for an upgrade that names none.
+    addons: dict[str, str | AddonInput] = Field(default_factory=dict)  # As last asked, for an upgrade that names none.
     # The version to which the control plane has begun to move, until the add-ons have followed it.
     addons_owed: str | None = None
     document_role_arn: str | None = None

@@ -82,18 +82,19 @@ def _is_text(value: Any) -> bool:
 _LABEL = "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _IAM = "arn:aws[a-z-]*:iam::"
 _PATH = "[A-Za-z0-9+=,.@_/-]{1,640}"
-_PolicyArn = Annotated[str, like(f"{_IAM}(aws|[0-9]{{12}}):policy/{_PATH}", "arn:aws:iam::ACCOUNT:policy/NAME")]
-_RoleArn = Annotated[str, like(f"{_IAM}[0-9]{{12}}:role/{_PATH}", "arn:aws:iam::ACCOUNT:role/NAME")]
+PolicyArn = Annotated[str, like(f"{_IAM}(aws|[0-9]{{12}}):policy/{_PATH}", "arn:aws:iam::ACCOUNT:policy/NAME")]
+RoleArn = Annotated[str, like(f"{_IAM}[0-9]{{12}}:role/{_PATH}", "arn:aws:iam::ACCOUNT:role/NAME")]
+AccountName = Annotated[str, Field(max_length=128), like(rf"{_LABEL}(\.{_LABEL})*", "a lower-case DNS name")]
 _Labels = Annotated[dict[str, str], _each(lambda key, value: syntax.check_key(key) or syntax.check_value(value))]
 
 
 class ServiceAccount(Input):
-    name: Annotated[str, Field(max_length=128), like(rf"{_LABEL}(\.{_LABEL})*", "a lower-case DNS name")]
+    name: AccountName
     namespace: Annotated[str, like(_LABEL, "a lower-case DNS label")] = "default"
     type: Literal["irsa", "pod-identity"] = "irsa"
-    policy_arns: Annotated[list[_PolicyArn], Field(max_length=10)] | None = None
+    policy_arns: Annotated[list[PolicyArn], Field(max_length=10)] | None = None
     policy: Annotated[dict[str, Any], AfterValidator(_policy)] | None = None
-    role_arn: _RoleArn | None = None
+    role_arn: RoleArn | None = None
     labels: _Labels | None = None
     annotations: Annotated[dict[str, str], _each(_annotation)] | None = None
     tags: Annotated[dict[str, str], Field(max_length=30), _each(syntax.check_tag)] | None = None

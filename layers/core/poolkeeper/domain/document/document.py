@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from poolkeeper.domain.cluster.control_plane import Addons, ControlPlaneInput, check_control_plane
+from poolkeeper.domain.cluster.addons import Addons
+from poolkeeper.domain.cluster.control_plane import ControlPlaneInput, check_control_plane
 from poolkeeper.domain.cluster.manifests import Manifests
 from poolkeeper.domain.cluster.service_accounts import ServiceAccounts
 from poolkeeper.domain.errors import Invalid, Violation

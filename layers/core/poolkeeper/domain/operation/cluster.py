@@ -36,6 +36,7 @@ class VersionState(Model):
 class AddonsState(Model):
     of: Literal["addons"] = "addons"
     update_ids: dict[str, str] = Field(default_factory=dict)  # By add-on, the update that we started.
+    moved: list[str] = Field(default_factory=list)
 
 
 class ServiceAccountsState(Model):

@@ -42,6 +42,7 @@ class Proposal:
     warnings: list[Finding] = field(default_factory=list)
     removes: bool = False  # then it runs last, and only if all else has succeeded
     node_pool: str | None = None
+    part: str | None = None  # Tells it from an earlier task of its type.
     nodes_to_replace: int = 0
     nodes_to_retire: list[str] = field(default_factory=list)
     workloads: Workloads | None = None
@@ -115,7 +116,9 @@ class TaskTree:
         self._vital = [task.key for task in self.tasks if task.key not in needed]
 
     def _add(self, proposal: Proposal, after: Iterable[str], needs: Iterable[str]) -> str:
-        key = "/".join(filter(None, [proposal.type, proposal.node_pool, "prune" if self._prunes(proposal) else None]))
+        key = "/".join(
+            filter(None, [proposal.type, proposal.node_pool, "prune" if self._prunes(proposal) else proposal.part])
+        )
         required = list(dict.fromkeys(needs))
         self.tasks.append(
             PlannedTask(

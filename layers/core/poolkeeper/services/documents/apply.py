@@ -17,9 +17,10 @@ from poolkeeper.domain.pool.requests import ClusterDefaults, PoolRequest
 from poolkeeper.domain.rollout.outcomes import Workloads
 from poolkeeper.services.clusters.registration import draft_registration
 from poolkeeper.services.clusters.tasks import service_accounts
+from poolkeeper.services.clusters.tasks.addon_planning import AddonPlanner
 from poolkeeper.services.clusters.tasks.control_plane import is_yet_to_be_made, propose_control_plane
 from poolkeeper.services.clusters.tasks.manifests import kept_manifests, propose_manifest_removals, propose_manifests
-from poolkeeper.services.clusters.tasks.upgrades import propose_addons, propose_version
+from poolkeeper.services.clusters.tasks.upgrades import propose_version
 from poolkeeper.services.context import Context
 from poolkeeper.services.documents.planner import DocumentPlanner, PoolPlanner, needs_new_image
 from poolkeeper.services.planning.drafts import Intake, TaskParentDraft, substance_digest
@@ -39,7 +40,7 @@ class _Pools:
 
 
 def plan_document(planning: DocumentPlanner, document: ClusterDocument, registration: Proposal | None) -> None:
-    foundation = _propose_foundation(planning, document, registration)
+    foundation, addon_health = _propose_foundation(planning, document, registration)
     contents = _propose_contents(planning, document)
     planning.plan_pools_for(document.version)
     planning.planner.forecast.rewritten = {name: new for one in contents for name, new in one.rewrites.items()}
@@ -58,6 +59,7 @@ def plan_document(planning: DocumentPlanner, document: ClusterDocument, registra
         tree.stage([proposal for proposal in changed if proposal.moves_nodes], document.parallel_rolls or 1)
     tree.stage([proposal for proposal in contents if not proposal.removes], at_once=1)
     tree.stage(pools.new_for_karpenter)
+    tree.stage([*filter(None, [addon_health])])
     tree.gate()
     tree.stage([*pools.left_out, *(proposal for proposal in reversed(contents) if proposal.removes)], at_once=1)
 
@@ -217,8 +219,8 @@ def _unregistered(context: Context, document: ClusterDocument, now: datetime) ->
 
 def _propose_foundation(
     planning: DocumentPlanner, document: ClusterDocument, registration: Proposal | None
-) -> list[Proposal]:
-    """Returns, in order, the tasks that pools depend on: the control plane, its registration, version and add-ons."""
+) -> tuple[list[Proposal], Proposal | None]:
+    """Returns, in order, the tasks that pools depend on, and then the check of the add-ons that depend on pools."""
     context, cluster, plane = planning.planner.context, planning.planner.cluster, planning.plane
     found: list[Proposal | None] = []
     version, asked = document.version, document.control_plane
@@ -234,13 +236,14 @@ def _propose_foundation(
             require_cluster_rights(context, "version")
         if plane and version:
             found.append(propose_version(context, cluster, plane, version))
+    addons = AddonPlanner(context, cluster, plane, version, document.service_accounts or (), planning.warnings)
     if plane or not planning.violations:
         with planning.gathering():
             if document.addons:
                 require_cluster_rights(context, "addons")
             if context.settings.manage_clusters:
-                found.append(propose_addons(context, cluster, plane, document.addons, version, bool(asked)))
-    return [*filter(None, found)]
+                found.append(addons.propose(document.addons, core=bool(asked)))
+    return [*filter(None, found)], addons.propose_health_check()
 
 
 def _propose_contents(planning: DocumentPlanner, document: ClusterDocument) -> list[Proposal]:
@@ -281,9 +284,10 @@ def draft_upgrade(intake: Intake) -> TaskParentDraft:
     planner = intake.planner(cluster)
     plane = planner.foundation.control_plane
     planning = DocumentPlanner(planner, plane)
+    addons = AddonPlanner(context, cluster, plane, asked.version, warnings=planning.warnings)
     proposals = [
         propose_version(context, cluster, plane, asked.version, bool(asked.force)),
-        propose_addons(context, cluster, plane, asked.addons, asked.version, False),
+        addons.propose(asked.addons, core=False),
     ]
     planning.plan_pools_for(asked.version)
     live = (pool for pool in planning.pools().values() if pool.exists)
@@ -293,6 +297,7 @@ def draft_upgrade(intake: Intake) -> TaskParentDraft:
         refuse_if_busy(live_pool.pool)
         with planning.gathering(f"nodePools.{name}"):
             proposals += [pools.repair(live_pool.pool), pools.change(live_pool, None, new_image=True)]
+    proposals.append(addons.propose_health_check())
     # An image that breaks one pool would most likely break the next.
     planning.tree.stage([*filter(None, proposals)], at_once=1, vital=True)
     return drafted(intake, planning, cluster, asked.options)

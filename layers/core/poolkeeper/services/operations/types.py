@@ -10,7 +10,14 @@ from poolkeeper.domain.operation.operation import Operation, OperationType
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.plan import Plan, plan_id
 from poolkeeper.services.clusters.registration import draft_registration
-from poolkeeper.services.clusters.tasks import control_plane, decommission, manifests, service_accounts, upgrades
+from poolkeeper.services.clusters.tasks import (
+    addons,
+    control_plane,
+    decommission,
+    manifests,
+    service_accounts,
+    upgrades,
+)
 from poolkeeper.services.context import Context
 from poolkeeper.services.documents.apply import draft_apply, draft_upgrade
 from poolkeeper.services.documents.decommission import draft_decommission
@@ -89,7 +96,7 @@ TYPES: Mapping[OperationType, OperationRow] = {
     "decommission": OperationRow("apply-cluster", draft_decommission),
     "control-plane": _cluster_task(control_plane.work_control_plane),
     "version": _cluster_task(upgrades.work_version),
-    "addons": _cluster_task(upgrades.work_addons),
+    "addons": _cluster_task(addons.work_addons),
     "service-accounts": _cluster_task(service_accounts.work_service_accounts),
     "manifests": _cluster_task(manifests.work_manifests),
     "load-balancers": _cluster_task(decommission.work_load_balancers),

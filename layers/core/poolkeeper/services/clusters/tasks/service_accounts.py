@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
+from poolkeeper.domain.cluster.addons import role_parts
 from poolkeeper.domain.cluster.manifests import Address, differences
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.cluster.service_accounts import KeptAccount, ServiceAccount, object_of, part_of
@@ -56,6 +57,9 @@ def _decommission(run: TaskRun, keys: list[str]) -> Outcome | None:
     applier = Applier(api, MANAGER) if api else None
     if outcome := _each(run, {key: partial(_remove, run, applier, key) for key in keys}):
         return outcome
+    for part in role_parts(run.cluster.extra_stacks):
+        if outcome := remove_extra_stack(run, part):
+            return outcome
     if run.cluster.applied.manifests:
         run.cluster.applied.manifests = {}
         run.save(run.cluster)
@@ -174,7 +178,9 @@ def propose_service_accounts(
     Invalid.raise_for(
         (f"serviceAccounts[{index}]{field}", message)
         for index, account in enumerate(asked)
-        for field, message in _objections(context, cluster, account)
+        for field, message in objections_to_rights(
+            context, cluster, account.role_arn, account.policy_arns, account.type == "pod-identity"
+        )
     )
     changes = {account.key: _changes(account, kept.get(account.key)) for account in asked}
     settled = [kept[key] for key, found in changes.items() if not found]
@@ -206,8 +212,10 @@ def kept_service_accounts(cluster: Cluster, asked: list[ServiceAccount]) -> list
 
 def propose_workload_decommission(cluster: Cluster, plane: ControlPlane | None) -> dict[str, Proposal]:
     found, keys = {}, sorted(cluster.applied.service_accounts)
-    if keys or document_access.PART in cluster.extra_stacks:
-        what = " and ".join([*([_counted(keys)] if keys else []), "the role that applies documents"])
+    things = [_counted(keys)] if keys else []
+    things += ["the add-ons' roles"] if role_parts(cluster.extra_stacks) else []
+    things += ["the role that applies documents"] if document_access.PART in cluster.extra_stacks else []
+    if what := " and ".join(things):
         payload = {"remove": keys, "last": True}
         proposal = Proposal("service-accounts", f"Remove {what}", payload, _removals(cluster, keys))
         if plane and control_plane.PART not in cluster.extra_stacks and (count := len(cluster.applied.manifests)):
@@ -220,20 +228,22 @@ def propose_workload_decommission(cluster: Cluster, plane: ControlPlane | None) 
     return found
 
 
-def _objections(context: Context, cluster: Cluster, account: ServiceAccount) -> list[tuple[str, str]]:
+def objections_to_rights(
+    context: Context, cluster: Cluster, role_arn: str | None, policy_arns: list[str] | None, by_pod_identity: bool
+) -> list[tuple[str, str]]:
     settings, ask = context.settings, "ask whoever deploys Poolkeeper to"
     here = f"arn:{settings.partition}:iam::{cluster.account}:"
-    if not account.role_arn:
+    if not role_arn:
         if not settings.workload_boundary:
             return [("", f"a role for it needs a permissions boundary; {ask} set WorkloadBoundary, or give a roleArn")]
         awss = f"arn:{settings.partition}:iam::aws:"
-        foreign = [arn for arn in account.policy_arns or [] if not arn.startswith((here, awss))]
+        foreign = [arn for arn in policy_arns or [] if not arn.startswith((here, awss))]
         return [(".policyArns", f"{arn} is neither AWS's nor of the cluster's account") for arn in foreign]
     # With IRSA the role's own trust policy names the service account, so naming the role gains nothing.
-    if account.type == "pod-identity":
-        if not account.role_arn.startswith(here):
+    if by_pod_identity:
+        if not role_arn.startswith(here):
             return [(".roleArn", f"must be in the cluster's account, {cluster.account}, for Pod Identity")]
-        if not any(fnmatchcase(account.role_arn, pattern) for pattern in settings.allowed_workload_roles):
+        if not any(fnmatchcase(role_arn, pattern) for pattern in settings.allowed_workload_roles):
             return [(".roleArn", f"is not in the deployment's AllowedWorkloadRoles parameter; {ask} add it")]
     return []
 
@@ -290,7 +300,8 @@ def _warnings(
     if "irsa" in types and context.aws(cluster).eks.issuer_of(cluster.eks_name).audiences is None:
         found.append(Finding(code="CreatesOidcProvider", message="IAM gets an OIDC provider for the cluster."))
     with suppress(Unreachable):
-        if "pod-identity" in types and not has_pod_identity_agent(context.kube(cluster).api):
+        installs_agent = context.settings.manage_clusters
+        if "pod-identity" in types and not installs_agent and not has_pod_identity_agent(context.kube(cluster).api):
             message = "Pods get no Pod Identity without the add-on eks-pod-identity-agent, or EKS Auto Mode."
             found.append(Finding(code="NoPodIdentityAgent", message=message))
     return found
