@@ -278,7 +278,7 @@ def test_each_of_eksctls_own_examples_becomes_a_valid_document_with_all_its_grou
         ("instanceType: g4dn.xlarge", {}, "NVIDIA's device plugin"),
         ("instanceTypes: [p6-b200.48xlarge]", {}, "NVIDIA's device plugin"),
         ("instanceType: inf2.xlarge", {}, "Neuron's device plugin"),
-        ("amiFamily: WindowsServer2022CoreContainer", {}, "enable-windows-ipam"),
+        ("amiFamily: WindowsServer2022CoreContainer", {}, "enableWindowsIpam"),
     ],
 )
 def test_what_eksctl_does_unasked_is_done_or_named(run, group, fields, words):
