@@ -68,7 +68,7 @@ def test_the_guard_refuses_until_the_account_is_fit_and_the_run_leaves_nothing_b
     code, said = suite(box, ROLLS, LISTENS, NEEDS_A_FAULT, MAKES_A_BALANCER, "tests/e2e/test_replay.py")
     assert code == 0 and "2 passed" in said and "for CreateLoadBalancer" in said, said
     plans = [operation.get("plan", {}) for operation in box.get("/v1/operations")["operations"]]
-    assert image in [change["to"] for plan in plans for change in plan.get("changes", [])]
+    assert image in [change.get("to") for plan in plans for change in plan.get("changes", [])]
     assert (box.get(POOLS)["nodePools"], box.machines(), box.pool_stacks()) == ([], {}, [])
     assert box.aws("sqs").list_queues(QueueNamePrefix="tap-").get("QueueUrls", []) == []
     assert box.aws("events").list_rules(EventBusName=box.outputs["EventBusName"], NamePrefix="tap-")["Rules"] == []
