@@ -16,6 +16,7 @@ from poolkeeper_sandbox.serverless.account import ACCOUNT, REGION, SECOND_ACCOUN
 from poolkeeper_sandbox.serverless.cloud import Cloud
 from poolkeeper_sandbox.serverless.deployment.application import find_application, load_application
 from poolkeeper_sandbox.serverless.functions.processes import Processes
+from poolkeeper_sandbox.serverless.launchers import Launchers
 from poolkeeper_sandbox.serverless.loopback import LoopbackServer
 
 _DEMO = "demo"
@@ -57,6 +58,7 @@ def assemble(
     """Returns the info; closing `running` stops whatever has been started. Without parameters nothing is deployed."""
     cloud = Cloud(processes, log_dir)
     compute = Compute(cloud.events.emit)
+    compute.judge_launches_by(Launchers())
     clusters = Clusters(compute, work_dir)
     install_endpoint_access()
     for part in (clusters, compute, cloud):
@@ -81,9 +83,8 @@ def assemble(
         register_cluster(cloud.api_url, cloud.keys, _DEMO)
     kubeconfig = demo.result()
     cloud.calls.reset()
-    control = Control(
-        cloud.calls, (cloud.faults, cloud.schedules, compute, clusters), compute.add_image, clusters.add_cluster
-    )
+    with_faults = cloud.faults, cloud.schedules, cloud.idleness, compute, clusters
+    control = Control(cloud.calls, with_faults, compute.add_image, clusters.add_cluster)
     control_server = LoopbackServer(control.answer)
     running.callback(control_server.stop)
     return {

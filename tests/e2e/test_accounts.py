@@ -73,7 +73,8 @@ def test_a_private_cluster_in_another_account_and_region_is_set_up_by_its_remedi
     assert refusal(box, ADDRESS)[0] == "roleArn"
     deploy_target(there, ForwardEvents="false")
     found = check(box, FAR, ADDRESS)
-    assert with_status(found, "passed") == ["role", "permissions", "cluster", "authentication"], json.dumps(found)
+    account = ["ebs-key", "linked-roles", "quotas", "subnets"]
+    assert with_status(found, "passed") == ["role", "permissions", "cluster", "authentication", *account], found
     assert with_status(found, "failed") == ["network"]
     there.aws("iam").put_role_policy(RoleName=ROLE.rpartition("/")[2], PolicyName="no", PolicyDocument=DENIAL)
     assert "is denied cloudformation:DeleteStack" in check(box, FAR, ADDRESS)["permissions"]["message"]
@@ -91,7 +92,8 @@ def test_a_private_cluster_in_another_account_and_region_is_set_up_by_its_remedi
     assert "account and region" in refusal(box, ADDRESS | {"relayFunctionArn": relay.replace(OTHER, FOUNDATION)})[1]
     there.deploy("relay", template, **parameters)
 
-    # No event is forwarded, so polling finishes these.
+    # No event is forwarded, so polling finishes these. The relay's schedule has kept its network interface.
+    box.fault("idle-weeks")
     box.do("PUT", FAR, ADDRESS | {"relayFunctionArn": relay})
     cluster = box.get(FAR)
     assert (cluster["account"], cluster["roleArn"], cluster["relayFunctionArn"]) == (OTHER, ROLE, relay)

@@ -225,6 +225,35 @@ def test_a_first_stack_that_failed_is_made_again_and_a_late_load_balancer_is_not
     assert inventory(box) == before
 
 
+@pytest.mark.parametrize("objects", [False, True])
+def test_a_control_plane_changes_after_an_upgrade_whether_or_not_aws_objects_to_its_first_version(box, objects):
+    eks, stacks, iam = box.aws("eks"), box.aws("cloudformation"), box.aws("iam")
+    subnets = eks.describe_cluster(name="demo")["cluster"]["resourcesVpcConfig"]["subnetIds"]
+    document = {"name": NAME, "region": REGION, "version": "1.34", "controlPlane": {"subnetIds": subnets}}
+    box.do("POST", f"{CLUSTER}/apply", document)
+
+    # The role as the last release made it.
+    stem, _, unique = cluster_stack_name(box.info["stackName"], NAME, NAME).rpartition("-")
+    stack, only = {"StackName": f"{stem}-eks-{unique}"}, "arn:aws:iam::aws:policy/AmazonEKSClusterPolicy"
+    template = stacks.get_template(**stack)["TemplateBody"]
+    template["Resources"]["ClusterRole"]["Properties"] |= {"ManagedPolicyArns": [only], "PermissionsBoundary": only}
+    stacks.update_stack(**stack, TemplateBody=json.dumps(template), Capabilities=["CAPABILITY_IAM"])
+    until(lambda: stacks.describe_stacks(**stack)["Stacks"][0]["StackStatus"] == "UPDATE_COMPLETE", "the earlier role")
+    changes = box.api("POST", f"{CLUSTER}/apply?dryRun=true", document)[1]["plan"]["changes"]
+
+    box.do("PATCH", CLUSTER, {"version": "1.35"})
+    if objects:
+        box.fault("stale-cluster-version")
+    settings = {"subnetIds": subnets, "logging": ["audit"], "tags": {"team": "shop"}}
+    box.do("POST", f"{CLUSTER}/apply", document | {"version": "1.35", "controlPlane": settings})
+    cluster = eks.describe_cluster(name=NAME)["cluster"]
+    attached = iam.list_attached_role_policies(RoleName=cluster["roleArn"].rpartition("/")[2])["AttachedPolicies"]
+    box.do("POST", f"{CLUSTER}/decommission", {"confirm": NAME})
+    assert (cluster["version"], cluster["logging"]["clusterLogging"][0]["types"]) == ("1.35", ["audit"])
+    assert "controlPlane.role" in [change["field"] for change in changes]
+    assert "AmazonEKSVPCResourceController" in [policy["PolicyName"] for policy in attached]
+
+
 def test_a_decommission_spares_a_stack_whose_role_is_in_use_and_one_that_is_only_named_like_eksctls(box):
     ec2, ours = box.aws("ec2"), {"alpha.eksctl.io/cluster-name": "demo"}
     trust = {"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}

@@ -76,6 +76,16 @@ class Stack:
             # The evaluator cannot judge an action that is newer than its list; test_service_role.py does, by name.
             for action in filter(catalog.expand, required(resource)):
                 yield from self._needs(action, logical_id, resource["Type"], given)
+            yield from self.needs_if_never_made(logical_id)
+
+    def needs_if_never_made(self, logical_id):
+        """CloudFormation also deletes a role or profile whose creation failed, and IAM then knows of no path or tag."""
+        resource = self.template["Resources"][logical_id]
+        if kind := {"AWS::IAM::Role": "role", "AWS::IAM::InstanceProfile": "instance-profile"}.get(resource["Type"]):
+            arn = self.place.arn("iam", f"{kind}/{self._name(logical_id)}")
+            yield from (
+                Need(action, arn) for action in required(resource) if re.match("iam:(Delete|Detach|Remove)", action)
+            )
 
     def _needs(self, action, logical_id, kind, given):
         if kind in (_GROUP, _NODE_GROUP) and action in ("ec2:RunInstances", "ec2:CreateTags", "iam:PassRole"):

@@ -27,7 +27,11 @@ def needs_of(call):
     if derive := _RULES.get(action):
         return list(derive(action, call.parameters, call.facts, Place.of(call)))
     # AWS's own list says that such a read takes no resource.
-    if re.match("Describe|List|Lookup", call.action) and catalog.expand(action) and not catalog.resource_types(action):
+    if (
+        re.match("Describe|List|Lookup|GetEbs", call.action)
+        and catalog.expand(action)
+        and not catalog.resource_types(action)
+    ):
         return [Need(action)]
     raise Unknown(f"tests/permissions/needs.py has no rule for {action}")
 
@@ -138,6 +142,13 @@ def _stack(action, given, facts, place):
     yield Need(action, arn, context)
 
 
+@rule("cloudformation", "DescribeEvents")
+def _operation_events(action, given, facts, place):
+    yield from _stack(action, given, facts, place)
+    if "ChangeSetName" in given:
+        yield Need(action, given["ChangeSetName"])
+
+
 @rule("autoscaling", "SetDesiredCapacity SetInstanceProtection SuspendProcesses ResumeProcesses AttachTrafficSources")
 @rule("autoscaling", "CompleteLifecycleAction RecordLifecycleActionHeartbeat PutLifecycleHook DeleteLifecycleHook")
 def _group(action, given, facts, place):
@@ -172,6 +183,7 @@ def _launch(action, given, facts, place):
         yield Need("ec2:CreateFleet", place.arn("ec2", f"{kind}/{SOME}"))
     if data := facts.get("launch"):  # else the group has lost its template, and the call fails before any launch
         yield from place.launch(data, facts["roles"].get(data.get("IamInstanceProfile", {}).get("Arn")))
+        yield from place.launch_as_caller(data)
 
 
 @rule("ec2", "CreateTags DeleteTags GetConsoleOutput DeleteNetworkInterface DeleteVolume")
@@ -247,7 +259,7 @@ def _secret(action, given, facts, place):
     yield _through("secretsmanager", "kms:Decrypt", place)
 
 
-@rule("kms", "GenerateMac DescribeKey")
+@rule("kms", "GenerateMac DescribeKey GetKeyPolicy ListGrants")
 def _key(action, given, facts, place):
     name = given["KeyId"]
     yield Need(

@@ -44,6 +44,24 @@ class Place:
         if role:
             yield passing(role, "ec2")
 
+    def launch_as_caller(self, data):
+        """What only a real launch needs, and no dry run: its volumes' key, and Spot's role if the group buys Spot."""
+        spot = self.arn("iam", "role/aws-service-role/spot.amazonaws.com/AWSServiceRoleForEC2Spot")
+        yield Need("iam:CreateServiceLinkedRole", spot, {"iam:AWSServiceName": "spot.amazonaws.com"})
+        through_ec2 = {"kms:ViaService": f"ec2.{self.region}.amazonaws.com"}
+        for volume in (mapping.get("Ebs", {}) for mapping in data.get("BlockDeviceMappings", [])):
+            if volume.get("Encrypted"):
+                key = volume.get("KmsKeyId") or self.arn("kms", f"key/{SOME}")  # the default may be a customer's
+                yield Need("kms:CreateGrant", key, through_ec2 | {"kms:GrantIsForAWSResource": "true"})
+                for name in (
+                    "Decrypt",
+                    "DescribeKey",
+                    "GenerateDataKeyWithoutPlaintext",
+                    "ReEncryptFrom",
+                    "ReEncryptTo",
+                ):
+                    yield Need(f"kms:{name}", key, through_ec2)
+
 
 def passing(role, service):
     return Need("iam:PassRole", role, {"iam:PassedToService": f"{service}.amazonaws.com"})

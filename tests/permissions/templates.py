@@ -81,15 +81,15 @@ class Filled:
 
 
 @cache
-def _translated():
+def translated():
     return load_application(ROOT, {}, {})
 
 
 @cache
 def home(**parameters):
     """SAM leaves the parameters to CloudFormation, so one translation serves all their values."""
-    assert parameters.keys() <= _translated().parameters.keys()
-    return Filled(_translated().template, _translated().parameters | parameters)
+    assert parameters.keys() <= translated().parameters.keys()
+    return Filled(translated().template, translated().parameters | parameters)
 
 
 def target(**parameters):

@@ -123,7 +123,7 @@ def test_no_template_assumes_a_partition():
 
 
 def test_what_aws_does_in_a_functions_name_is_allowed_under_a_customer_key():
-    filled = home(KmsKeyArn=KEY, **OPTIONS)
+    filled = home(KmsKeyArn=KEY, ApiLogsRole="create", **OPTIONS)
     functions, wanted = filled.of_type("AWS::Lambda::Function"), []
 
     def through(service, *actions):
@@ -142,7 +142,10 @@ def test_what_aws_does_in_a_functions_name_is_allowed_under_a_customer_key():
                 needs += [Need("dynamodb:ListStreams"), *through("sns", "GenerateDataKey", "Decrypt")]
             wanted += [(source["FunctionName"].removeprefix("poolkeeper-"), need) for need in needs]
     wanted += [(name, *through("dynamodb", "Decrypt")) for name in functions]
+    logging = through("logs", "GenerateDataKey", "Decrypt", "DescribeKey")
+    wanted += [(name, need) for name in functions for need in logging]
     questions = {f"{name} {need}": Question(filled.role_at(functions[name]["Role"]), need) for name, need in wanted}
+    questions |= {f"access log {need}": Question(filled.roles["ApiAccountRole"], need) for need in logging}
     directly = Question(filled.roles["ApiReadFunctionRole"], Need("kms:Decrypt", KEY))
     assert allowed(questions | {"directly": directly}) == questions.keys()
 

@@ -43,7 +43,8 @@ def test_its_policies_say_what_the_home_accounts_say(parameters):
         assert found["read"] | found[level] == wanted["read"] | wanted[level]
     assert theirs.roles["StackRole"].policies == ours.roles["StackRole"].policies
     if "PermissionsBoundary" not in parameters:
-        assert theirs.managed[theirs.arn("NodeBoundary")] == ours.managed[ours.arn("NodeBoundary")]
+        for boundary in ("NodeBoundary", "ControlPlaneBoundary"):
+            assert theirs.managed[theirs.arn(boundary)] == ours.managed[ours.arn(boundary)]
 
 
 def test_only_the_deployments_functions_get_in_with_the_external_id_and_their_own_tag():

@@ -77,7 +77,8 @@ class Clusters:
         self._compute.services.actions.serve("eks", NodegroupApi(self._nodegroups))
         timeline = self._compute.services.timeline
         self._compute.services.actions.serve("eks", self._upgrades, AddonApi(timeline, self._has_nodes))
-        self._compute.register_resource_type("AWS::EKS::Cluster", ClusterProvider(timeline, self._start, self._remove))
+        provider = ClusterProvider(timeline, self._compute.services.fleet.faults, self._start, self._remove)
+        self._compute.register_resource_type("AWS::EKS::Cluster", provider)
         self._boot = Boot(self._clusters, self._compute.write_console)
         self._compute.watch_instances(self._boot.power_on, self._boot.power_off)
 

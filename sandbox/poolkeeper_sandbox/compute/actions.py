@@ -10,7 +10,7 @@ from moto.core.responses import ActionResult, BaseResponse
 from moto.core.utils import get_service_model
 
 from poolkeeper_sandbox.compute import wire
-from poolkeeper_sandbox.compute.calls import AwsError, Call, Document, Place
+from poolkeeper_sandbox.compute.calls import AwsError, Call, Document, Place, answering
 from poolkeeper_sandbox.compute.patches import Patches
 from poolkeeper_sandbox.compute.timeline import Timeline
 
@@ -55,12 +55,15 @@ class Actions:
         if not response.automated_parameter_parsing:
             response.parse_parameters(response.normalized_request)
         call = Call(Place(response.current_account, response.region), name, response.params, response.access_key)
+        outside = answering.set(call)
         try:
             with self._timeline.lock:
                 reply = action(call)
                 self._audit(response.service_name, call, reply)
         except ServiceException as error:
             return _through_moto(response, error)
+        finally:
+            answering.reset(outside)
         model = get_service_model(response.boto3_service_name)
         if response.determine_response_protocol(model) not in ("query", "ec2"):
             return _through_moto(response, reply)

@@ -8,7 +8,8 @@ from typing import Any
 
 from poolkeeper_sandbox.compute.actions import Actions
 from poolkeeper_sandbox.compute.calls import Place
-from poolkeeper_sandbox.compute.ec2.fleet import Fleet
+from poolkeeper_sandbox.compute.ec2.account_defaults import AccountDefaultsApi
+from poolkeeper_sandbox.compute.ec2.fleet import Fleet, LaunchRights
 from poolkeeper_sandbox.compute.ec2.images import Images
 from poolkeeper_sandbox.compute.ec2.instance_api import InstanceApi
 from poolkeeper_sandbox.compute.ec2.launches import install_template_checks
@@ -104,6 +105,9 @@ class Compute:
         self._fleet.on_running.append(lambda instance: announce(partial(on_running, instance.machine)))
         self._fleet.on_terminated.append(lambda instance: announce(partial(on_terminated, instance.id)))
 
+    def judge_launches_by(self, rights: LaunchRights) -> None:
+        self._fleet.rights = rights
+
     def write_console(self, instance_id: str, line: str) -> None:
         with self.lock:
             if instance := self._fleet.instances.get(instance_id):
@@ -155,7 +159,7 @@ class Compute:
         )
         actions.serve("autoscaling", GroupApi(self._scaling), MemberApi(self._scaling), HookApi(self._scaling))
         actions.serve("autoscaling", AttachmentApi(self._scaling))
-        actions.serve("ec2", InstanceApi(self._fleet))
+        actions.serve("ec2", InstanceApi(self._fleet), AccountDefaultsApi(self._fleet.defaults))
         actions.serve("elbv2", TargetApi(self._targets, self._fleet))
         actions.serve("service-quotas", QuotaApi(self._faults))
         actions.serve("cloudtrail", TrailApi(trail))

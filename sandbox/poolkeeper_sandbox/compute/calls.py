@@ -1,6 +1,7 @@
 """An AWS call as the sandbox's own actions see it, and the refusal that they raise."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -55,6 +56,10 @@ class Call:
             raise AwsError(code, f"The token '{token}' is invalid.")
         end = int(token) + size
         return items[int(token) : end], str(end) if end < len(items) else None
+
+
+# The call that this thread is answering. It is None while a service acts by itself.
+answering: ContextVar[Call | None] = ContextVar("answering", default=None)
 
 
 def as_text(value: object) -> str:

@@ -32,6 +32,8 @@ def error_reply(request: Request, service: str, status: int, code: str, message:
 
 
 def throttled_reply(request: Request, service: str) -> Reply:
+    if request.headers.get("X-Amz-Target", "").endswith(".TransactWriteItems"):
+        return _cancelled_transaction(request)
     if service == "ec2":
         return error_reply(request, service, 503, "RequestLimitExceeded", "Request limit exceeded.")
     if _is_query(request) or service == "monitoring":
@@ -39,3 +41,14 @@ def throttled_reply(request: Request, service: str) -> Reply:
     if "X-Amz-Target" in request.headers:
         return error_reply(request, service, 400, "ThrottlingException", "Rate exceeded")
     return error_reply(request, service, 429, "TooManyRequestsException", "Rate exceeded")
+
+
+def _cancelled_transaction(request: Request) -> Reply:
+    """DynamoDB tells of a throttled item only among the reasons, and no SDK retries that."""
+    codes = ["ThrottlingError", *["None"] * (len(json.loads(request.body)["TransactItems"]) - 1)]
+    error = {
+        "__type": "com.amazonaws.dynamodb.v20120810#TransactionCanceledException",
+        "Message": f"Transaction cancelled, for these reasons: [{', '.join(codes)}]",
+        "CancellationReasons": [{"Code": code} for code in codes],
+    }
+    return Reply(400, json.dumps(error).encode(), [("Content-Type", request.headers.get_content_type())])

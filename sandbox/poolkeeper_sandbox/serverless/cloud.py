@@ -27,6 +27,7 @@ from poolkeeper_sandbox.serverless.functions.processes import Processes
 from poolkeeper_sandbox.serverless.functions.service import Functions
 from poolkeeper_sandbox.serverless.gateway import API_ID, Gateway
 from poolkeeper_sandbox.serverless.identities import create_user
+from poolkeeper_sandbox.serverless.idleness import Idleness
 from poolkeeper_sandbox.serverless.loopback import LoopbackServer
 from poolkeeper_sandbox.serverless.schedules import Schedules
 from poolkeeper_sandbox.serverless.tables import correct_tables
@@ -55,6 +56,7 @@ class Cloud:
         self._api = LoopbackServer(self._gateway.answer)
         self._workflows = start_engine(self._functions, self.events, self._client)
         self.schedules = Schedules(self._functions, self._background)
+        self.idleness = Idleness(self._functions)
         correct_tables()
         enforce_trust()
 

@@ -116,11 +116,16 @@ class Events:
         rules = events_backends[account][region].event_buses["default"].rules
         self._schedules[key] = turn
 
+        def fire(rule: Any) -> None:
+            if rule.scheduled_expression:
+                self._fire(rule, _event(account, region, "aws.events", "Scheduled Event", {}, [rule.arn]))
+
         def tick() -> None:
             while self._background.pause(seconds) and self._schedules[key] is turn and (rule := rules.get(rule_name)):
-                if rule.scheduled_expression:
-                    self._fire(rule, _event(account, region, "aws.events", "Scheduled Event", {}, [rule.arn]))
+                fire(rule)
 
+        # A rate starts with its rule, and so before CloudFormation makes a permission that refers to the rule.
+        fire(rules[rule_name])
         self._background.run(tick)
 
     def _put_events(self, backend: Any, entries: list[dict[str, Any]]) -> list[dict[str, str]]:

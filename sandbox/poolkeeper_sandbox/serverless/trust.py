@@ -22,6 +22,8 @@ from poolkeeper_sandbox.serverless.policies import (
 )
 
 _CHAINED_SECONDS = 3600
+# By access key, because moto does not keep them.
+session_tags: dict[str, dict[str, str]] = {}
 
 
 def enforce_trust() -> None:
@@ -52,7 +54,9 @@ def _assume_role(assume: Correction, request: Any) -> Any:
     if not 900 <= seconds <= (_CHAINED_SECONDS if caller.session_token else int(role.max_session_duration or 3600)):
         message = "The requested DurationSeconds exceeds the role's limit, or the 1 hour limit for role chaining."
         raise ServiceException("ValidationError", message)
-    return assume(request)
+    issued = assume(request)
+    session_tags[issued.result["Credentials"].access_key_id] = tags
+    return issued
 
 
 def _simulate_principal_policy(request: Any) -> Any:

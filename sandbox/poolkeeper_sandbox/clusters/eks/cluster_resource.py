@@ -10,6 +10,7 @@ from poolkeeper_sandbox.clusters.eks.access import ClusterId
 from poolkeeper_sandbox.clusters.plane.control_plane import SERVICE_CIDR
 from poolkeeper_sandbox.compute.calls import AwsError, Document, tag_map
 from poolkeeper_sandbox.compute.ec2.network import backend
+from poolkeeper_sandbox.compute.faults import Faults
 from poolkeeper_sandbox.compute.providers import (
     Properties,
     Provisioned,
@@ -35,8 +36,13 @@ class ClusterProvider(ResourceProvider):
     attributes = frozenset({"Arn", "ClusterSecurityGroupId", "Endpoint"})
 
     def __init__(
-        self, timeline: Timeline, start: Callable[[ClusterId, Document], object], stop: Callable[[ClusterId], None]
+        self,
+        timeline: Timeline,
+        faults: Faults,
+        start: Callable[[ClusterId, Document], object],
+        stop: Callable[[ClusterId], None],
     ) -> None:
+        self._faults = faults
         self._lock = timeline.lock
         self._start = start
         self._stop = stop
@@ -71,8 +77,11 @@ class ClusterProvider(ResourceProvider):
         # What last took effect: a rollback has nothing to undo of an update that was refused.
         previous = record.applied_properties
         was, will = previous["ResourcesVpcConfig"], given["ResourcesVpcConfig"]
-        if any(previous.get(name) != given.get(name) for name in ("Version", "AccessConfig")):
-            raise ResourceError("The sandbox changes a cluster's version and access mode only through the EKS API.")
+        version = given.get("Version")
+        if version != (record.version if self._faults.refuses_stale_cluster_version else previous.get("Version")):
+            raise ResourceError(f"Unsupported Kubernetes minor version update from {record.version} to {version}")
+        if previous.get("AccessConfig") != given.get("AccessConfig"):
+            raise ResourceError("The sandbox changes a cluster's access mode only through the EKS API.")
         changes = [any(was.get(name) != will.get(name) for name in kind) for kind in (ACCESS, NETWORK)]
         if sum([*changes, previous.get("Logging") != given.get("Logging")]) > 1:
             raise ResourceError("Only one type of update can be allowed.")

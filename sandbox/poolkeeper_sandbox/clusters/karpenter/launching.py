@@ -115,6 +115,7 @@ def _launch(view: View, claim: Object, node_class: Object, offering: Offering, l
         "MetadataOptions": {
             "HttpTokens": metadata.get("httpTokens", "required"),
             "HttpPutResponseHopLimit": metadata.get("httpPutResponseHopLimit", 1),
+            "InstanceMetadataTags": "disabled",
         },
         "Placement": {"GroupName": placement.get("name") or placement.get("id")},
         "TagSpecifications": [{"ResourceType": kind, "Tags": tag_list(tags)} for kind in ("instance", "volume")],

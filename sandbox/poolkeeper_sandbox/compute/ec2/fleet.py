@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from poolkeeper_sandbox.compute.calls import AwsError, Place
+from poolkeeper_sandbox.compute.ec2.account_defaults import AWS_KEY, AccountDefaults
 from poolkeeper_sandbox.compute.ec2.images import Images
 from poolkeeper_sandbox.compute.ec2.instance_types import InstanceType, zones_offering
 from poolkeeper_sandbox.compute.ec2.instances import Instance
-from poolkeeper_sandbox.compute.ec2.launches import Blueprint, Launch, check_launch
+from poolkeeper_sandbox.compute.ec2.launches import Blueprint, Launch, check_launch, check_tags_in_metadata
 from poolkeeper_sandbox.compute.ec2.placement import check_room_in_group, check_room_in_reservation
 from poolkeeper_sandbox.compute.ec2.public_images import FAMILIES
 from poolkeeper_sandbox.compute.ec2.quotas import quota_code
@@ -22,6 +23,14 @@ VISIBLE_AFTER_TERMINATION_SECONDS = 3_600
 FIRST_HOST = 4
 
 
+class LaunchRights(Protocol):
+    """What IAM and KMS say about whoever asks for a launch."""
+
+    def check_spot(self, launch: Launch) -> None: ...
+
+    def may_use_key(self, launch: Launch, key: str) -> bool: ...
+
+
 class Fleet:
     def __init__(self, timeline: Timeline, images: Images, faults: Faults) -> None:
         self.instances: dict[str, Instance] = {}
@@ -31,6 +40,8 @@ class Fleet:
         self._timeline = timeline
         self._images = images
         self.faults = faults
+        self.defaults = AccountDefaults()
+        self.rights: LaunchRights | None = None
         self._last_host: dict[str, int] = {}
 
     def find(self, place: Place, instance_id: str) -> Instance | None:
@@ -42,6 +53,9 @@ class Fleet:
 
     def launch(self, launch: Launch, reservation_id: str | None = None) -> Instance:
         blueprint = self.check(launch)
+        check_tags_in_metadata(launch, blueprint, self.defaults.metadata[launch.place])
+        if self.rights and launch.spot:
+            self.rights.check_spot(launch)
         self._check_zone(launch, blueprint.subnet.availability_zone)
         self._check_quota(launch, blueprint.instance_type)
         self._check_placement(launch, blueprint)
@@ -49,13 +63,20 @@ class Fleet:
         self.instances[instance.id] = instance
         if instance.capacity_reservation:
             instance.capacity_reservation["AvailableInstanceCount"] -= 1
-        self._timeline.after(BOOT_SECONDS, partial(self._booted, instance))
+        # EC2 accepts the launch before it makes the volumes, so a key that it cannot use ends a pending instance.
+        fate = self._booted if self._may_encrypt(launch, blueprint) else self.terminate
+        self._timeline.after(BOOT_SECONDS, partial(fate, instance))
         return instance
 
     def terminate(self, instance: Instance) -> None:
         if instance.state not in ("shutting-down", "terminated"):
             instance.enter("shutting-down")
             self._timeline.after(SHUTDOWN_SECONDS, partial(self._shut_down, instance))
+
+    def _may_encrypt(self, launch: Launch, blueprint: Blueprint) -> bool:
+        default = self.defaults.ebs_keys.get(launch.place, AWS_KEY)
+        keys = {volume.get("KmsKeyId") or default for volume in blueprint.volumes.values() if volume.get("Encrypted")}
+        return not self.rights or all(self.rights.may_use_key(launch, key) for key in keys - {AWS_KEY})
 
     def _booted(self, instance: Instance) -> None:
         if instance.state == "pending":

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,7 @@ from poolkeeper_sandbox.compute.ec2.tags import check_tag_count, check_tags
 from poolkeeper_sandbox.compute.patches import Patches
 
 USER_DATA_BYTES = 16_384
+METADATA_TAG_KEY = r"[0-9a-zA-Z\-_+=,.@:]{1,255}"
 VOLUME_TYPES = ("standard", "gp2", "gp3", "io1", "io2", "st1", "sc1")
 # The least, the most, and the most per GiB.
 IOPS = {"gp3": (3_000, 80_000, 500), "io1": (100, 64_000, 50), "io2": (100, 256_000, 1_000)}
@@ -98,6 +100,16 @@ def check_launch(launch: Launch, images: Images) -> Blueprint:
         placement_group=wanted_group(ec2, data, kind),
         reservation=wanted_reservation(ec2, data),
     )
+
+
+def check_tags_in_metadata(launch: Launch, blueprint: Blueprint, account_options: Document) -> None:
+    """A tag's key becomes part of a URL in the instance's metadata, so it may have no slash there."""
+    if (account_options | launch.data.get("MetadataOptions", {})).get("InstanceMetadataTags") != "enabled":
+        return
+    for key in blueprint.instance_tags:
+        if not re.fullmatch(METADATA_TAG_KEY, key):
+            problem = f"'{key}' is not a valid tag key. Tag keys must match pattern ({METADATA_TAG_KEY})"
+            raise AwsError("InvalidParameterValue", problem)
 
 
 def _check_interfaces(interfaces: list[Document], kind: InstanceType) -> None:

@@ -12,7 +12,6 @@ from poolkeeper_sandbox.compute.stacks.changes import alters_stack, predict
 from poolkeeper_sandbox.compute.stacks.history import History
 from poolkeeper_sandbox.compute.stacks.model import ChangeSet, Stack, Stacks
 from poolkeeper_sandbox.compute.stacks.operations import Operations
-from poolkeeper_sandbox.compute.stacks.template import property_problems
 from poolkeeper_sandbox.compute.timeline import Timeline
 
 CREATION_SECONDS = 0.1
@@ -74,9 +73,10 @@ class ChangeSetApi:
     def _compute(self, stack: Stack, change_set: ChangeSet) -> None:
         deployment = change_set.deployment
         try:
-            if problems := property_problems(deployment.template, self._providers):
+            change_set.validation_errors = self._operations.validate(stack, deployment, str(uuid.uuid4()))
+            if change_set.validation_errors:
                 hook = "The following hook(s)/validation failed: [AWS::EarlyValidation::PropertyValidation]."
-                raise invalid(f"{hook} {'; '.join(problems)}")
+                raise invalid(f"{hook} To troubleshoot Early Validation errors, use the DescribeEvents API.")
             change_set.changes = predict(stack, deployment, self._providers)
             if not change_set.changes and not alters_stack(stack, deployment):
                 raise invalid(EMPTY)

@@ -68,6 +68,7 @@ class ChangeSet:
     execution_status: str = "UNAVAILABLE"
     reason: str | None = None
     changes: list[Document] = field(default_factory=list)
+    validation_errors: list[Document] = field(default_factory=list)
     operation_id: str | None = None  # once executed
     created: datetime = field(default_factory=now)
 
@@ -86,6 +87,7 @@ class Stack:
     superseded: list[Resource] = field(default_factory=list)
     outputs: list[Document] = field(default_factory=list)
     events: list[Document] = field(default_factory=list)
+    validation_errors: list[Document] = field(default_factory=list)
     change_sets: list[ChangeSet] = field(default_factory=list)
     change_set_id: str | None = None
     replies: dict[str, tuple[Call, Document]] = field(default_factory=dict)  # by client request token

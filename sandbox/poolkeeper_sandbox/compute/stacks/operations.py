@@ -7,13 +7,14 @@ import uuid
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
-from poolkeeper_sandbox.compute.calls import AwsError
+from poolkeeper_sandbox.compute.calls import AwsError, Document
 from poolkeeper_sandbox.compute.faults import Faults
 from poolkeeper_sandbox.compute.providers import ResourceProvider
 from poolkeeper_sandbox.compute.stacks.history import History
 from poolkeeper_sandbox.compute.stacks.intrinsics import Evaluator
 from poolkeeper_sandbox.compute.stacks.model import POOL_TYPES, Deployment, Stack
 from poolkeeper_sandbox.compute.stacks.provisioner import OperationFailed, Provisioner
+from poolkeeper_sandbox.compute.stacks.template import property_problems
 from poolkeeper_sandbox.compute.timeline import Stopped, Timeline, now
 
 logger = logging.getLogger(__name__)
@@ -51,6 +52,18 @@ class Operations:
     def cancel_update(self, stack: Stack) -> None:
         stack.cancelled = True
         self._timeline.wake()
+
+    def validate(self, stack: Stack, deployment: Deployment, operation_id: str | None) -> list[Document]:
+        """Early validation. What it finds is told by DescribeEvents, and by no status reason or stack event."""
+        problems = property_problems(deployment.template, self._providers)
+        if reason := self._faults.validation_error:
+            resources = deployment.template.resources
+            problems += [(name, reason) for name in resources if resources[name]["Type"] in POOL_TYPES]
+        event = {"StackId": stack.id, "OperationId": operation_id, "EventType": "VALIDATION_ERROR", "Timestamp": now()}
+        event |= {"ValidationStatus": "FAILED", "ValidationFailureMode": "FAIL"}
+        errors = [event | {"LogicalResourceId": name, "ValidationStatusReason": why} for name, why in problems]
+        stack.validation_errors += errors
+        return errors
 
     def _start(self, stack: Stack, kind: str, token: str | None, status: str, work: Callable[[], None]) -> None:
         stack.token = token
@@ -118,6 +131,11 @@ class Operations:
         self._clean_up(stack, "UPDATE_ROLLBACK_COMPLETE")
 
     def _deploy(self, stack: Stack, action: str, skipped: Collection[str] = ()) -> None:
+        if action != "rollback" and (errors := self.validate(stack, stack.deployment, stack.operation_id)):
+            raise OperationFailed(
+                f"Validation failed with {len(errors)} error(s). Call DescribeEvents to retrieve the full list of "
+                "issues with resource and property details, resolve each error, then retry the operation."
+            )
         provisioner = self._provisioner(stack, action)
         self._take_half_the_time(stack)
         provisioner.converge(stack.deployment, skipped)
@@ -152,8 +170,8 @@ class Operations:
     def _provisioner(self, stack: Stack, action: str | None = None) -> Provisioner:
         holds_group = any(entry["Type"] in POOL_TYPES for entry in stack.deployment.template.resources.values())
         with self._timeline.lock:
-            sabotaged = holds_group and action is not None and self._faults.take_stack_failure(action)
-        return Provisioner(stack, self._providers, self._history, self._timeline, sabotaged)
+            sabotage = self._faults.take_stack_failure(action) if holds_group and action else None
+        return Provisioner(stack, self._providers, self._history, self._timeline, sabotage)
 
     def _take_half_the_time(self, stack: Stack) -> None:
         """Follows the setting as it changes, so that clearing the faults releases a slow stack."""

@@ -31,8 +31,8 @@ class Provisioner:
     providers: Mapping[str, ResourceProvider]
     history: History
     timeline: Timeline
-    # An injected fault: whatever is asked of the stack's Auto Scaling group fails.
-    sabotaged: bool = False
+    # An injected fault: whatever is asked of the stack's Auto Scaling group fails, for this reason if it has one.
+    sabotage: str | None = None
 
     def converge(self, deployment: Deployment, skipped: Collection[str] = ()) -> None:
         evaluator = Evaluator.of_stack(self.stack, deployment)
@@ -155,14 +155,14 @@ class Provisioner:
                 del self.stack.resources[resource.logical_id]
 
     def _doomed(self, resource: Resource) -> bool:
-        return self.sabotaged and resource.type in POOL_TYPES
+        return self.sabotage is not None and resource.type in POOL_TYPES
 
     @contextmanager
     def _step(self, resource: Resource, verb: str, api_call: str) -> Iterator[None]:
         self.history.resource(self.stack, resource, f"{verb}_IN_PROGRESS")
         failure = OperationFailed(f"The following resource(s) failed to {verb.lower()}: [{resource.logical_id}]. ")
         if self._doomed(resource):
-            self.history.resource(self.stack, resource, f"{verb}_FAILED", INJECTED.format(api_call))
+            self.history.resource(self.stack, resource, f"{verb}_FAILED", self.sabotage or INJECTED.format(api_call))
             raise failure
         try:
             yield

@@ -37,6 +37,17 @@ class ReadApi:
         page, token = call.page(self._stacks.named_in(call).events[::-1], PAGE, "ValidationError")
         return {"StackEvents": page, "NextToken": token}
 
+    def describe_events(self, call: Call) -> Document:
+        """Of its kinds of event, the sandbox has only the errors of early validation."""
+        if "ChangeSetName" not in call.params:
+            errors = self._stacks.named_in(call).validation_errors
+        elif stack := self._stacks.with_change_set(call):
+            errors = next(one for one in stack.change_sets if one.id == call.params["ChangeSetName"]).validation_errors
+        else:
+            raise invalid("One of ChangeSetName, OperationId or StackName must be specified")
+        page, token = call.page(errors[::-1], PAGE, "ValidationError")
+        return {"OperationEvents": page, "NextToken": token}
+
     def describe_stack_resources(self, call: Call) -> Document:
         stack, wanted = self._stacks.named_in(call), call.params.get("LogicalResourceId")
         resources = [resource for name, resource in sorted(stack.resources.items()) if wanted in (None, name)]

@@ -6,9 +6,8 @@ from poolkeeper_sandbox.compute.calls import AwsError, Call, Document, invalid
 from poolkeeper_sandbox.compute.providers import ResourceProvider
 from poolkeeper_sandbox.compute.stacks import requests
 from poolkeeper_sandbox.compute.stacks.changes import alters_stack, predict
-from poolkeeper_sandbox.compute.stacks.model import Deployment, Stack, Stacks
+from poolkeeper_sandbox.compute.stacks.model import Stack, Stacks
 from poolkeeper_sandbox.compute.stacks.operations import Operations
-from poolkeeper_sandbox.compute.stacks.template import property_problems
 
 
 class StackApi:
@@ -27,7 +26,7 @@ class StackApi:
         def create(token: str | None) -> Document:
             if "DisableRollback" in call.params and "OnFailure" in call.params:
                 raise invalid("You cannot specify both DisableRollback and OnFailure.")
-            self._validate_early(stack, stack.deployment)
+            predict(stack, stack.deployment, self._providers)  # It refuses what cannot be evaluated.
             stack.role_arn = requests.service_role(call, None)
             stack.protected = call.params.get("EnableTerminationProtection", False)
             self._stacks.add(stack)
@@ -44,7 +43,7 @@ class StackApi:
             requests.check_updatable(stack)
             requests.check_rollback_choice(stack, disable_rollback)
             deployment = requests.deployment_from(call, self._providers, stack.deployment)
-            if not self._validate_early(stack, deployment) and not alters_stack(stack, deployment):
+            if not predict(stack, deployment, self._providers) and not alters_stack(stack, deployment):
                 raise invalid("No updates are to be performed.")
             stack.role_arn = requests.service_role(call, stack)
             stack.change_set_id = None
@@ -121,11 +120,6 @@ class StackApi:
             raise invalid(f"Termination protection cannot be changed for a stack in status {stack.status}")
         stack.protected = call.required("EnableTerminationProtection")
         return {"StackId": stack.id}
-
-    def _validate_early(self, stack: Stack, deployment: Deployment) -> list[Document]:
-        if problems := property_problems(deployment.template, self._providers):
-            raise invalid(f"Validation failed with {len(problems)} error(s): {'; '.join(problems)}")
-        return predict(stack, deployment, self._providers)
 
 
 def _started(stack: Stack) -> Document:

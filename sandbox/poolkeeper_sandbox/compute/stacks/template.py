@@ -87,14 +87,14 @@ def check(template: Template, providers: Mapping[str, ResourceProvider]) -> None
     template.order()
 
 
-def property_problems(template: Template, providers: Mapping[str, ResourceProvider]) -> list[str]:
-    """What early validation finds. A provider that lists no properties takes any."""
+def property_problems(template: Template, providers: Mapping[str, ResourceProvider]) -> list[tuple[str, str]]:
+    """What early validation finds, by logical id. A provider that lists no properties takes any."""
     problems = []
     for name, entry in template.resources.items():
         provider, given = providers[entry["Type"]], entry.get("Properties", {}).keys()
         unknown = given - provider.properties if provider.properties else ()
-        problems += [f"{name}: Unsupported property [{key}]" for key in sorted(unknown)]
-        problems += [f"{name}: Required property [{key}] not found" for key in sorted(provider.required - given)]
+        problems += [(name, f"Unsupported property [{key}]") for key in sorted(unknown)]
+        problems += [(name, f"Required property [{key}] not found") for key in sorted(provider.required - given)]
     return problems
 
 

@@ -45,6 +45,7 @@ class Functions:
         self._functions: dict[str, Function] = {}
         self._pools: dict[str, Pool] = {}
         self._layer_folders: list[Path] = []
+        self.inactive: set[str] = set()
 
     def add_layer(self, folder: Path) -> None:
         self._layer_folders.append(folder)
@@ -60,6 +61,9 @@ class Functions:
     def remove(self, arn: str) -> None:
         if self._functions.pop(arn, None):
             self._pools[arn].close()
+
+    def all(self) -> list[Function]:
+        return list(self._functions.values())
 
     def find(self, name_or_arn: str, account: str = ACCOUNT, region: str = REGION) -> Function:
         """A bare name is looked for in the account and region."""
@@ -97,6 +101,8 @@ class Functions:
         if not (target := _INVOKE_PATH.fullmatch(request.path)):
             raise InvocationRefused(400, "UnknownOperationException", "Of Lambda's API the sandbox serves only Invoke")
         function, payload = self._find_for(request, unquote(target[1])), request.body or b"{}"
+        if function.arn in self.inactive:
+            raise InvocationRefused(502, "ResourceNotReadyException", "Resources for the function are being restored.")
         try:
             json.loads(payload)
         except ValueError as error:

@@ -80,6 +80,14 @@ def test_a_stack_made_by_change_set_is_empty_until_it_is_executed(rig):
     assert rig.stack()["Outputs"]
 
 
-def test_early_validation_fails_a_change_set_with_an_unknown_property(rig):
+def test_only_describe_events_tells_what_early_validation_found(rig):
+    def found(**subject):
+        return [event["ValidationStatusReason"] for event in rig.cfn.describe_events(**subject)["OperationEvents"]]
+
     rig.create_stack()
-    assert "Unsupported property [MaxSise]" in rig.change_set(rig.template(MaxSise=6))["StatusReason"]
+    change_set = rig.change_set(rig.template(MaxSise=6))
+    assert (change_set["Status"], "MaxSise" in change_set["StatusReason"]) == ("FAILED", False)
+    assert found(ChangeSetName=change_set["ChangeSetId"]) == ["Unsupported property [MaxSise]"]
+    rig.update_stack(rig.template(MinSise=0), expect="UPDATE_ROLLBACK_COMPLETE")
+    assert "MinSise" not in str(rig.stack_events())
+    assert found(StackName=rig.name)[0] == "Unsupported property [MinSise]"

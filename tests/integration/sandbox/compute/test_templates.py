@@ -38,7 +38,6 @@ def test_a_body_over_51200_bytes_is_refused(rig):
     ("old", "new", "problem"),
     [
         ("AWS::EC2::LaunchTemplate", "AWS::EC2::Rocket", "Unrecognized resource types: [AWS::EC2::Rocket]"),
-        ("MaxSize", "MaxSise", "Unsupported property [MaxSise]"),
         ('{"Ref": "Template"}', '{"Ref": "Missing"}', "Unresolved resource dependencies [Missing]"),
         ("LatestVersionNumber", "Newest", "does not support attribute type Newest"),
         ('"m5.large"', '{"Ref": "Group"}', "Circular dependency"),
