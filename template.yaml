@@ -240,6 +240,7 @@ Globals:
         ACCOUNT_ACCESS: read
         PERMISSIONS_BOUNDARY: !Ref PermissionsBoundary
         NODE_BOUNDARY_ARN: !If [HasNoBoundary, !Ref NodeBoundary, ""]
+        CONTROL_PLANE_BOUNDARY_ARN: !If [HasNoBoundary, !Ref ControlPlaneBoundary, ""]
         ROLE_PATH: !Ref RolePath
         ROLE_TAGS: !Ref RoleTags
         ALLOWED_NODE_ROLES: !Ref AllowedNodeRoles
@@ -292,7 +293,8 @@ Resources:
     Condition: HasAccounts
     Properties:
       EventBusName: !Ref Bus
-      StatementId: accounts
+      # CloudFormation takes this id for the resource's name, which no other stack of the region may have.
+      StatementId: !Sub ${AWS::StackName}-accounts
       Statement:
         Effect: Allow
         Principal: {AWS: !Split [",", !Ref AllowedAccounts]}
@@ -312,7 +314,7 @@ Resources:
     Condition: HasOrganization
     Properties:
       EventBusName: !Ref Bus
-      StatementId: organization
+      StatementId: !Sub ${AWS::StackName}-organization
       Statement:
         Effect: Allow
         Principal: "*"
@@ -442,6 +444,8 @@ Resources:
   # Both outlive this stack, because the account's other APIs may have come to log through them.
   ApiAccount:
     Type: AWS::ApiGateway::Account
+    # An account that has never had an API may have no settings to change.
+    DependsOn: Api
     Condition: CreatesApiLogsRole
     DeletionPolicy: Retain
     UpdateReplacePolicy: Retain
@@ -462,6 +466,18 @@ Resources:
           - {Effect: Allow, Principal: {Service: apigateway.amazonaws.com}, Action: sts:AssumeRole}
       ManagedPolicyArns:
         - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AmazonAPIGatewayPushToCloudWatchLogs
+      Policies: !If
+        - HasKey
+        - - PolicyName: logs
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Effect: Allow
+                  Action: [kms:Decrypt, kms:DescribeKey, kms:GenerateDataKey*]
+                  Resource: !Ref KmsKeyArn
+                  Condition:
+                    StringLike: {kms:ViaService: [logs.*]}
+        - !Ref AWS::NoValue
 
   # Functions that something outside triggers
 
@@ -519,7 +535,7 @@ Resources:
       CodeUri: functions/api_write
       Timeout: 28
       MemorySize: 2048
-      Environment: {Variables: {ACCOUNT_ACCESS: plan}}
+      Environment: {Variables: {ACCOUNT_ACCESS: plan, LAUNCH_ROLE_ARN: !GetAtt NodesFunctionRole.Arn}}
       Policies:
         - !Ref ReadTablePolicy
         - !Ref WriteTablePolicy
@@ -545,6 +561,7 @@ Resources:
                 - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role${OwnRolePath}poolkeeper/*
                 # A role that is missing has no path.
                 - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/poolkeeper-target-*
+                - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/*AWSServiceRoleFor*
             - Sid: CheckBoundary
               Effect: Allow
               Action: iam:GetPolicy
@@ -552,9 +569,16 @@ Resources:
                 - HasBoundary
                 - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundary}
                 - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/poolkeeper-nodes/*
-            - Sid: CheckForwarding
+            - Sid: CheckAccount
               Effect: Allow
-              Action: [events:DescribeRule, events:ListRuleNamesByTarget]
+              Action:
+                - ec2:DescribeNatGateways
+                - ec2:GetEbsDefaultKmsKeyId
+                - events:DescribeRule
+                - events:ListRuleNamesByTarget
+                - kms:DescribeKey
+                - kms:GetKeyPolicy
+                - kms:ListGrants
               Resource: "*"
             - Sid: ReadConsoles
               Effect: Allow
@@ -876,6 +900,14 @@ Resources:
                   Condition:
                     StringLike: {kms:ViaService: [dynamodb.*, sns.*, sqs.*]}
                 - !Ref AWS::NoValue
+              - !If
+                - HasKey
+                - Effect: Allow
+                  Action: [kms:Decrypt, kms:DescribeKey, kms:GenerateDataKey*]
+                  Resource: !Ref KmsKeyArn
+                  Condition:
+                    StringLike: {kms:ViaService: [logs.*]}
+                - !Ref AWS::NoValue
               - Effect: Allow
                 Action: [scheduler:CreateSchedule, scheduler:DeleteSchedule]
                 Resource: !Sub arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule/${AWS::StackName}/*
@@ -928,8 +960,8 @@ Resources:
         Regularly:
           Type: Schedule
           Properties:
+            # It has no dead-letter queue: the first tick can come before the rule may invoke, and the next makes up for it.
             Schedule: !Ref SweepSchedule
-            DeadLetterConfig: {Arn: !GetAtt UndeliveredEvents.Arn}
         ExecutionEnded:
           Type: EventBridgeRule
           Properties:
@@ -1054,6 +1086,7 @@ Resources:
         - !Ref StepPolicy
         - !Ref KubernetesPolicy
         - !Ref SteerGroupsPolicy
+        - !Ref LaunchPolicy
         - Version: "2012-10-17"
           Statement:
             - Sid: MoveNodes
@@ -1480,10 +1513,21 @@ Resources:
               Condition:
                 StringLike: {kms:ViaService: [dynamodb.*]}
             - !Ref AWS::NoValue
+          # Whoever writes to a log group under a customer's key needs the key too.
+          - !If
+            - HasKey
+            - Effect: Allow
+              Action: [kms:Decrypt, kms:DescribeKey, kms:GenerateDataKey*]
+              Resource: !Ref KmsKeyArn
+              Condition:
+                StringLike: {kms:ViaService: [logs.*]}
+            - !Ref AWS::NoValue
           - Sid: ReadStacks
             Effect: Allow
-            Action: [cloudformation:DescribeStackEvents, cloudformation:DescribeStacks]
-            Resource: !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/poolkeeper-*
+            Action: [cloudformation:DescribeEvents, cloudformation:DescribeStackEvents, cloudformation:DescribeStacks]
+            Resource:
+              - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/poolkeeper-*
+              - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:changeSet/poolkeeper-*
           - Sid: ReadNodeGroups
             Effect: Allow
             Action: eks:DescribeNodegroup
@@ -1764,6 +1808,28 @@ Resources:
             Condition:
               "Null": {aws:ResourceTag/poolkeeper.io/cluster: "false"}
 
+  # What EC2 does in the name of whoever launches.
+  LaunchPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: EncryptVolumes
+            Effect: Allow
+            # The key may be a pool's, the account's default, or that of an image from another account.
+            Action: [kms:CreateGrant, kms:Decrypt, kms:DescribeKey, kms:GenerateDataKeyWithoutPlaintext, kms:ReEncrypt*]
+            Resource: "*"
+            Condition:
+              StringLike: {kms:ViaService: ec2.*}
+              BoolIfExists: {kms:GrantIsForAWSResource: "true"}
+          - Sid: CreateSpotRole
+            Effect: Allow
+            Action: iam:CreateServiceLinkedRole
+            Resource: "*"
+            Condition:
+              StringEquals: {iam:AWSServiceName: spot.amazonaws.com}
+
   # The most that a role made by our stacks can ever do, unless PermissionsBoundary names another limit.
   # It outlives this stack, as the nodes do.
   NodeBoundary:
@@ -1820,6 +1886,49 @@ Resources:
             - HasExtraNodeActions
             - {Effect: Allow, Action: !Split [",", !Ref ExtraNodeActions], Resource: "*"}
             - !Ref AWS::NoValue
+
+  # The same for a control plane's role: AmazonEKSClusterPolicy, AmazonEKSVPCResourceController and the secrets' key.
+  ControlPlaneBoundary:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasNoBoundary
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Path: /poolkeeper-control-planes/
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action:
+              - autoscaling:DescribeAutoScalingGroups
+              - autoscaling:UpdateAutoScalingGroup
+              - ec2:*NetworkInterface*
+              - ec2:*PrivateIpAddresses
+              - ec2:*SecurityGroup
+              - ec2:*SecurityGroupIngress
+              - ec2:*Volume
+              - ec2:CreateRoute
+              - ec2:CreateTags
+              - ec2:DeleteRoute
+              - ec2:Describe*
+              - ec2:ModifyInstanceAttribute
+              - elasticloadbalancing:*Listener*
+              - elasticloadbalancing:*LoadBalancer*
+              - elasticloadbalancing:*Target*
+              - elasticloadbalancing:AddTags
+              - elasticloadbalancing:ConfigureHealthCheck
+              - kms:DescribeKey
+            Resource: "*"
+          - Effect: Allow
+            Action: iam:CreateServiceLinkedRole
+            Resource: "*"
+            Condition:
+              StringEquals: {iam:AWSServiceName: elasticloadbalancing.amazonaws.com}
+          - Effect: Allow
+            Action: [kms:Decrypt, kms:Encrypt, kms:ListGrants]
+            Resource: "*"
+            Condition:
+              "Null": {aws:ResourceTag/poolkeeper.io/secrets: "false"}
 
   # CloudFormation acts as this role on the clusters' and the pools' stacks, also after this stack is gone.
   StackRole:
@@ -1999,6 +2108,15 @@ Resources:
                 Resource:
                   - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-*
                   - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile${RolePath}poolkeeper-*
+              - Sid: RolesNeverMade
+                Effect: Allow
+                # CloudFormation also deletes a role whose creation failed, and a role that is missing has no path.
+                Action: [iam:DeleteInstanceProfile, iam:DeleteRole, iam:DeleteRolePolicy, iam:DetachRolePolicy, iam:RemoveRoleFromInstanceProfile]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:iam::*:role/poolkeeper-cluster-*
+                  - !Sub arn:${AWS::Partition}:iam::*:role/poolkeeper-documents-*
+                  - !Sub arn:${AWS::Partition}:iam::*:role/poolkeeper-workload-*
+                  - !Sub arn:${AWS::Partition}:iam::*:instance-profile/poolkeeper-cluster-*
               - Sid: ServiceLinkedRoles
                 Effect: Allow
                 Action: iam:CreateServiceLinkedRole
@@ -2045,13 +2163,17 @@ Resources:
             Action: [iam:AttachRolePolicy, iam:CreateRole, iam:PutRolePermissionsBoundary, iam:PutRolePolicy]
             Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-cluster-*
             Condition:
-              StringEquals:
+              StringLike:
                 iam:PermissionsBoundary: !If
                   - HasBoundary
                   - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundary}
-                  - !Sub arn:${AWS::Partition}:iam::aws:policy/AmazonEKSClusterPolicy
+                  - - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/poolkeeper-control-planes/*
+                    # Earlier releases gave this one. A role has it until its update, and again after a rollback.
+                    - !Sub arn:${AWS::Partition}:iam::aws:policy/AmazonEKSClusterPolicy
               StringEqualsIfExists:
-                iam:PolicyARN: !Sub arn:${AWS::Partition}:iam::aws:policy/AmazonEKSClusterPolicy
+                iam:PolicyARN:
+                  - !Sub arn:${AWS::Partition}:iam::aws:policy/AmazonEKSClusterPolicy
+                  - !Sub arn:${AWS::Partition}:iam::aws:policy/AmazonEKSVPCResourceController
           - Sid: EncryptSecrets
             Effect: Allow
             Action: kms:CreateGrant

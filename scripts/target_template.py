@@ -20,10 +20,11 @@ Document = dict[str, Any]
 # moves to another policy can be missing from both while the stack is updated.
 _SOURCES_OF_POLICY = {
     "ReadPolicy": ("ApiReadFunction", "ReadTablePolicy", "KubernetesPolicy"),
-    "PlanPolicy": ("ApiWriteFunction", "PlanPolicy"),
+    "PlanPolicy": ("PlanPolicy",),
     "WriteStacksPolicy": ("StackFunction", "ChangeStacksPolicy", "StepPolicy"),
     "WriteNodesPolicy": ("NodesFunction", "SteerGroupsPolicy", "AccessFunction"),
     "WriteClustersPolicy": ("ClusterFunction", "OperationFunction"),
+    "ChecksAndLaunchesPolicy": ("ApiWriteFunction", "LaunchPolicy"),
 }
 _HEADER = """\
 # Written by `make target-template`. Do not edit it: change template.yaml or scripts/target_template.yaml.

@@ -145,12 +145,18 @@ Resources:
 
   # The resources below take their other properties from those of the same name in template.yaml.
 
-  # IAM refuses to delete the boundary while roles that Poolkeeper's stacks made still have it.
+  # IAM refuses to delete a boundary while roles that Poolkeeper's stacks made still have it.
   NodeBoundary:
     Type: AWS::IAM::ManagedPolicy
     Condition: MakesBoundary
     Properties:
       ManagedPolicyName: !Sub poolkeeper-nodes-${Deployment}
+
+  ControlPlaneBoundary:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: MakesBoundary
+    Properties:
+      ManagedPolicyName: !Sub poolkeeper-control-planes-${Deployment}
 
   StackRole:
     Type: AWS::IAM::Role

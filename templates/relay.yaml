@@ -196,6 +196,24 @@ Resources:
               print(json.dumps({"method": event["method"], "path": event["path"].partition("?")[0], "outcome": outcome}))
               return reply
 
+  # Lambda takes a function's network interface back after 14 idle days, and needs minutes to make another.
+  # The function refuses the schedule's event, which counts as use all the same.
+  KeepActive:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: Keeps Poolkeeper's relay from becoming inactive
+      ScheduleExpression: rate(1 day)
+      Targets:
+        - {Id: relay, Arn: !GetAtt Relay.Arn}
+
+  KeepActivePermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Relay
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt KeepActive.Arn
+
 Outputs:
   RelayFunctionArn:
     Description: What to register as the cluster's relayFunctionArn

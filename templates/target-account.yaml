@@ -131,7 +131,7 @@ Resources:
         Statement:
         - {Effect: Allow, Principal: {AWS: !Sub 'arn:${AWS::Partition}:iam::${HomeAccountId}:root'}, Action: 'sts:AssumeRole', Condition: {ArnLike: {'aws:PrincipalArn': !Sub 'arn:${AWS::Partition}:iam::${HomeAccountId}:role${OwnRolePath}poolkeeper/${Deployment}/*'}, StringEquals: {'sts:ExternalId': !If [HasExternalId, !Ref 'ExternalId', !Sub '${HomeAccountId}:${HomeRegion}:${Deployment}'], 'aws:RequestTag/poolkeeper-access': [read, plan, write]}}}
         - {Effect: Allow, Principal: {AWS: !Sub 'arn:${AWS::Partition}:iam::${HomeAccountId}:root'}, Action: 'sts:TagSession', Condition: {ArnLike: {'aws:PrincipalArn': !Sub 'arn:${AWS::Partition}:iam::${HomeAccountId}:role${OwnRolePath}poolkeeper/${Deployment}/*'}, 'ForAllValues:StringEquals': {'aws:TagKeys': poolkeeper-access}}}
-      ManagedPolicyArns: [!Ref 'ReadPolicy', !Ref 'PlanPolicy', !Ref 'WriteStacksPolicy', !Ref 'WriteNodesPolicy', !Ref 'WriteClustersPolicy']
+      ManagedPolicyArns: [!Ref 'ReadPolicy', !Ref 'PlanPolicy', !Ref 'WriteStacksPolicy', !Ref 'WriteNodesPolicy', !Ref 'WriteClustersPolicy', !Ref 'ChecksAndLaunchesPolicy']
   NodeBoundary:
     Type: AWS::IAM::ManagedPolicy
     Condition: MakesBoundary
@@ -147,6 +147,18 @@ Resources:
         - {Effect: Allow, Action: 'kms:Decrypt', Resource: '*', Condition: {StringLike: {'kms:ViaService': s3.*}}}
         - !If [HasExtraNodeActions, {Effect: Allow, Action: !Split [',', !Ref 'ExtraNodeActions'], Resource: '*'}, !Ref 'AWS::NoValue']
       ManagedPolicyName: !Sub 'poolkeeper-nodes-${Deployment}'
+  ControlPlaneBoundary:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: MakesBoundary
+    Properties:
+      Path: /poolkeeper-control-planes/
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+        - {Effect: Allow, Action: ['autoscaling:DescribeAutoScalingGroups', 'autoscaling:UpdateAutoScalingGroup', 'ec2:*NetworkInterface*', 'ec2:*PrivateIpAddresses', 'ec2:*SecurityGroup', 'ec2:*SecurityGroupIngress', 'ec2:*Volume', 'ec2:CreateRoute', 'ec2:CreateTags', 'ec2:DeleteRoute', 'ec2:Describe*', 'ec2:ModifyInstanceAttribute', 'elasticloadbalancing:*Listener*', 'elasticloadbalancing:*LoadBalancer*', 'elasticloadbalancing:*Target*', 'elasticloadbalancing:AddTags', 'elasticloadbalancing:ConfigureHealthCheck', 'kms:DescribeKey'], Resource: '*'}
+        - {Effect: Allow, Action: 'iam:CreateServiceLinkedRole', Resource: '*', Condition: {StringEquals: {'iam:AWSServiceName': elasticloadbalancing.amazonaws.com}}}
+        - {Effect: Allow, Action: ['kms:Decrypt', 'kms:Encrypt', 'kms:ListGrants'], Resource: '*', Condition: {'Null': {'aws:ResourceTag/poolkeeper.io/secrets': 'false'}}}
+      ManagedPolicyName: !Sub 'poolkeeper-control-planes-${Deployment}'
   StackRole:
     Type: AWS::IAM::Role
     Condition: MakesRoles
@@ -182,6 +194,7 @@ Resources:
           - {Sid: GrantWithinTheBoundary, Effect: Allow, Action: ['iam:CreateRole', 'iam:PutRolePermissionsBoundary', 'iam:PutRolePolicy'], Resource: !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-*', Condition: {StringLike: {'iam:PermissionsBoundary': !If [HasBoundary, !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundary}', !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/poolkeeper-nodes/*']}}}
           - {Sid: AttachListedPolicies, Effect: Allow, Action: 'iam:AttachRolePolicy', Resource: !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-*', Condition: {StringLike: {'iam:PermissionsBoundary': !If [HasBoundary, !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundary}', !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/poolkeeper-nodes/*'], 'iam:PolicyARN': !Split [',', !Sub 'arn:${AWS::Partition}:iam::aws:policy/AmazonEKSWorkerNodePolicy,arn:${AWS::Partition}:iam::aws:policy/AmazonEC2ContainerRegistryPullOnly,arn:${AWS::Partition}:iam::aws:policy/AmazonEKS_CNI_Policy,${AllowedNodePolicies}']}}}
           - {Sid: Roles, Effect: Allow, Action: ['iam:AddRoleToInstanceProfile', 'iam:CreateInstanceProfile', 'iam:DeleteInstanceProfile', 'iam:DeleteRole', 'iam:DeleteRolePolicy', 'iam:DetachRolePolicy', 'iam:RemoveRoleFromInstanceProfile', 'iam:TagRole', 'iam:UntagRole', 'iam:UpdateAssumeRolePolicy'], Resource: [!Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-*', !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile${RolePath}poolkeeper-*']}
+          - {Sid: RolesNeverMade, Effect: Allow, Action: ['iam:DeleteInstanceProfile', 'iam:DeleteRole', 'iam:DeleteRolePolicy', 'iam:DetachRolePolicy', 'iam:RemoveRoleFromInstanceProfile'], Resource: [!Sub 'arn:${AWS::Partition}:iam::*:role/poolkeeper-cluster-*', !Sub 'arn:${AWS::Partition}:iam::*:role/poolkeeper-documents-*', !Sub 'arn:${AWS::Partition}:iam::*:role/poolkeeper-workload-*', !Sub 'arn:${AWS::Partition}:iam::*:instance-profile/poolkeeper-cluster-*']}
           - {Sid: ServiceLinkedRoles, Effect: Allow, Action: 'iam:CreateServiceLinkedRole', Resource: !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:role/aws-service-role/*', Condition: {StringEquals: {'iam:AWSServiceName': [autoscaling.amazonaws.com, eks.amazonaws.com, eks-nodegroup.amazonaws.com, spot.amazonaws.com]}}}
           - {Sid: Buckets, Effect: Allow, Action: ['s3:CreateBucket', 's3:DeleteBucket', 's3:DeleteBucketPolicy', 's3:Get*Configuration', 's3:GetBucket*', 's3:ListBucket', 's3:ListTagsForResource', 's3:PutBucketPolicy', 's3:PutBucketPublicAccessBlock', 's3:PutBucketTagging', 's3:PutLifecycleConfiguration', 's3:TagResource', 's3:UntagResource'], Resource: !Sub 'arn:${AWS::Partition}:s3:::poolkeeper-cluster-*'}
       RoleName: !Sub 'poolkeeper-target-${Deployment}-stacks'
@@ -193,7 +206,7 @@ Resources:
         Version: '2012-10-17'
         Statement:
         - {Sid: CreateClusters, Effect: Allow, Action: 'eks:CreateCluster', Resource: '*', Condition: {Bool: {'eks:bootstrapClusterCreatorAdminPermissions': 'false'}, 'Null': {'aws:RequestTag/poolkeeper.io/cluster': 'false'}}}
-        - {Sid: MakeClusterRoles, Effect: Allow, Action: ['iam:AttachRolePolicy', 'iam:CreateRole', 'iam:PutRolePermissionsBoundary', 'iam:PutRolePolicy'], Resource: !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-cluster-*', Condition: {StringEquals: {'iam:PermissionsBoundary': !If [HasBoundary, !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundary}', !Sub 'arn:${AWS::Partition}:iam::aws:policy/AmazonEKSClusterPolicy']}, StringEqualsIfExists: {'iam:PolicyARN': !Sub 'arn:${AWS::Partition}:iam::aws:policy/AmazonEKSClusterPolicy'}}}
+        - {Sid: MakeClusterRoles, Effect: Allow, Action: ['iam:AttachRolePolicy', 'iam:CreateRole', 'iam:PutRolePermissionsBoundary', 'iam:PutRolePolicy'], Resource: !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-cluster-*', Condition: {StringLike: {'iam:PermissionsBoundary': !If [HasBoundary, !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundary}', [!Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/poolkeeper-control-planes/*', !Sub 'arn:${AWS::Partition}:iam::aws:policy/AmazonEKSClusterPolicy']]}, StringEqualsIfExists: {'iam:PolicyARN': [!Sub 'arn:${AWS::Partition}:iam::aws:policy/AmazonEKSClusterPolicy', !Sub 'arn:${AWS::Partition}:iam::aws:policy/AmazonEKSVPCResourceController']}}}
         - {Sid: EncryptSecrets, Effect: Allow, Action: 'kms:CreateGrant', Resource: '*', Condition: {'Null': {'aws:ResourceTag/poolkeeper.io/secrets': 'false'}}}
         - {Sid: WatchClusters, Effect: Allow, Action: 'eks:DescribeCluster', Resource: '*'}
         - {Sid: CreateNetworks, Effect: Allow, Action: ['ec2:AllocateAddress', 'ec2:CreateInternetGateway', 'ec2:CreateNatGateway', 'ec2:CreateRouteTable', 'ec2:CreateSubnet', 'ec2:CreateVpc'], Resource: '*', Condition: {'Null': {'aws:RequestTag/poolkeeper.io/cluster': 'false'}}}
@@ -222,7 +235,7 @@ Resources:
       PolicyDocument:
         Version: '2012-10-17'
         Statement:
-        - {Sid: ReadStacks, Effect: Allow, Action: ['cloudformation:DescribeStackEvents', 'cloudformation:DescribeStacks'], Resource: !Sub 'arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/poolkeeper-*'}
+        - {Sid: ReadStacks, Effect: Allow, Action: ['cloudformation:DescribeEvents', 'cloudformation:DescribeStackEvents', 'cloudformation:DescribeStacks'], Resource: [!Sub 'arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/poolkeeper-*', !Sub 'arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:changeSet/poolkeeper-*']}
         - {Sid: ReadNodeGroups, Effect: Allow, Action: 'eks:DescribeNodegroup', Resource: !Sub 'arn:${AWS::Partition}:eks:*:${AWS::AccountId}:nodegroup/*'}
         - {Sid: ReadFleet, Effect: Allow, Action: ['autoscaling:DescribeAutoScalingGroups', 'ec2:DescribeInstances'], Resource: '*'}
         - {Sid: ReadClusters, Effect: Allow, Action: 'eks:DescribeCluster', Resource: !Sub 'arn:${AWS::Partition}:eks:*:${AWS::AccountId}:cluster/*'}
@@ -251,13 +264,6 @@ Resources:
         - {Sid: FindIssuers, Effect: Allow, Action: 'iam:GetOpenIDConnectProvider', Resource: !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:oidc-provider/*', Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
         - {Sid: SurveyClusters, Effect: Allow, Action: ['ec2:DescribeAvailabilityZones', 'ec2:DescribeVolumes', 'eks:DescribeAddon', 'eks:DescribeAddonVersions', 'eks:DescribeClusterVersions', 'eks:ListAddons', 'eks:ListInsights', 'elasticloadbalancing:DescribeLoadBalancers', 'elasticloadbalancing:DescribeTags'], Resource: '*', Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
         - {Sid: ReadTemplates, Effect: Allow, Action: 'cloudformation:GetTemplate', Resource: !Sub 'arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/poolkeeper-*', Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
-        - {Sid: CheckAccess, Effect: Allow, Action: 'eks:ListAssociatedAccessPolicies', Resource: !Sub 'arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/role/${AWS::AccountId}/*poolkeeper-cluster-*', Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
-        - {Sid: CheckRoles, Effect: Allow, Action: ['iam:GetRole', 'iam:SimulatePrincipalPolicy'], Resource: [!Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:role${OwnRolePath}poolkeeper/*', !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:role/poolkeeper-target-*'], Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
-        - {Sid: CheckBoundary, Effect: Allow, Action: 'iam:GetPolicy', Resource: !If [HasBoundary, !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundary}', !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/poolkeeper-nodes/*'], Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
-        - {Sid: CheckForwarding, Effect: Allow, Action: ['events:DescribeRule', 'events:ListRuleNamesByTarget'], Resource: '*', Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
-        - {Sid: FindAgents, Effect: Allow, Action: 'ssm:DescribeInstanceInformation', Resource: '*', Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
-        - {Sid: UseScriptDocuments, Effect: Allow, Action: 'ssm:SendCommand', Resource: [!Sub 'arn:${AWS::Partition}:ssm:*::document/AWS-RunPowerShellScript', !Sub 'arn:${AWS::Partition}:ssm:*::document/AWS-RunShellScript'], Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
-        - {Sid: CollectLogs, Effect: Allow, Action: 'ssm:SendCommand', Resource: !Sub 'arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:instance/*', Condition: {'Null': {'ssm:resourceTag/poolkeeper.io/pool': 'false'}, StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
   WriteStacksPolicy:
     Type: AWS::IAM::ManagedPolicy
     Condition: MakesRoles
@@ -314,5 +320,21 @@ Resources:
         - {Sid: RemoveLeftovers, Effect: !If [Decommissions, Allow, Deny], Action: ['ec2:DeleteSecurityGroup', 'ec2:DeleteVolume', 'ec2:RevokeSecurityGroupIngress', 'elasticloadbalancing:DeleteLoadBalancer', 'elasticloadbalancing:DeleteTargetGroup'], Resource: '*', Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': write}}}
         - {Sid: RemoveEksctlStacks, Effect: !If [Decommissions, Allow, Deny], Action: ['cloudformation:DeleteStack', 'cloudformation:DescribeStackEvents', 'cloudformation:UpdateTerminationProtection'], Resource: [!Sub 'arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/eksctl-*-nodegroup-*', !Sub 'arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/EKS-*'], Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': write}}}
         - {Sid: RemoveFiles, Effect: Allow, Action: ['s3:DeleteObject', 's3:ListBucket'], Resource: !Sub 'arn:${AWS::Partition}:s3:::poolkeeper-cluster-*', Condition: {StringEquals: {'aws:ResourceAccount': !Ref 'AWS::AccountId'}, StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': write}}}
+  ChecksAndLaunchesPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: MakesRoles
+    Properties:
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+        - {Sid: CheckAccess, Effect: Allow, Action: 'eks:ListAssociatedAccessPolicies', Resource: !Sub 'arn:${AWS::Partition}:eks:*:${AWS::AccountId}:access-entry/*/role/${AWS::AccountId}/*poolkeeper-cluster-*', Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
+        - {Sid: CheckRoles, Effect: Allow, Action: ['iam:GetRole', 'iam:SimulatePrincipalPolicy'], Resource: [!Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:role${OwnRolePath}poolkeeper/*', !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:role/poolkeeper-target-*', !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:role/*AWSServiceRoleFor*'], Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
+        - {Sid: CheckBoundary, Effect: Allow, Action: 'iam:GetPolicy', Resource: !If [HasBoundary, !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundary}', !Sub 'arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/poolkeeper-nodes/*'], Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
+        - {Sid: CheckAccount, Effect: Allow, Action: ['ec2:DescribeNatGateways', 'ec2:GetEbsDefaultKmsKeyId', 'events:DescribeRule', 'events:ListRuleNamesByTarget', 'kms:DescribeKey', 'kms:GetKeyPolicy', 'kms:ListGrants'], Resource: '*', Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
+        - {Sid: FindAgents, Effect: Allow, Action: 'ssm:DescribeInstanceInformation', Resource: '*', Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
+        - {Sid: UseScriptDocuments, Effect: Allow, Action: 'ssm:SendCommand', Resource: [!Sub 'arn:${AWS::Partition}:ssm:*::document/AWS-RunPowerShellScript', !Sub 'arn:${AWS::Partition}:ssm:*::document/AWS-RunShellScript'], Condition: {StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
+        - {Sid: CollectLogs, Effect: Allow, Action: 'ssm:SendCommand', Resource: !Sub 'arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:instance/*', Condition: {'Null': {'ssm:resourceTag/poolkeeper.io/pool': 'false'}, StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': plan}}}
+        - {Sid: EncryptVolumes, Effect: Allow, Action: ['kms:CreateGrant', 'kms:Decrypt', 'kms:DescribeKey', 'kms:GenerateDataKeyWithoutPlaintext', 'kms:ReEncrypt*'], Resource: '*', Condition: {StringLike: {'kms:ViaService': ec2.*}, BoolIfExists: {'kms:GrantIsForAWSResource': 'true'}, StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': write}}}
+        - {Sid: CreateSpotRole, Effect: Allow, Action: 'iam:CreateServiceLinkedRole', Resource: '*', Condition: {StringEquals: {'iam:AWSServiceName': spot.amazonaws.com}, StringEqualsIgnoreCase: {'aws:PrincipalTag/poolkeeper-access': write}}}
 Outputs:
   RoleArn: {Condition: MakesRoles, Description: The roleArn with which this account's clusters are registered, Value: !GetAtt 'TargetRole.Arn'}

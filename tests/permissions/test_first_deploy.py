@@ -71,7 +71,6 @@ def test_the_accounts_role_for_api_gateway_is_set_after_an_api_exists_and_before
 
 def test_every_fixed_name_has_the_stacks_so_that_two_deployments_can_share_a_region():
     filled = home(AllowedAccounts=ELSEWHERE.account, OrganizationId="o-0123456789")
-    types = {resource["Type"] for resource in translated().template.resources.values()}
-    made = [properties for kind in types for properties in filled.of_type(kind).values()]
-    names = [properties[key] for properties in made for key in FIXED_NAMES if key in properties]
+    made = [resource.get("Properties", {}) for resource in filled.evaluator.wanted().values()]
+    names = [filled.evaluator.evaluate(given[key]) for given in made for key in FIXED_NAMES if key in given]
     assert names and [name for name in names if STACK_NAME not in name] == []

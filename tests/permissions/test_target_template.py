@@ -49,7 +49,7 @@ def test_it_can_be_deployed_without_a_bucket():
         (["NodesFunction", "ClusterFunction"], {"WriteNodesPolicy": for_sessions("write")}),
         (
             ["ApiWriteFunction", "StackFunction"],
-            {"PlanPolicy": for_sessions("plan"), "WriteStacksPolicy": for_sessions("write")},
+            {"ChecksAndLaunchesPolicy": for_sessions("plan"), "WriteStacksPolicy": for_sessions("write")},
         ),
     ],
 )

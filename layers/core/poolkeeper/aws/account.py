@@ -7,6 +7,7 @@ from poolkeeper.aws.catalog import AwsCatalog
 from poolkeeper.aws.clients import Clients
 from poolkeeper.aws.cloudformation import CloudTrail, Stacks
 from poolkeeper.aws.discovery import Discovery
+from poolkeeper.aws.ebs_keys import EbsKeys
 from poolkeeper.aws.eks import Eks, NodeGroups, Upgrades
 from poolkeeper.aws.files import Files
 from poolkeeper.aws.instances import Instances, Quotas
@@ -14,6 +15,7 @@ from poolkeeper.aws.leftovers import Interfaces, Leftovers
 from poolkeeper.aws.load_balancers import LoadBalancers
 from poolkeeper.aws.node_logs import LogLinks, RunCommand
 from poolkeeper.aws.permissions import Permissions
+from poolkeeper.aws.routes import Routes
 from poolkeeper.domain.pool.facts import Catalog
 from poolkeeper.domain.pool.files import FileStore
 
@@ -24,6 +26,7 @@ class Account:
         self.alarms = CloudWatchAlarms(clients)
         self.cloudtrail = CloudTrail(clients)
         self.discovery = Discovery(clients)
+        self.ebs_keys = EbsKeys(clients)
         self.eks = Eks(clients)
         self.forwarding = Forwarding(clients)
         self.groups = Groups(clients)
@@ -33,6 +36,7 @@ class Account:
         self.log_links = LogLinks(clients)
         self.permissions = Permissions(clients)
         self.quotas = Quotas(clients)
+        self.routes = Routes(clients)
         self.run_command = RunCommand(clients)
         self.stacks = Stacks(clients, stack_role_arn)
 

@@ -1,6 +1,7 @@
 """Stacks, their events and their change sets, and CloudTrail's record of who changed them."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,6 +16,8 @@ from poolkeeper.stacks.template import Template, body_of
 _OPENS_AN_OPERATION = ("CREATE_IN_PROGRESS", "UPDATE_IN_PROGRESS", "DELETE_IN_PROGRESS", "IMPORT_IN_PROGRESS")
 # Reads can fill a page. CloudTrail allows two lookups a second, so the search cannot go far back.
 _PAGES = 4
+_EARLY_VALIDATION = re.compile("EarlyValidation|DescribeEvents")
+_ERRORS_TOLD = 5
 
 
 @dataclass(frozen=True)
@@ -110,10 +113,26 @@ class Stacks(Adapter):
         return events[::-1]
 
     def first_failure(self, stack: Stack) -> str:
-        for event in self.last_operation(stack.id):
+        events = self.last_operation(stack.id)
+        for event in events:
             if event.status.endswith("_FAILED") and not event.of_stack and "cancelled" not in event.reason:
                 return f"{event.resource}: {event.reason}"
-        return stack.reason
+        # A rollback clears the stack's own reason, so that of early validation may be left only in an event.
+        reason = next((event.reason for event in events if _EARLY_VALIDATION.search(event.reason)), stack.reason)
+        return self._explained(reason, StackName=stack.id)
+
+    def _explained(self, reason: str, **subject: str) -> str:
+        """Early validation's reason only counts its errors. Returns the errors themselves, if they can be read."""
+        if not _EARLY_VALIDATION.search(reason):
+            return reason
+        # A target account whose template is an earlier release's denies the call.
+        with tolerating("AccessDenied", "AccessDeniedException", "ValidationError"):
+            failed = paged(self._cfn, "describe_events", "OperationEvents", Filters={"FailedEvents": True}, **subject)
+            if errors := [event for event in failed if event.get("ValidationStatusReason")]:
+                last = max(errors, key=lambda event: event["Timestamp"]).get("OperationId")
+                own = [event for event in errors if event.get("OperationId") == last][:_ERRORS_TOLD]
+                return "; ".join(f"{e.get('LogicalResourceId', 'Stack')}: {e['ValidationStatusReason']}" for e in own)
+        return reason
 
     def create(self, name: str, template: Template, tags: dict[str, str], token: str) -> None:
         with tolerating("AlreadyExistsException", "TokenAlreadyExistsException"):
@@ -149,7 +168,9 @@ class Stacks(Adapter):
             return ChangeSet(
                 status=pages[0]["Status"],
                 execution_status=pages[0].get("ExecutionStatus", ""),
-                reason=pages[0].get("StatusReason", ""),
+                reason=self._explained(
+                    pages[0].get("StatusReason", ""), StackName=stack_id, ChangeSetName=pages[0]["ChangeSetId"]
+                ),
                 destroys=[c["LogicalResourceId"] for c in destroyed],
                 removes=frozenset(c["LogicalResourceId"] for c in destroyed if c["Action"] == "Remove"),
             )
@@ -166,9 +187,12 @@ class Stacks(Adapter):
         with tolerating("ChangeSetNotFound", "ChangeSetNotFoundException"):
             self._cfn.delete_change_set(StackName=stack_id, ChangeSetName=name)
 
-    def continue_rollback(self, stack_id: str, token: str) -> None:
+    def continue_rollback(self, stack_id: str, token: str, *skipped: str) -> None:
+        skipping: dict[str, Any] = {"ResourcesToSkip": skipped} if skipped else {}
         with tolerating("TokenAlreadyExistsException"):
-            self._cfn.continue_update_rollback(StackName=stack_id, ClientRequestToken=token, RoleARN=self._role)
+            self._cfn.continue_update_rollback(
+                StackName=stack_id, ClientRequestToken=token, RoleARN=self._role, **skipping
+            )
 
     def delete(self, stack: Stack, token: str) -> None:
         if stack.protected:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from poolkeeper.aws.clients import Adapter, chunks, filters_of, paged, tags_in
@@ -93,14 +94,26 @@ class Instances(Adapter):
             self._ec2.create_tags(Resources=some, Tags=[{"Key": key, "Value": value} for key, value in tags.items()])
 
 
+@dataclass(frozen=True)
+class VcpuQuota:
+    name: str
+    code: str
+    limit: int
+    free: int
+
+
 class Quotas(Adapter):
     def free_vcpus(self, instance_type: str, spot: bool) -> tuple[str, int] | None:
         """The quota's name and what is left of it; None for a family whose quota we do not know."""
+        quota = self.vcpu_quota(instance_type, spot)
+        return (quota.name, quota.free) if quota else None
+
+    def vcpu_quota(self, instance_type: str, spot: bool) -> VcpuQuota | None:
         if not (codes := _codes(instance_type)):
             return None
         quota = self._clients.get("service-quotas").get_service_quota(ServiceCode="ec2", QuotaCode=codes[spot])["Quota"]
         used = sum(n for kind, n in Instances(self._clients).running_vcpus(spot).items() if _codes(kind) == codes)
-        return quota["QuotaName"], int(quota["Value"]) - used
+        return VcpuQuota(quota["QuotaName"], codes[spot], int(quota["Value"]), int(quota["Value"]) - used)
 
 
 def _codes(instance_type: str) -> tuple[str, str] | None:

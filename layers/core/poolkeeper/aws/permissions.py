@@ -46,6 +46,12 @@ class Permissions(Adapter):
             return f'"{service}.' in json.dumps(role["AssumeRolePolicyDocument"]) if role["Arn"] == role_arn else None
         return None
 
+    def role_exists(self, name: str) -> bool:
+        with tolerating("NoSuchEntity"):
+            self._iam.get_role(RoleName=name)
+            return True
+        return False
+
     def policy_exists(self, arn: str) -> bool:
         with tolerating("NoSuchEntity"):
             self._iam.get_policy(PolicyArn=arn)

@@ -7,6 +7,7 @@ import json
 from botocore.exceptions import BotoCoreError, ClientError
 
 from poolkeeper.aws.clients import Clients
+from poolkeeper.aws.errors import code_of
 from poolkeeper.domain.errors import ReplyTooLarge, Unreachable
 
 
@@ -24,6 +25,11 @@ class Relay:
             reply = api.invoke(FunctionName=self._arn, Payload=json.dumps(self._cluster | request))
             payload = reply["Payload"].read()
         except (BotoCoreError, ClientError) as error:
+            if isinstance(error, ClientError) and code_of(error) == "ResourceNotReadyException":
+                raise Unreachable(
+                    f"relay {self._arn} was idle, and Lambda needs some minutes to restore its network interface. "
+                    "This release's templates/relay.yaml keeps it active"
+                ) from error
             raise Unreachable(f"relay {self._arn} cannot be invoked: {error}") from error
         match json.loads(payload or b"null"):
             case {"errorMessage": message} if reply.get("FunctionError"):

@@ -74,6 +74,10 @@ class Context:
         """What CloudFormation acts as. The target-account template names it after its role."""
         return f"{role_arn}-stacks" if role_arn else self.settings.stack_role_arn
 
+    def launch_role(self, role_arn: str | None) -> str:
+        """The role in whose name EC2 launches the nodes that an operation asks for."""
+        return role_arn or self.settings.launch_role_arn
+
     def acting_for(self, name: str) -> None:
         """Names the sessions that follow, so that CloudTrail and Kubernetes' audit log show what each call was for."""
         self._session_name = re.sub(r"[^\w+=,.@-]", "-", f"poolkeeper-{name}", flags=re.ASCII)[:64]

@@ -34,6 +34,8 @@ class Settings(BaseModel, frozen=True):
     account_access: str = "read"
     permissions_boundary: str = ""
     node_boundary_arn: str = ""
+    control_plane_boundary_arn: str = ""
+    launch_role_arn: str = ""
     role_path: str = "/poolkeeper-clusters/"
     role_tags: _Listed = ()
     allowed_node_roles: _Listed = ()
@@ -55,10 +57,8 @@ class Settings(BaseModel, frozen=True):
 
     def role_rules(self, account: str) -> RoleRules:
         """Every role has a boundary, or making roles would be a way to any right."""
-        name = self.permissions_boundary or f"poolkeeper-nodes/poolkeeper-nodes-{self.deployment}"
-        at_home = self.node_boundary_arn if account == self.account else ""
-        boundary = at_home or f"arn:{self.partition}:iam::{account}:policy/{name}"
         pairs = (tag.partition("=") for tag in self.role_tags)
+        boundary = self._boundary(account, "poolkeeper-nodes", self.node_boundary_arn)
         return RoleRules(self.role_path, boundary, {key: value for key, _, value in pairs})
 
     def workload_rules(self, account: str) -> RoleRules:
@@ -66,6 +66,12 @@ class Settings(BaseModel, frozen=True):
         return replace(self.role_rules(account), boundary_arn=boundary)
 
     def control_plane_rules(self, account: str) -> RoleRules:
-        """Our own boundary is for nodes. Without the customer's, the role is bounded by the one policy that it has."""
-        rules, own_policy = self.role_rules(account), f"arn:{self.partition}:iam::aws:policy/AmazonEKSClusterPolicy"
-        return rules if self.permissions_boundary else replace(rules, boundary_arn=own_policy)
+        boundary = self._boundary(account, "poolkeeper-control-planes", self.control_plane_boundary_arn)
+        return replace(self.role_rules(account), boundary_arn=boundary)
+
+    def _boundary(self, account: str, path: str, at_home: str) -> str:
+        """The customer's boundary, or else ours, which a target account's template names after the deployment."""
+        if at_home and account == self.account:
+            return at_home
+        name = self.permissions_boundary or f"{path}/{path}-{self.deployment}"
+        return f"arn:{self.partition}:iam::{account}:policy/{name}"

@@ -11,6 +11,9 @@ from poolkeeper.stacks.iam import RoleRules, allow, arn_of, policy
 from poolkeeper.stacks.template import Resource, Template, resource, tag_list, template_of
 
 PART = "control-plane"
+CLUSTER, ROLE = "Cluster", "ClusterRole"
+# The second gives addresses to Windows pods, and interfaces to pods that have security groups.
+_POLICIES = ("AmazonEKSClusterPolicy", "AmazonEKSVPCResourceController")
 # EKS takes one kind of change at a time.
 _KINDS_OF_CHANGE = (
     (("Logging",),),
@@ -27,15 +30,13 @@ def stack_name(cluster: Cluster) -> str:
 def control_plane_template(
     cluster: Cluster, asked: ControlPlaneInput, version: str, partition: str, rules: RoleRules
 ) -> Template:
-    """`version` is the one that it was created with: upgrades go through EKS, where no rollback can undo them."""
+    """`version` is never a way to upgrade: upgrades go through EKS, where no rollback can undo them."""
     resources, subnets = network(cluster.eks_name, asked.vpc) if asked.vpc else ({}, [])
-    trust = allow(Principal={"Service": "eks.amazonaws.com"}, Action=["sts:AssumeRole", "sts:TagSession"])
-    policies = [f"arn:{partition}:iam::aws:policy/AmazonEKSClusterPolicy"]
-    resources["ClusterRole"] = rules.role(policy(trust), {CLUSTER_TAG: cluster.name}, ManagedPolicyArns=policies)
+    resources[ROLE] = cluster_role(cluster, asked, partition, rules)
     properties: dict[str, Any] = {
         "Name": cluster.eks_name,
         "Version": version,
-        "RoleArn": arn_of("ClusterRole"),
+        "RoleArn": arn_of(ROLE),
         # The creator is CloudFormation's role, which must not be a way to cluster admin.
         "AccessConfig": {"AuthenticationMode": "API", "BootstrapClusterCreatorAdminPermissions": False},
         "BootstrapSelfManagedAddons": False,
@@ -53,9 +54,26 @@ def control_plane_template(
         properties["KubernetesNetworkConfig"] = {"ServiceIpv4Cidr": asked.service_cidr}
     if asked.secrets_key_arn:
         properties["EncryptionConfig"] = [{"Provider": {"KeyArn": asked.secrets_key_arn}, "Resources": ["secrets"]}]
-    resources["Cluster"] = resource("EKS::Cluster", **properties)
-    template = template_of(f"The EKS control plane of cluster {cluster.name}.", resources, ClusterArn=arn_of("Cluster"))
+    resources[CLUSTER] = resource("EKS::Cluster", **properties)
+    template = template_of(f"The EKS control plane of cluster {cluster.name}.", resources, ClusterArn=arn_of(CLUSTER))
     return template | {"Metadata": {"ControlPlane": asked.wire()}}
+
+
+def cluster_role(cluster: Cluster, asked: ControlPlaneInput, partition: str, rules: RoleRules) -> Resource:
+    trust = allow(Principal={"Service": "eks.amazonaws.com"}, Action=["sts:AssumeRole", "sts:TagSession"])
+    rights: dict[str, Any] = {"ManagedPolicyArns": [f"arn:{partition}:iam::aws:policy/{name}" for name in _POLICIES]}
+    if asked.secrets_key_arn:
+        # EKS calls KMS as this role, and AWS does not say that its grant on the key is enough for that.
+        use = allow(Action=["kms:Decrypt", "kms:Encrypt", "kms:ListGrants"], Resource=asked.secrets_key_arn)
+        rights["Policies"] = [{"PolicyName": "secrets", "PolicyDocument": policy(use)}]
+    return rules.role(policy(trust), {CLUSTER_TAG: cluster.name}, **rights)
+
+
+def role_policies(role: Resource) -> list[str]:
+    """The names of the role's managed and inline policies."""
+    given = role["Properties"]
+    managed = [arn.rpartition("/")[2] for arn in given.get("ManagedPolicyArns", [])]
+    return [*managed, *(each["PolicyName"] for each in given.get("Policies", []))]
 
 
 def applied_settings(deployed: Template) -> ControlPlaneInput | None:
@@ -63,7 +81,7 @@ def applied_settings(deployed: Template) -> ControlPlaneInput | None:
     return None if found is None else ControlPlaneInput.model_validate(found)
 
 
-def first_version(deployed: Template) -> str | None:
+def deployed_version(deployed: Template) -> str | None:
     return str(_properties(deployed)["Version"]) if applied_settings(deployed) else None
 
 
@@ -75,13 +93,14 @@ def next_step(deployed: Template, goal: Template) -> Template:
     if len(due) < 2:
         return goal
     step = copy.deepcopy(deployed)
+    _properties(step)["Version"] = _properties(goal)["Version"]
     for path in due[0]:
         _at(step, path[:-1])[path[-1]] = _at(goal, path)
     return step
 
 
 def _properties(template: Template) -> Any:
-    return template["Resources"]["Cluster"]["Properties"]
+    return template["Resources"][CLUSTER]["Properties"]
 
 
 def _at(template: Template, path: tuple[str, ...]) -> Any:

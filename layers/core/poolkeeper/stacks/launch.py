@@ -36,6 +36,8 @@ def launch_data(spec: PoolSpec, foundation: ClusterFoundation) -> dict[str, Any]
     cluster = foundation.control_plane
     hops = spec.metadata_hop_limit or 1
     metadata = {"HttpEndpoint": "enabled", "HttpTokens": "required", "HttpPutResponseHopLimit": hops}
+    # An account's default may turn this on, and EC2 then refuses our tags, whose keys have slashes.
+    metadata["InstanceMetadataTags"] = "disabled"
     data = {
         "ImageId": spec.image,
         **_network(spec, foundation),

@@ -61,8 +61,11 @@ def item_of(model: Model) -> Item:
 def record_item(record: Record, retention_seconds: int) -> Item:
     item = item_of(record) | {"revision": record.version + 1}
     if isinstance(record, Operation):
-        item |= {"shape": record.shape, "phase": record.status, "listPk": "OPERATIONS", "listSk": record.id}
+        item |= {"shape": record.shape, "phase": record.status}
+        # `list` copies whole items into one partition, which the steps of many rollouts would overload. `active` holds
+        # only keys, so a step writes nothing to it.
         if record.finished_at:
+            item |= {"listPk": "OPERATIONS", "listSk": record.id}
             item["expiresAt"] = int(record.finished_at.timestamp()) + retention_seconds
         else:
             item |= {"activePk": "OPERATIONS", "activeSk": f"{record.id} {record.cluster}"}

@@ -74,8 +74,22 @@ class Store:
         return items.page(self.table, Pool, partition, prefix=prefix, after=after, limit=limit)
 
     def operations(self, cluster: str | None, after: str | None, limit: int) -> Listing[Operation]:
-        partition, index = ("OPERATIONS", "list") if cluster is None else (items.operation_key(cluster, "")[0], None)
-        return items.page(self.table, Operation, partition, index=index, after=after, limit=limit, descending=True)
+        if cluster is None:
+            return self._all_operations(after, limit)
+        partition = items.operation_key(cluster, "")[0]
+        return items.page(self.table, Operation, partition, after=after, limit=limit, descending=True)
+
+    def _all_operations(self, after: str | None, limit: int) -> Listing[Operation]:
+        """Merges the two indexes. An operation is in both if it has just ended, or if an earlier release wrote it."""
+        # The unfinished are read first, so that one which ends between the reads is found twice and not missed.
+        unfinished = {its_id: cluster for cluster, its_id in self.unfinished_operations()}
+        page = items.page(self.table, Operation, "OPERATIONS", index="list", after=after, limit=limit, descending=True)
+        listed = {operation.id: operation for operation in page.found}
+        # Those that are older than this page of the index belong to the next.
+        in_range = {its_id for its_id in unfinished if (page.after or "") <= its_id < (after or "~")}
+        ids = sorted(listed.keys() | in_range, reverse=True)
+        found = (listed.get(its_id) or self.operation(unfinished[its_id], its_id) for its_id in ids[:limit])
+        return Listing(list(filter(None, found)), ids[limit - 1] if len(ids) > limit else page.after)
 
     def events(self, operation_id: str, after: str | None, limit: int) -> Listing[OperationEvent]:
         return items.page(self.table, OperationEvent, f"EVENTS#{operation_id}", after=after, limit=limit)

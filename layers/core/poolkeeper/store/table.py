@@ -1,5 +1,6 @@
 """The one DynamoDB table: consistent reads, conditional writes, pages."""
 
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,12 +8,18 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from poolkeeper.domain.clock import Clock
-from poolkeeper.domain.errors import WriteConflict
+from poolkeeper.domain.errors import Transient, WriteConflict
 
 Item = dict[str, Any]
 Key = tuple[str, str]
 
-_LOST_A_RACE = ("ConditionalCheckFailedException", "TransactionConflictException")
+# A single write's error codes, and then a cancelled transaction's reasons.
+_LOST_A_RACE = {
+    *("ConditionalCheckFailedException", "TransactionConflictException"),
+    *("ConditionalCheckFailed", "TransactionConflict"),
+}
+_THROTTLED = {"ThrottlingError", "ProvisionedThroughputExceeded", "RequestLimitExceeded"}
+_THROTTLED_PAUSES = (0.1, 0.4, 1.0)
 _INDEX_KEYS = {None: ("pk", "sk"), "list": ("listPk", "listSk"), "active": ("activePk", "activeSk")}
 
 
@@ -42,6 +49,15 @@ class Table:
 
     def write(self, writes: Sequence[Write]) -> None:
         """All or nothing. Raises WriteConflict if a condition does not hold."""
+        # botocore repeats a throttled call, but not a transaction that was cancelled because an item was throttled.
+        pauses = list(_THROTTLED_PAUSES)
+        while not self._try_write(writes):
+            if not pauses:
+                raise Transient("DynamoDB is throttling writes to the table")
+            self.clock.sleep(pauses.pop(0) * random.uniform(0.5, 1))
+
+    def _try_write(self, writes: Sequence[Write]) -> bool:
+        """Returns False if the transaction was only throttled."""
         try:
             if len(writes) == 1:
                 getattr(self._client, f"{writes[0].kind.lower()}_item")(**self._request(writes[0]))
@@ -50,9 +66,13 @@ class Table:
         except ClientError as error:
             response: Any = error.response
             reasons = {reason.get("Code") for reason in response.get("CancellationReasons", [])} - {"None"}
-            if response["Error"]["Code"] in _LOST_A_RACE or (reasons and "ValidationError" not in reasons):
+            causes = reasons or {response["Error"]["Code"]}
+            if not causes <= _LOST_A_RACE | _THROTTLED:
+                raise
+            if causes & _LOST_A_RACE:
                 raise WriteConflict("the item was written by someone else meanwhile") from error
-            raise
+            return False
+        return True
 
     def query(
         self,

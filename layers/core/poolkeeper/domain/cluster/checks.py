@@ -7,7 +7,20 @@ from pydantic import Field
 from poolkeeper.domain.model import Input, Model, Unset
 from poolkeeper.domain.pool.requests import EksName, Region, RelayArn, TargetRoleArn
 
-Topic = Literal["role", "permissions", "cluster", "authentication", "network", "registration", "rbac", "events"]
+Topic = Literal[
+    "role",
+    "permissions",
+    "cluster",
+    "authentication",
+    "network",
+    "registration",
+    "rbac",
+    "events",
+    "ebs-key",
+    "linked-roles",
+    "quotas",
+    "subnets",
+]
 
 
 class CheckRequest(Input):

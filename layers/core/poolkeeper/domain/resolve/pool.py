@@ -208,7 +208,10 @@ def _warn_of_prerequisites(spec: PoolSpec, current: PoolSpec | None, result: Res
             "NoDrivers", f"The published {spec.system} images have no {spec.accelerator} drivers; install them."
         )
     if spec.system == "windows" and not current:
-        needs = "enable-windows-ipam in ConfigMap kube-system/amazon-vpc-cni, and Linux nodes for CoreDNS"
+        needs = (
+            "enable-windows-ipam in ConfigMap kube-system/amazon-vpc-cni, Linux nodes for CoreDNS, and the policy "
+            "AmazonEKSVPCResourceController on its role, which a document's controlPlane attaches"
+        )
         result.warn("WindowsSupport", f"Windows pods start only in a cluster with {needs}.")
 
 

@@ -20,8 +20,11 @@ UPDATABLE = (
 )
 NEVER_LIVED = ("CREATE_FAILED", "ROLLBACK_COMPLETE", "ROLLBACK_FAILED")
 _EVENTS_SEARCHED = 200
-# A resource's own calls can be throttled, and CloudFormation then fails the stack.
-_THROTTLED = re.compile("rate exceeded|throttl|request ?limit ?exceeded|too ?many ?requests", re.IGNORECASE)
+# CloudFormation fails a stack when a resource's own calls are throttled, or name a role that IAM has not spread yet.
+_PASSING = re.compile(
+    "rate exceeded|throttl|request ?limit ?exceeded|too ?many ?requests|invalid principal|invalid iam instance profile",
+    re.IGNORECASE,
+)
 _RETRIES = 2
 
 
@@ -95,6 +98,12 @@ class StackWork:
         self._stacks.delete(stack, token)
         return self._waiting("DELETE_IN_PROGRESS")
 
+    def finish_rollback_without(self, resource: str) -> Outcome | None:
+        """Continues a rollback that has failed, and leaves this resource as it is."""
+        if not self.stack or self.stack.status != "UPDATE_ROLLBACK_FAILED":
+            return None
+        return self._checking() if self._lags(self.stack) else self._continue_rollback(self.stack, resource)
+
     def was_made_with(self, template: Template) -> bool:
         """Whether this very operation made the stack from the template."""
         return bool(self.stack and self._has_run(self.stack, self._token(body_of(template))))
@@ -106,7 +115,7 @@ class StackWork:
 
     def _may_retry(self, stack: Stack) -> bool:
         spent = self._journal.retries.get(self._ref.name, 0)
-        return spent < _RETRIES and bool(_THROTTLED.search(self._stacks.first_failure(stack)))
+        return spent < _RETRIES and bool(_PASSING.search(self._stacks.first_failure(stack)))
 
     def _again(self, stack: Stack) -> Outcome:
         if not self._may_retry(stack):
@@ -120,7 +129,8 @@ class StackWork:
 
     def _next_try(self) -> Outcome:
         self._journal.retries[self._ref.name] = self._journal.retries.get(self._ref.name, 0) + 1
-        self._run.note("StackRetried", f"AWS throttled stack {self._ref.name}, so it is tried again")
+        cause = "was throttled, or named a role that was too new"
+        self._run.note("StackRetried", f"Stack {self._ref.name} {cause}, so it is tried again")
         self._run.save()
         return self._checking()
 
@@ -165,13 +175,13 @@ class StackWork:
         self._stacks.execute(stack.id, token)
         return self._waiting("UPDATE_IN_PROGRESS")
 
-    def _continue_rollback(self, stack: Stack) -> Outcome:
+    def _continue_rollback(self, stack: Stack, *skipped: str) -> Outcome:
         token = self._token("continue")
         if self._has_run(stack, token) or self._run.operation.abort:
             raise self._failure(stack)
         if queued := self._queued():
             return queued
-        self._stacks.continue_rollback(stack.id, token)
+        self._stacks.continue_rollback(stack.id, token, *skipped)
         return self._waiting("UPDATE_ROLLBACK_IN_PROGRESS")
 
     def _failure(self, stack: Stack) -> OperationFailed:

@@ -23,9 +23,13 @@ from poolkeeper.domain.parsing import Document, parse
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.syntax import check_name
 from poolkeeper.services.clusters import obstacles
+from poolkeeper.services.clusters.checks.ebs_key import check_ebs_key
 from poolkeeper.services.clusters.checks.events import check_events
+from poolkeeper.services.clusters.checks.linked_roles import check_linked_roles
 from poolkeeper.services.clusters.checks.permissions import check_permissions
+from poolkeeper.services.clusters.checks.quotas import check_quotas
 from poolkeeper.services.clusters.checks.rbac import check_rbac
+from poolkeeper.services.clusters.checks.subnets import check_subnets
 from poolkeeper.services.clusters.obstacles import Obstacle
 from poolkeeper.services.context import Context
 
@@ -67,6 +71,10 @@ class _Checks:
         self._try("registration", self._registration)
         self._try("rbac", lambda: check_rbac(context, registered), "authentication", "network")
         self._try("events", lambda: check_events(context, at, registered), "role")
+        self._try("ebs-key", lambda: check_ebs_key(context, at), "role")
+        self._try("linked-roles", lambda: check_linked_roles(context, at), "role")
+        self._try("quotas", lambda: check_quotas(context, at), "role")
+        self._try("subnets", self._subnets, "cluster")
         return self._found
 
     def _try(self, topic: Topic, check: Callable[[], Verdict], *needs: Topic) -> None:
@@ -107,6 +115,10 @@ class _Checks:
         return _verdict(
             obstacles.in_network(self._context, self._at, self._plane), f"{self._plane.endpoint} answers {way}"
         )
+
+    def _subnets(self) -> Verdict:
+        assert self._plane
+        return check_subnets(self._context, self._at, self._plane)
 
     def _registration(self) -> Verdict:
         at, known, command = self._at, self._known, register_command(self._name, self._at)

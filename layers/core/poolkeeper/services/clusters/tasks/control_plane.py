@@ -52,9 +52,15 @@ def propose_control_plane(
             violations.append(Violation(field="version", message=complaint))
     if violations:
         raise Invalid(violations)
-    if stack and wanted == before and not stack.busy and stack_of.PART in cluster.extra_stacks:
-        return None
     was, will = before.flat() if before else {}, wanted.flat()
+    if before and isinstance(deployed, dict):
+        # A role that an earlier release made lacks policies, and gets them although no setting has changed.
+        rules = context.settings.control_plane_rules(cluster.account)
+        was["role"] = stack_of.role_policies(deployed["Resources"][stack_of.ROLE])
+        will["role"] = stack_of.role_policies(stack_of.cluster_role(cluster, wanted, context.settings.partition, rules))
+    is_current = wanted == before and was.get("role") == will.get("role")
+    if stack and is_current and not stack.busy and stack_of.PART in cluster.extra_stacks:
+        return None
     changes = [
         Change(field=f"controlPlane.{name}", before=was.get(name), after=will.get(name), effect="in-place")
         for name in sorted(was | will)
@@ -76,7 +82,12 @@ def work_control_plane(run: TaskRun, payload: Document) -> Outcome | None:
         cluster.extra_stacks[stack_of.PART] = ref
         run.save(cluster)
     is_dead = bool(work.stack and work.stack.status in (*NEVER_LIVED, "DELETE_FAILED"))
-    version = (None if is_dead else stack_of.first_version(work.deployed)) or payload["version"]
+    version = (None if is_dead else stack_of.deployed_version(work.deployed)) or payload["version"]
+    if not is_dead and _refused_for_its_version(run, work.stack, version):
+        version = run.control_plane.version
+        # The way back to the old template was refused for the same reason, and has nothing to undo on the cluster.
+        if outcome := work.finish_rollback_without(stack_of.CLUSTER):
+            return outcome
     asked, rules = ControlPlaneInput.model_validate(payload["settings"]), settings.control_plane_rules(cluster.account)
     goal = stack_of.control_plane_template(cluster, asked, version, settings.partition, rules)
     if is_dead and not work.was_made_with(goal):
@@ -89,6 +100,20 @@ def work_control_plane(run: TaskRun, payload: Document) -> Outcome | None:
     cluster.applied.control_plane, cluster.kubernetes_version = asked, run.control_plane.version
     run.save(cluster)
     return None
+
+
+def _refused_for_its_version(run: TaskRun, stack: Stack | None, version: str) -> bool:
+    """Whether the last update failed because the template still has the version from before an upgrade.
+
+    CloudFormation may compare Version with the last template or with the cluster, and each takes only the value that
+    the other refuses. The template's is tried first, because a changed one can ask for a downgrade in a rollback.
+    """
+    if not stack or stack.status not in ("UPDATE_ROLLBACK_COMPLETE", "UPDATE_ROLLBACK_FAILED"):
+        return False
+    return version != run.control_plane.version and any(
+        (event.resource, event.status) == (stack_of.CLUSTER, "UPDATE_FAILED") and "version" in event.reason.lower()
+        for event in run.aws.stacks.last_operation(stack.id)
+    )
 
 
 def work_remove_control_plane(run: TaskRun, _: dict[str, Any]) -> Outcome | None:
