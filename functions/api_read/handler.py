@@ -3,6 +3,7 @@
 from typing import Any, get_args
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
+from pydantic.alias_generators import to_snake
 
 from poolkeeper.domain import views
 from poolkeeper.domain.adoption.groups import AdoptableList
@@ -10,7 +11,8 @@ from poolkeeper.domain.cluster.service_accounts import ServiceAccountList
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.logs.collection import CollectionView
 from poolkeeper.domain.operation.fleet_pause import FleetView
-from poolkeeper.domain.operation.operation import OperationStatus, OperationView
+from poolkeeper.domain.operation.operation import OperationStatus, OperationType, OperationView
+from poolkeeper.domain.pool.revisions import RevisionList
 from poolkeeper.domain.views import DecisionList, FoundNode
 from poolkeeper.runtime.http import BOOLEAN, CLUSTER, OPERATION, PAGED, POOL, TEXT, Api, Call
 from poolkeeper.runtime.logs import logger
@@ -18,10 +20,15 @@ from poolkeeper.runtime.wiring import wiring
 from poolkeeper.services.execution import fleet_pause
 from poolkeeper.services.pools import discovery
 from poolkeeper.services.pools.logs import get_logs
-from poolkeeper.services.queries import records, stacks
+from poolkeeper.services.queries import nodes, operations, records, stacks
 
-STATUSES: tuple[OperationStatus, ...] = get_args(OperationStatus)
-FILTERED = {**PAGED, "status": {"type": "string", "enum": list(STATUSES)}, "nodePool": TEXT}
+CHOICES = {"status": get_args(OperationStatus), "type": get_args(OperationType)}
+FILTERED = {
+    **PAGED,
+    **{name: {"type": "string", "enum": list(choices)} for name, choices in CHOICES.items()},
+    **dict.fromkeys(("nodePool", "node", "requestedBy"), TEXT),
+    "since": {"type": "string", "format": "date-time"},
+}
 
 api = Api()
 
@@ -53,7 +60,12 @@ def list_adoptable(call: Call) -> AdoptableList:
 
 @api.route("GET", f"{CLUSTER}/nodes/<node>", {200: FoundNode})
 def find_node(call: Call) -> FoundNode:
-    return records.find_node(wiring(), call.path["cluster"], call.path["node"])
+    return nodes.find_node(wiring(), call.path["cluster"], call.path["node"])
+
+
+@api.route("GET", f"{POOL}/revisions", {200: RevisionList})
+def list_revisions(call: Call) -> RevisionList:
+    return records.list_revisions(wiring(), call.path["cluster"], call.path["pool"])
 
 
 @api.route("GET", f"{POOL}/decisions", {200: DecisionList}, query=PAGED)
@@ -78,7 +90,7 @@ def get_pool(call: Call) -> views.PoolView:
 
 @api.route("GET", f"{POOL}/nodes", {200: views.NodeList}, query=PAGED)
 def list_nodes(call: Call) -> views.NodeList:
-    return records.list_nodes(wiring(), call.path["cluster"], call.path["pool"], call.paging)
+    return nodes.list_nodes(wiring(), call.path["cluster"], call.path["pool"], call.paging)
 
 
 @api.route("GET", f"{POOL}/logs/<id>", {200: CollectionView}, query=PAGED)
@@ -99,17 +111,22 @@ def list_pool_events(call: Call) -> views.PoolEventList:
 
 @api.route("GET", f"{CLUSTER}/operations", {200: views.OperationList}, query=FILTERED)
 def list_operations(call: Call) -> views.OperationList:
-    status = next((status for status in STATUSES if status == call.query.get("status")), None)
-    if call.query.get("status") and not status:
-        raise Invalid.of("status", f"must be one of {', '.join(STATUSES)}")
-    return records.list_operations(
-        wiring(), call.path.get("cluster"), status, call.query.get("nodePool") or None, call.paging
-    )
+    given = {to_snake(name): value or None for name, value in call.query.items() if name not in (*PAGED, "since")}
+    for name, choices in CHOICES.items():
+        if given.get(name) not in (None, *choices):
+            raise Invalid.of(name, f"must be one of {', '.join(choices)}")
+    wanted = operations.OperationFilter(call.path.get("cluster"), **given, since=call.time("since"))
+    return operations.list_operations(wiring(), wanted, call.paging)
 
 
 @api.route("GET", "/v1/operations", {200: views.OperationList}, query=FILTERED)
 def list_all_operations(call: Call) -> Any:
     return list_operations(call)
+
+
+@api.route("GET", "/v1/operations/<id>", {200: OperationView})
+def find_operation(call: Call) -> OperationView:
+    return operations.find_operation(wiring(), call.path["id"])
 
 
 @api.route("GET", "/v1/fleet", {200: FleetView})
@@ -119,12 +136,14 @@ def get_fleet(_: Call) -> FleetView:
 
 @api.route("GET", OPERATION, {200: OperationView})
 def get_operation(call: Call) -> OperationView:
-    return wiring().require_operation(call.path["cluster"], call.path["id"]).view()
+    return operations.get_operation(wiring(), call.path["cluster"], call.path["id"])
 
 
-@api.route("GET", f"{OPERATION}/events", {200: views.OperationEventList}, query=PAGED)
+@api.route("GET", f"{OPERATION}/events", {200: views.OperationEventList}, query={**PAGED, "children": BOOLEAN})
 def list_operation_events(call: Call) -> views.OperationEventList:
-    return records.list_operation_events(wiring(), call.path["cluster"], call.path["id"], call.paging)
+    return operations.list_operation_events(
+        wiring(), call.path["cluster"], call.path["id"], call.paging, call.flag("children")
+    )
 
 
 @logger.inject_lambda_context(clear_state=True)

@@ -11,7 +11,7 @@ from poolkeeper.domain.cluster.checks import CheckReport, CheckRequest
 from poolkeeper.domain.document import document
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.logs.collection import CollectionView, LogsRequest
-from poolkeeper.domain.model import Model
+from poolkeeper.domain.model import Model, Reasoned
 from poolkeeper.domain.operation.fleet_pause import FleetView
 from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.parsing import Document, parse
@@ -99,14 +99,19 @@ def create_pools(call: Call) -> Model | None:
     return _submit("create", call, call.body)
 
 
-@api.route("PATCH", POOL, WORK, requests.PoolRequest, PLANNED)
+@api.route("PATCH", POOL, WORK, requests.UpdateRequest, PLANNED)
 def update_pool(call: Call) -> Model | None:
     return _submit("update", call, call.body)
 
 
-@api.route("POST", f"{POOL}/plan", {200: Planned}, requests.PoolRequest)
+@api.route("POST", f"{POOL}/plan", {200: Planned}, requests.UpdateRequest)
 def plan_update(call: Call) -> Model | None:
     return _submit("update", call, call.body, dry_run=True)
+
+
+@api.route("POST", f"{POOL}/rollback", WORK, requests.RollbackRequest, PLANNED)
+def roll_pool_back(call: Call) -> Model | None:
+    return _submit("rollback", call, call.body)
 
 
 @api.route("POST", f"{POOL}/repair", WORK, requests.OptionsRequest, PLANNED)
@@ -136,24 +141,28 @@ def adopt_pool(call: Call) -> Model | None:
     return _submit("adopt", call, call.body)
 
 
-@api.route("POST", f"{POOL}/release", WORK, query=PLANNED)
+@api.route("POST", f"{POOL}/release", WORK, Reasoned, PLANNED)
 def release_pool(call: Call) -> Model | None:
     return _submit("release", call, call.body)
 
 
-@api.route("DELETE", POOL, {**WORK, 204: None}, query={**PLANNED, **DRAIN, **PACE, **HEALTH, **HARM})
+@api.route("DELETE", POOL, {**WORK, 204: None}, query={**PLANNED, **DRAIN, **PACE, **HEALTH, **HARM, "reason": TEXT})
 def delete_pool(call: Call) -> Model | None:
     if call.body:
         raise Invalid.of("body", "a DELETE takes its options as query parameters")
     drain = {name.replace("drainTimeout", "timeout"): value for name, value in _options(call, DRAIN).items()}
     health = {name.removeprefix("health").lower(): value for name, value in _options(call, HEALTH).items()}
-    return _submit("delete", call, {"options": _options(call, {**PACE, **HARM}) | {"drain": drain, "health": health}})
+    options = _options(call, {**PACE, **HARM}) | {"drain": drain, "health": health}
+    return _submit("delete", call, {"options": options, "reason": call.query.get("reason")})
 
 
-@api.route("POST", f"{OPERATION}/pause", {202: Accepted})
+@api.route("POST", f"{OPERATION}/pause", {202: Accepted}, Reasoned)
 def pause_operation(call: Call) -> Accepted:
+    reason = parse(Reasoned, call.body).reason
     return _accepted(
-        control.pause_operation(wiring(), call.path["cluster"], call.path["id"], call.caller, _control_key(call))
+        control.pause_operation(
+            wiring(), call.path["cluster"], call.path["id"], call.caller, _control_key(call), reason
+        )
     )
 
 
@@ -169,29 +178,36 @@ def resume_operation(call: Call) -> Accepted:
 
 @api.route("POST", f"{OPERATION}/cancel", {202: Accepted}, requests.CancelRequest)
 def cancel_operation(call: Call) -> Accepted:
-    rollback = bool(parse(requests.CancelRequest, call.body).rollback)
+    asked = parse(requests.CancelRequest, call.body)
     return _accepted(
         control.cancel_operation(
-            wiring(), call.path["cluster"], call.path["id"], rollback, call.caller, _control_key(call)
+            wiring(),
+            call.path["cluster"],
+            call.path["id"],
+            bool(asked.rollback),
+            call.caller,
+            _control_key(call),
+            asked.reason,
         )
     )
 
 
-@api.route("POST", "/v1/fleet/pause", {200: FleetView})
+@api.route("POST", "/v1/fleet/pause", {200: FleetView}, Reasoned)
 def pause_fleet(call: Call) -> FleetView:
-    return fleet_pause.pause_fleet(wiring(), _fleet_caller(call))
+    return fleet_pause.pause_fleet(wiring(), call.caller, _fleet_reason(call))
 
 
-@api.route("POST", "/v1/fleet/resume", {200: FleetView})
+@api.route("POST", "/v1/fleet/resume", {200: FleetView}, Reasoned)
 def resume_fleet(call: Call) -> FleetView:
-    return fleet_pause.resume_fleet(wiring(), _fleet_caller(call))
+    return fleet_pause.resume_fleet(wiring(), call.caller, _fleet_reason(call))
 
 
-def _fleet_caller(call: Call) -> str:
-    if call.body:
-        raise Invalid.of("body", "this route takes none; it acts on every cluster")
-    logger.info("Asked for %s", call.event.path, extra={"caller": call.caller})
-    return call.caller
+def _fleet_reason(call: Call) -> str | None:
+    if call.body.keys() - {"reason"}:
+        raise Invalid.of("body", "this route takes only a reason; it acts on every cluster")
+    reason = parse(Reasoned, call.body).reason or None
+    logger.info("Asked for %s", call.event.path, extra={"caller": call.caller, "reason": reason})
+    return reason
 
 
 def _submit(action: Action, call: Call, body: Document, dry_run: bool = False) -> Model | None:

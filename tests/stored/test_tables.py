@@ -27,7 +27,7 @@ from poolkeeper.domain.plan.plan import plan_id
 from poolkeeper.services.documents.planner import base_of
 from poolkeeper.services.execution.control import cancel_operation
 from poolkeeper.services.execution.fleet_pause import describe_fleet
-from poolkeeper.services.queries import records
+from poolkeeper.services.queries import operations, records
 from poolkeeper.services.queries.records import list_decisions, list_service_accounts
 from poolkeeper.store import items
 from poolkeeper.store.migration import migrate_payloads, migrate_record
@@ -86,9 +86,9 @@ def answer(context, path):
         case ["clusters", cluster, "serviceaccounts"]:
             return list_service_accounts(context, cluster, Paging())
         case ["clusters", cluster, "operations"]:
-            return records.list_operations(context, cluster, None, None, Paging())
+            return operations.list_operations(context, operations.OperationFilter(cluster), Paging())
         case ["clusters", cluster, "operations", operation, "events"]:
-            return records.list_operation_events(context, cluster, operation, Paging())
+            return operations.list_operation_events(context, cluster, operation, Paging())
         case ["clusters", cluster, "nodepools", pool, "decisions"]:
             return list_decisions(context, cluster, pool, Paging())
     return None

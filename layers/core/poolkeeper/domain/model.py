@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 
@@ -18,6 +18,12 @@ class Model(BaseModel):
 
 class Input(Model):
     model_config = ConfigDict(extra="forbid", strict=True, validate_by_name=False)
+
+
+class Reasoned(Input):
+    """A request that starts or steers work."""
+
+    reason: str | None = Field(None, max_length=500, description="Why; it is recorded and published, and is no secret")
 
 
 def _zero_is_unset(value: object) -> object:

@@ -33,6 +33,7 @@ class ClusterView(Model):
     addons: dict[str, str | AddonInput] | None = None
     encrypted_files: bool = False
     successor_first: bool = True
+    deletion_protection: bool = False
     status: Status
     status_message: str
     operation_id: str | None = None
@@ -56,6 +57,7 @@ class PoolView(PoolConfig):
     auto_scaling_group_name: str | None = None
     adopted: Adoption | None = Field(None, description="Until its first roll, for a pool that was adopted")
     node_group: NodeGroupStatus | None = Field(None, description="What EKS says of a managed pool's group")
+    image_name: str | None = Field(None, description="As its publisher named it, which tells the release")
     last_rolled_image: str | None = Field(
         None, description="Set while a change has not been rolled: the image of the nodes that are older than it"
     )
@@ -150,6 +152,14 @@ class Planned(Model):
 
 class FoundNode(NodeView):
     node_pool: str
+    gone: bool = False
+    launched_by: str | None = Field(None, description="The operation that saw it join")
+    retired_at: datetime | None = None
+    retired_by: str | None = Field(None, description="An operation. Absent for a node that went without one")
+    requested_by: str | None = Field(None, description="Who asked for that operation")
+    reason: str | None = None
+    cause: str | None = Field(None, description="roll, replacement, shrink, rollback, delete or evacuation")
+    moved_pods: list[str] | None = Field(None, description="Up to 250 pods that had to leave it")
 
 
 class DecisionList(Page):

@@ -5,7 +5,9 @@ import difflib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from aws_lambda_powertools.event_handler import APIGatewayRestResolver, Response
@@ -58,6 +60,15 @@ class Call:
     @property
     def paging(self) -> Paging:
         return Paging.read(self.query.get("limit"), self.query.get("nextToken"))
+
+    def time(self, name: str) -> datetime | None:
+        if not (text := self.query.get(name)):
+            return None
+        with suppress(ValueError):
+            # A plus that was not escaped arrives as a space.
+            if (found := datetime.fromisoformat(re.sub(r"(?<=[0-9]) (?=[0-9]{2}:?[0-9]{2}$)", "+", text))).tzinfo:
+                return found
+        raise Invalid.of(name, "must be a time with its zone, such as 2026-03-01T08:00:00Z")
 
     def flag(self, name: str) -> bool:
         if (value := self.query.get(name, "false").lower()) not in ("true", "false"):

@@ -91,6 +91,12 @@ class Store:
         found = (listed.get(its_id) or self.operation(unfinished[its_id], its_id) for its_id in ids[:limit])
         return Listing(list(filter(None, found)), ids[limit - 1] if len(ids) > limit else page.after)
 
+    def operations_beginning(self, prefix: str, limit: int) -> list[tuple[str, str]]:
+        """Cluster and id. The unfinished are read first, so that one which ends meanwhile is not missed."""
+        active, _ = self.table.query("OPERATIONS", index="active", prefix=prefix, limit=limit)
+        ended, _ = self.table.query("OPERATIONS", index="list", prefix=prefix, limit=limit)
+        return sorted({(item["pk"].removeprefix(items.OPERATIONS_PREFIX), item["sk"]) for item in (*active, *ended)})
+
     def events(self, operation_id: str, after: str | None, limit: int) -> Listing[OperationEvent]:
         return items.page(self.table, OperationEvent, f"EVENTS#{operation_id}", after=after, limit=limit)
 

@@ -6,16 +6,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from poolkeeper.domain.model import Input, Model, Unset
+from poolkeeper.domain.model import Model, Reasoned, Unset
 from poolkeeper.domain.pool.families import FamilyChoice
 
 Origin = Literal["eksctl", "eks", "auto-scaling"]
 
 # The fields that need no other launch template. A change of any other moves the pool to a group of ours.
-IN_PLACE = ("size", "autoscaling", "schedules", "defaultOptions")
+IN_PLACE = ("size", "autoscaling", "schedules", "defaultOptions", "deletionProtection")
 
 
-class AdoptRequest(Input):
+class AdoptRequest(Reasoned):
     group: Annotated[Annotated[str, Field(max_length=255)] | None, Unset] = Field(
         None, description="Any of its names in the list of adoptable groups; by default the pool's name"
     )

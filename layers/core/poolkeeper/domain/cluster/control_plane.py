@@ -96,10 +96,12 @@ def check_control_plane(asked: ControlPlaneInput, before: ControlPlaneInput | No
 def check_version(current: str | None, wanted: str, supported: Collection[str]) -> str | None:
     if current and minor(wanted) < minor(current):
         return f"is older than the cluster's {current}, and a cluster is never downgraded"
+    if wanted not in supported:
+        ahead = [one for one in sorted(supported, key=minor) if not current or minor(one) > minor(current)]
+        choices = f"it has {', '.join(ahead)}" if ahead else f"the cluster's {current} is the newest"
+        return f"is not a version that EKS offers here; {choices}"
     if current and minor(wanted)[1] > minor(current)[1] + 1:
         return f"skips a version: EKS moves one minor at a time, so ask for 1.{minor(current)[1] + 1} first"
-    if wanted not in supported:
-        return f"is not a version that EKS offers here: {', '.join(sorted(supported, key=minor))}"
     return None
 
 

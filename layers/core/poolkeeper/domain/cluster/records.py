@@ -151,6 +151,7 @@ class Cluster(Record):
     relay_function_arn: str | None = None
     encrypted_files: bool = False
     successor_first: bool = True
+    deletion_protection: bool = False
     kubernetes_version: str
     defaults: ClusterDefaults = Field(default_factory=ClusterDefaults)
     stack: StackRef
@@ -180,6 +181,7 @@ class Pool(Record):
     stack_status: str | None = None  # what `status` was last derived from
     node_group: NodeGroupStatus | None = None
     operation_id: str | None = None  # the lock
+    last_revision: int = 0  # While it is 0, no revision is stored, and `spec` counts as the first.
     created_at: datetime
     updated_at: datetime
 

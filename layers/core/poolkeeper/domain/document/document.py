@@ -10,7 +10,7 @@ from poolkeeper.domain.cluster.control_plane import ControlPlaneInput, check_con
 from poolkeeper.domain.cluster.manifests import Manifests
 from poolkeeper.domain.cluster.service_accounts import ServiceAccounts
 from poolkeeper.domain.errors import Invalid, Violation
-from poolkeeper.domain.model import Input, Unset, like
+from poolkeeper.domain.model import Reasoned, Unset, like
 from poolkeeper.domain.parsing import Document, parse, parse_what_is_valid, read_json, under
 from poolkeeper.domain.pool.families import system_of
 from poolkeeper.domain.pool.kinds import traits_of
@@ -31,11 +31,12 @@ REGISTRATION_FIELDS = (
     "relayFunctionArn",
     "encryptedFiles",
     "successorFirst",
+    "deletionProtection",
     "defaults",
 )
 
 
-class ClusterDocument(Input):
+class ClusterDocument(Reasoned):
     name: Name
     region: Annotated[Region | None, Unset] = Field(None, description="With it, the document registers its cluster")
     eks_name: Annotated[EksName | None, Unset] = None
@@ -43,6 +44,7 @@ class ClusterDocument(Input):
     relay_function_arn: Annotated[RelayArn | None, Unset] = None
     encrypted_files: bool | None = None
     successor_first: bool | None = None
+    deletion_protection: bool | None = None
     defaults: ClusterDefaults | None = None
     version: Annotated[Version | None, Unset] = None
     control_plane: ControlPlaneInput | None = None
@@ -55,14 +57,14 @@ class ClusterDocument(Input):
     options: RequestOptions | None = None
 
 
-class UpgradeRequest(Input):
+class UpgradeRequest(Reasoned):
     version: Version
     addons: Addons | None = None
     force: bool | None = Field(None, description="Go on although EKS's upgrade insights object")
     options: RequestOptions | None = None
 
 
-class DecommissionRequest(Input):
+class DecommissionRequest(Reasoned):
     confirm: str = Field(description="The cluster's name")
     remove_volumes: bool | None = None
     options: RequestOptions | None = None

@@ -45,5 +45,15 @@ def _of_pool(operation: PoolOperation) -> str:
         return "The pool is back at its earlier size, and keeps its configuration."
     if work.direction == "stop" and not (work.roll or work.retire):
         return "The pool stays at the size that it had reached."
-    words = {"rollback": "The pool was rolled back.", "stop": "The surge was removed; nodes that had moved stay so."}
-    return words.get(work.direction, "")
+    if work.direction == "stop":
+        return _where_it_stopped(operation)
+    return "The pool was rolled back." if work.direction == "rollback" else ""
+
+
+def _where_it_stopped(operation: PoolOperation) -> str:
+    if operation.work.retire:
+        return "The named nodes that had not ended stay, and take pods again."
+    return (
+        "The pool keeps the new configuration, and the nodes that were not replaced stay outdated. Send the request "
+        f"again to go on, or go back with: poolkeeper pool rollback {operation.cluster} {operation.node_pool}"
+    )

@@ -15,6 +15,7 @@ class FleetPause(Model):
     id: str
     by: str
     at: datetime
+    reason: str | None = None
 
     def binds(self, operation: Operation) -> bool:
         """An operation that someone has resumed or cancelled in spite of this pause goes on."""
@@ -37,6 +38,7 @@ class FleetView(Model):
     paused: bool
     paused_by: str | None = None
     paused_at: datetime | None = None
+    reason: str | None = None
     operations: list[FleetOperation] = Field(description="Those that have not ended; of a running parent, its children")
 
 

@@ -30,7 +30,7 @@ def notification_of(operation: Operation) -> Notification | None:
         operation.status_message,
         remedy,
         f"What happened: poolkeeper operation events {cluster} {operation.id}",
-        f"Requested by {operation.requested_by}",
+        f"Requested by {operation.requested_by}" + (f", because: {operation.reason}" if operation.reason else ""),
     ]
     return Notification(subject, "\n\n".join(lines))
 

@@ -1,5 +1,6 @@
 """An operation: one accepted request, from admission to its end. Only the methods here change its status."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import ClassVar, Literal
 
@@ -13,10 +14,13 @@ from poolkeeper.domain.pool.options import Options
 from poolkeeper.domain.rollout.journal import Blocker
 from poolkeeper.domain.rollout.outcomes import Workloads
 
-_OnPools = Literal["create", "update", "delete", "repair", "adopt", "release", "scale", "delete-nodes", "evacuate"]
+_OnPools = Literal[
+    "create", "update", "rollback", "delete", "repair", "adopt", "release", "scale", "delete-nodes", "evacuate"
+]
 _OnClusters = Literal["register", "create-many", "apply", "upgrade", "decommission"]
 OperationType = Literal[_OnPools, _OnClusters, ClusterTaskType]
 OperationStatus = Literal["PENDING", "RUNNING", "PAUSED", "SUCCEEDED", "FAILED", "CANCELLED"]
+ControlAction = Literal["pause", "resume", "cancel"]
 
 # A pipeline counts as a person. No one watches the others' work, and only a schedule asks for a size whatever the cost.
 Initiator = Literal["person", "schedule", "automation"]
@@ -25,6 +29,7 @@ Initiator = Literal["person", "schedule", "automation"]
 # "left-to-sweeper" stops the execution because even that failed.
 Cleanup = Literal["full", "marks-only", "record-only", "left-to-sweeper"]
 _LESSER_CLEANUP: dict[Cleanup, Cleanup] = {"full": "marks-only", "marks-only": "record-only"}
+_BLOCKERS_OF_CHILDREN = 50
 
 
 class Progress(Model):
@@ -54,7 +59,20 @@ class OperationEvent(Model):
     message: str
     node: str | None = None
     by: str | None = None
+    reason: str | None = None
     detail: str | None = Field(None, description="Evidence, such as an instance's console output")
+    operation_id: str | None = Field(None, description="Of the child whose event it is")
+    node_pool: str | None = None
+
+
+class Control(Model):
+    """Someone has steered the operation."""
+
+    at: datetime
+    action: ControlAction
+    by: str
+    reason: str | None = None
+    detail: str | None = Field(None, description="What else was asked, such as forced pods or a rollback")
 
 
 class WaitingFor(Model):
@@ -72,6 +90,8 @@ class OperationView(Model):
     progress: Progress = Field(default_factory=Progress)
     nodes: list[NodeStage] = Field(default_factory=list, description="Up to 100 nodes that are joining or leaving")
     requested_by: str
+    reason: str | None = None
+    controls: list[Control] | None = Field(None, description="The last 20 pauses, resumes and cancels, oldest first")
     created_at: datetime
     finished_at: datetime | None = None
     execution_arn: str
@@ -158,6 +178,11 @@ class Operation(OperationView, Record):
 
     def view(self) -> OperationView:
         return OperationView.model_construct(**{name: getattr(self, name) for name in OperationView.model_fields})
+
+    def show_blockers_of(self, children: Iterable["Operation"]) -> None:
+        self.blocked_by = [blocker for child in children for blocker in child.blocked_by or []][
+            :_BLOCKERS_OF_CHILDREN
+        ] or None
 
     def start(self) -> None:
         if self.status == "PENDING":

@@ -24,6 +24,7 @@ EFFECTS: dict[str, Effect] = {
     "defaultOptions": "in-place",
     "schedules": "in-place",
     "drainOnTermination": "in-place",
+    "deletionProtection": "in-place",
     "targetGroupArns": "in-place",
     # The first of either gives the pool a security group or a role of its own, and that rolls.
     "ingress": "in-place",
@@ -72,6 +73,8 @@ class Change(Model):
     field: str
     before: Any = Field(None, alias="from")
     after: Any = Field(None, alias="to")
+    from_name: str | None = Field(None, description="Of an image, the name that its publisher gave it")
+    to_name: str | None = None
     effect: Effect
 
 
@@ -96,6 +99,7 @@ class Plan(Model):
     workloads: Workloads | None = Field(None, description="Absent if no pod would move, or if pods could not be read")
     blockers: list[Finding] = Field(default_factory=list)
     warnings: list[Finding] = Field(default_factory=list)
+    assumes: list[str] | None = Field(None, description="The running operations whose outcome it takes for granted")
 
 
 def changes_between(before: PoolSpec, after: PoolSpec) -> list[Change]:
@@ -132,6 +136,8 @@ def changes_between(before: PoolSpec, after: PoolSpec) -> list[Change]:
             field=name,
             before=old.get(name),
             after=new.get(name),
+            from_name=before.image_name if name == "image" else None,
+            to_name=after.image_name if name == "image" else None,
             effect=after.traits.effects.get(effect, effect),
         )
         for name, effect in effects.items()
@@ -149,7 +155,11 @@ def as_new(spec: PoolSpec, effect: Effect) -> list[Change]:
     if spec.traits.provisions_for_pods:
         hidden |= {"size", "autoscaling"}
     shown = {name: value for name, value in fields.items() if name not in hidden and value not in (None, [], {})}
-    return [Change(node_pool=spec.name, field=f, before=None, after=v, effect=effect) for f, v in shown.items()]
+    names = {"image": spec.image_name}
+    return [
+        Change(node_pool=spec.name, field=f, before=None, after=v, to_name=names.get(f), effect=effect)
+        for f, v in shown.items()
+    ]
 
 
 def names_a_roll_field(fields: PoolFields, kind: Kind = DEFAULT_KIND) -> bool:

@@ -1,7 +1,8 @@
 """The tasks of an apply, an upgrade or a decommission, and their order. Each becomes a child operation in turn."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any, Literal
 
 from pydantic import Field
@@ -94,13 +95,14 @@ def due_tasks(tasks: list[Task]) -> list[Task]:
 class TaskTree:
     tasks: list[PlannedTask] = field(default_factory=list)
     proposals: dict[str, Proposal] = field(default_factory=dict)
+    is_under_way: Callable[[Proposal], bool] = lambda proposal: False  # Running work has the very same task.
     _last: list[str] = field(default_factory=list)  # the stage that the next one waits for
     _vital: list[str] = field(default_factory=list)  # what every later task needs
 
     def stage(self, proposals: Sequence[Proposal], at_once: int | None = None, vital: bool = False) -> None:
         """They start when the stage before has ended. If they are vital, a failure skips all that follows."""
         keys: list[str] = []
-        for proposal in proposals:
+        for proposal in filterfalse(self.is_under_way, proposals):
             ahead = [keys[-at_once]] if at_once and len(keys) >= at_once else []
             earlier = [task.key for task in self.tasks if proposal.node_pool and task.node_pool == proposal.node_pool]
             heirs = [key for key, other in self.proposals.items() if other.gives_labels & proposal.drops_labels]

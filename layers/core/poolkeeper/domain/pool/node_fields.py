@@ -68,6 +68,7 @@ class NodeFields(Input):
     files: Annotated[list[FileInput], Field(max_length=limits.FILES)] | None = None
     schedules: Schedules | None = None
     drain_on_termination: bool | None = None
+    deletion_protection: bool | None = None
 
 
 class NodeSettings(Model):
@@ -91,6 +92,7 @@ class NodeSettings(Model):
     files: list[File] | None = None
     schedules: list[Schedule] | None = None
     drain_on_termination: bool | None = None
+    deletion_protection: bool | None = None
 
 
 def merged(fields: NodeFields, current: NodeSettings | None, files: list[File]) -> NodeSettings:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from poolkeeper.domain import limits, syntax
-from poolkeeper.domain.model import Input, Unset, like
+from poolkeeper.domain.model import Input, Reasoned, Unset, like
 from poolkeeper.domain.pool.families import FamilyChoice
 from poolkeeper.domain.pool.karpenter_fields import KarpenterFields
 from poolkeeper.domain.pool.kinds import Kind
@@ -125,7 +125,11 @@ class PoolRequest(PoolFields):
     options: RequestOptions | None = None
 
 
-class CreateRequest(PoolRequest):
+class UpdateRequest(PoolRequest, Reasoned):
+    """The fields of a pool to change."""
+
+
+class CreateRequest(PoolRequest, Reasoned):
     """One pool, or several under `nodePools`."""
 
     node_pools: Annotated[dict[str, PoolRequest], Field(max_length=limits.POOLS_PER_BATCH)] | None = None
@@ -144,7 +148,7 @@ class ClusterDefaults(PoolFields):
     images: Annotated[list[ImageRule], Field(max_length=100)] | None = None
 
 
-class RegisterRequest(Input):
+class RegisterRequest(Reasoned):
     region: Region
     eks_name: Annotated[EksName | None, Unset] = None
     role_arn: Annotated[TargetRoleArn | None, Unset] = None
@@ -154,11 +158,18 @@ class RegisterRequest(Input):
         None,
         description="With false, no right to patch pods is installed. True at first, and then as it was last given",
     )
+    deletion_protection: bool | None = Field(
+        None, description="Refuses to forget or decommission it; kept until changed"
+    )
     defaults: ClusterDefaults | None = None
 
 
-class OptionsRequest(Input):
+class OptionsRequest(Reasoned):
     options: RequestOptions | None = None
+
+
+class RollbackRequest(OptionsRequest):
+    revision: Annotated[int, Field(ge=1)] | None = Field(None, description="The one before the newest, if absent")
 
 
 _Named = Annotated[list[Annotated[str, Field(min_length=1, max_length=320)]], Field(max_length=limits.NAMED_ITEMS)]
@@ -169,14 +180,14 @@ class ResumeRequest(OptionsRequest):
     force_pods: _Named | None = None
 
 
-class CancelRequest(Input):
+class CancelRequest(Reasoned):
     rollback: bool | None = None
 
 
 class Command(Input):
     """What the event and console doors carry."""
 
-    action: Literal["create", "update", "scale", "delete-nodes", "delete", "apply"] | None = None
+    action: Literal["create", "update", "rollback", "scale", "delete-nodes", "delete", "apply"] | None = None
     cluster: Name
     node_pool: Name | None = None
     body: dict[str, Any] | None = None

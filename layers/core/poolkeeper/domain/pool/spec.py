@@ -31,7 +31,7 @@ _OF_NODES = (
     *("instance_types", "image", "image_family", "architecture", "accelerator", "root_device", "taints"),
     *("volume_size", "volume_type", "volume_encryption", "security_groups", "use_instance_store"),
     *(*_OPTIONAL, "max_pods", "files", "os_volume_size", "efa_interfaces", "instance_profile_arn"),
-    *("devices", "image_kubernetes_version", "image_created_at"),
+    *("devices", "image_kubernetes_version", "image_created_at", "image_name"),
 )
 # What needs a new group elsewhere; Karpenter has none.
 _OF_KARPENTERS_NODES = ("capacity_type", "subnet_ids", "availability_zones", "private_networking")
@@ -106,6 +106,7 @@ class PoolSpec(PoolConfig):
     # EC2 tells these only while the image exists.
     image_kubernetes_version: str | None = None
     image_created_at: datetime | None = None
+    image_name: str | None = None
     adopted: bool | None = None  # it describes an adopted group, whose launch template is not ours
     os_volume_size: int | None = None  # Bottlerocket's root volume; the pool's volume settings are for its data volume
     pod_limit: int | None = None  # max_pods, or what the CNI's mode allows

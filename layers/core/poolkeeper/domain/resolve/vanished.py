@@ -28,10 +28,10 @@ def stand_in_image(current: PoolSpec) -> Image:
 def image_record(image: Image, current: PoolSpec | None) -> dict[str, Any]:
     """The fields of a spec that outlast its image."""
     if current and image.state == "gone":
-        version, created_at = current.image_kubernetes_version, current.image_created_at
+        version, created_at, name = current.image_kubernetes_version, current.image_created_at, current.image_name
     else:
-        version, created_at = image.kubernetes_version, image.created_at
-    return {"image_kubernetes_version": version, "image_created_at": created_at}
+        version, created_at, name = image.kubernetes_version, image.created_at, image.name
+    return {"image_kubernetes_version": version, "image_created_at": created_at, "image_name": name or None}
 
 
 def warn_of_expiry(pool: Resolving, image: Image) -> None:

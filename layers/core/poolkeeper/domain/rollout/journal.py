@@ -39,6 +39,7 @@ class Retirement(Model):
     targets: list[Target] | None = None
     excluded: bool = False  # It gets the label that keeps load balancer controllers from registering it.
     seen_empty: bool = False  # At the last look, no pod was left to move.
+    pods_recorded: bool = False  # The node's history has the pods that it had when its drain began.
     looked_at: float = 0  # Where more nodes are draining than one pass takes.
     known_volumes: list[str] = Field(default_factory=list)  # Its local volumes that need not keep it.
     waits_for_jobs: bool = False  # All that is left on it are Jobs that an eviction would fail.

@@ -5,11 +5,11 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from poolkeeper.domain import limits
-from poolkeeper.domain.model import Input
+from poolkeeper.domain.model import Reasoned
 from poolkeeper.domain.pool.options import RequestOptions
 
 
-class ScaleRequest(Input):
+class ScaleRequest(Reasoned):
     size: Annotated[int, Field(ge=0, le=limits.NODES_PER_POOL)] | None = None
     delta: Annotated[int, Field(ge=-limits.NODES_PER_POOL, le=limits.NODES_PER_POOL)] | None = None
     unfulfilled_only: bool | None = Field(None, description="Withdraw only capacity that has not launched")
@@ -25,7 +25,7 @@ class ScaleRequest(Input):
         return self
 
 
-class DeleteNodesRequest(Input):
+class DeleteNodesRequest(Reasoned):
     nodes: Annotated[
         list[Annotated[str, Field(min_length=1, max_length=300)]],
         Field(min_length=1, max_length=limits.NAMED_ITEMS, description="Instance ids, provider ids or node names"),

@@ -2,6 +2,7 @@
 
 from poolkeeper.aws.sessions import RoleRefused
 from poolkeeper.domain.cluster.address import ClusterAddress
+from poolkeeper.domain.cluster.protection import refuse_to_delete_cluster
 from poolkeeper.domain.cluster.records import Cluster, StackRef
 from poolkeeper.domain.errors import Conflict, Finding, Invalid, Violation
 from poolkeeper.domain.names import cluster_stack_name
@@ -10,7 +11,7 @@ from poolkeeper.domain.parsing import parse, under
 from poolkeeper.domain.plan.plan import Plan, plan_id
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.pool.requests import ClusterDefaults, RegisterRequest
-from poolkeeper.domain.resolve.field_rules import check_fields
+from poolkeeper.domain.resolve.field_rules import check_fields, first
 from poolkeeper.domain.resolve.pool import check_defaults
 from poolkeeper.domain.resolve.resolution import ResolveContext
 from poolkeeper.domain.syntax import check_name
@@ -67,6 +68,7 @@ def draft_registration(intake: Intake) -> ClusterDraft:
         relay_function_arn=at.relay_arn,
         encrypted_files=has_keys or bool(asked.encrypted_files),
         successor_first=successor_first,
+        deletion_protection=first(asked.deletion_protection, earlier and earlier.deletion_protection, default=False),
         kubernetes_version=plane.version,
         defaults=defaults,
         stack=stack,
@@ -75,7 +77,8 @@ def draft_registration(intake: Intake) -> ClusterDraft:
         updated_at=now,
     )
     if earlier:
-        _refuse_if_busy(earlier, request.parent)
+        if not request.dry_run:
+            _refuse_if_busy(earlier, request.parent)
         if (earlier.eks_name, earlier.region, earlier.account) != (at.eks_name, at.region, cluster.account):
             where = f"{earlier.eks_name} in {earlier.region} of account {earlier.account}"
             raise Conflict("ClusterExists", f"The name {name} stands for {where}. Forget it, or use another name.")
@@ -96,7 +99,8 @@ def draft_registration(intake: Intake) -> ClusterDraft:
     ]
     if cluster.encrypted_files and not has_keys:
         steps.append("Make the two KMS keys that encrypted files need")
-    given = filter(None, [at.role_arn, at.relay_arn, cluster.encrypted_files, not successor_first and "evict first"])
+    switches = not successor_first and "evict first", cluster.deletion_protection and "protected"
+    given = filter(None, [at.role_arn, at.relay_arn, cluster.encrypted_files, *switches])
     plan = Plan(id=plan_id("register", plane.arn, defaults.wire(), *given), steps=steps, blockers=blockers)
     return ClusterDraft(intake.id, "register", plan, cluster, Registration)
 
@@ -104,6 +108,7 @@ def draft_registration(intake: Intake) -> ClusterDraft:
 def forget_cluster(context: Context, name: str) -> None:
     if check_name(name) or not (cluster := context.store.cluster(name)):
         return
+    refuse_to_delete_cluster(cluster)
     _refuse_if_busy(cluster)
     _refuse_if_it_has_pools(context, name)
     # Admission checks this status in its transaction, so no pool can appear after the second look.

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from poolkeeper.domain.cluster.records import Cluster, StackRef
+from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
 from poolkeeper.domain.cluster.service_accounts import object_of
 from poolkeeper.domain.document.document import REGISTRATION_FIELDS, ClusterDocument, UpgradeRequest
 from poolkeeper.domain.errors import Conflict, Finding, Invalid
 from poolkeeper.domain.names import cluster_stack_name
 from poolkeeper.domain.parsing import Document, parse
-from poolkeeper.domain.plan.plan import Change, Plan, fitted, plan_id
+from poolkeeper.domain.plan.plan import Change, Plan, fitted, plan_id, without_live_size
 from poolkeeper.domain.plan.tasks import Proposal
 from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.options import Options, OptionsInput
@@ -25,7 +25,7 @@ from poolkeeper.services.context import Context
 from poolkeeper.services.documents.planner import DocumentPlanner, PoolPlanner, needs_new_image
 from poolkeeper.services.planning.drafts import Intake, TaskParentDraft, substance_digest
 from poolkeeper.services.planning.planner import refuse_if_busy
-from poolkeeper.services.pools.update import LivePool
+from poolkeeper.services.pools.update import LivePool, read_live
 
 _CONNECTION_FIELDS = ("roleArn", "relayFunctionArn")
 
@@ -105,10 +105,21 @@ def _change(
     planner: PoolPlanner, live_pool: LivePool, asked: PoolRequest | None, new_image: bool, found: _Pools
 ) -> None:
     repair, change = planner.repair(live_pool.pool), planner.change(live_pool, asked, new_image)
-    if repair or change:
+    if repair or change or _would_undo_running_work(planner, live_pool.pool, asked):
         refuse_if_busy(live_pool.pool)
     found.repairs += filter(None, [repair])
     found.changed += filter(None, [change])
+
+
+def _would_undo_running_work(pools: PoolPlanner, pool: Pool, asked: PoolRequest | None) -> bool:
+    """A pool that matches the document now may be on its way to something else."""
+    if not (pool.operation_id and asked):
+        return False
+    if not (later := pools.planner.outlook.after_holder(pool)):
+        return True
+    if without_live_size(later.spec) == without_live_size(pool.spec):
+        return False
+    return bool(PoolPlanner(pools.planner, pools.options).change(read_live(pools.planner, later), asked, False))
 
 
 def _create(
@@ -132,7 +143,7 @@ def draft_apply(intake: Intake) -> TaskParentDraft:
         raise Invalid.of("prune", "is taken only at apply/prune, so that the right to remove can be granted apart")
     stored = context.store.cluster(request.cluster) if document.region else context.require_cluster(request.cluster)
     if stored:
-        refuse_if_held(stored)
+        refuse_if_held(stored, request.dry_run)
     anew = bool(document.control_plane) and is_yet_to_be_made(context, stored or _unregistered(context, document, now))
     cluster, registration = _registration(intake, document, stored, anew)
     planner = intake.planner(cluster)
@@ -141,8 +152,9 @@ def draft_apply(intake: Intake) -> TaskParentDraft:
     return drafted(intake, planning, stored or cluster, document.options)
 
 
-def refuse_if_held(cluster: Cluster) -> None:
-    if holder := cluster.apply_id or cluster.operation_id:
+def refuse_if_held(cluster: Cluster, only_plans: bool = False) -> None:
+    """Running work is no obstacle to a plan, unless it leaves no cluster to plan for."""
+    if (holder := cluster.apply_id or cluster.operation_id) and (not only_plans or cluster.status == "DELETING"):
         message = f"Cluster {cluster.name} is held by operation {holder}. Wait for it, or cancel it."
         raise Conflict("OperationInProgress", message)
 
@@ -280,7 +292,7 @@ def draft_upgrade(intake: Intake) -> TaskParentDraft:
     context, request = intake.context, intake.request
     cluster, asked = context.require_cluster(request.cluster), parse(UpgradeRequest, request.body)
     require_cluster_rights(context, "version")
-    refuse_if_held(cluster)
+    refuse_if_held(cluster, request.dry_run)
     planner = intake.planner(cluster)
     plane = planner.foundation.control_plane
     planning = DocumentPlanner(planner, plane)

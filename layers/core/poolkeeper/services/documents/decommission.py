@@ -1,5 +1,6 @@
 """Planning the removal of a cluster, in the order in which its parts depend on each other."""
 
+from poolkeeper.domain.cluster.protection import refuse_to_delete_cluster, refuse_to_delete_pool
 from poolkeeper.domain.document.document import DecommissionRequest
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.parsing import parse
@@ -26,10 +27,16 @@ def draft_decommission(intake: Intake) -> TaskParentDraft:
     if not context.settings.decommission_clusters:
         message = "this deployment may not decommission clusters; deploy it with DecommissionClusters=true"
         raise Invalid.of("confirm", message)
+    refuse_to_delete_cluster(cluster)
     refuse_if_held(cluster)
-    planning = DocumentPlanner(intake.planner(cluster), context.aws(cluster).eks.describe(cluster.eks_name))
+    planning = DocumentPlanner(
+        intake.planner(cluster, looks_ahead=False), context.aws(cluster).eks.describe(cluster.eks_name)
+    )
+    stored = list(planning.pools().values())
+    for pool in stored:
+        refuse_to_delete_pool(pool)
     # Looking at a managed pool also finds the name of its group.
-    live_pools = list(planning.read_live(list(planning.pools().values())).values())
+    live_pools = list(planning.read_live(stored).values())
     leaving = [live_pool.pool for live_pool in live_pools]
     removals = propose_decommission(context, cluster, planning.plane, leaving, bool(asked.remove_volumes))
     removals |= propose_workload_decommission(cluster, planning.plane)

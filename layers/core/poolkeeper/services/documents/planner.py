@@ -57,6 +57,8 @@ class DocumentPlanner:
     def __post_init__(self) -> None:
         live = self.planner.kube
         self.planner.kube = once(lambda: Snapshot(live(), self.planner.deadline))
+        if self.planner.looks_ahead:
+            self.tree.is_under_way = self.planner.outlook.is_under_way
 
     @property
     def takes_pools(self) -> bool:
@@ -71,7 +73,8 @@ class DocumentPlanner:
 
     def pools(self) -> dict[str, Pool]:
         store, cluster = self.planner.context.store, self.planner.cluster.name
-        return {pool.name: pool for pool in all_pages(lambda after: store.pools(cluster, after, 100))}
+        pools = {pool.name: pool for pool in all_pages(lambda after: store.pools(cluster, after, 100))}
+        return self.planner.outlook.after_all(pools) if self.planner.looks_ahead else pools
 
     def read_live(self, pools: Sequence[Pool]) -> dict[str, LivePool]:
         # The first pool is read alone, as that makes the clients that the rest share.

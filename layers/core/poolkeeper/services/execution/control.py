@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from poolkeeper.domain.errors import Conflict, Invalid, Unavailable, WriteConflict
 from poolkeeper.domain.ids import digest
-from poolkeeper.domain.operation.operation import Abort, Operation
+from poolkeeper.domain.operation.operation import Abort, Control, ControlAction, Operation
 from poolkeeper.domain.operation.parent import ParentOperation
 from poolkeeper.domain.operation.pool import PoolOperation
+from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.pool.requests import ResumeRequest
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import Run
@@ -27,7 +28,9 @@ class Keyed(NamedTuple):
     request: str
 
 
-def pause_operation(context: Context, cluster: str, operation_id: str, by: str, key: Keyed | None = None) -> Operation:
+def pause_operation(
+    context: Context, cluster: str, operation_id: str, by: str, key: Keyed | None = None, reason: str | None = None
+) -> Operation:
     def change(run: Run[Operation]) -> None:
         operation = run.operation
         _require_work_left(operation, "NotPausable")
@@ -36,21 +39,23 @@ def pause_operation(context: Context, cluster: str, operation_id: str, by: str, 
             if operation.has_work_to_stop:
                 operation.pause_requested_by = by
             operation.held_by_fleet = False  # It stays paused when the fleet is resumed.
-            run.note("PauseRequested", "Asked to pause", by=by)
+            run.note_control("PauseRequested", "Asked to pause", control_by(run, "pause", by, reason))
 
     operation = change_operation(context, cluster, operation_id, change, key)
-    _pass_on(operation, lambda child: pause_operation(context, cluster, child, by, key))
+    _pass_on(operation, lambda child: pause_operation(context, cluster, child, by, key, reason))
     return operation
 
 
 def resume_operation(
     context: Context, cluster: str, operation_id: str, asked: ResumeRequest, by: str, key: Keyed | None = None
 ) -> Operation:
+    more = {name: value for name, value in asked.wire().items() if name != "reason"}
+
     def change(run: Run[Operation]) -> None:
         operation = run.operation
         _exempt_from_fleet_pause(run, by)
         if operation.status != "PAUSED" and not operation.pause_requested_by and not operation.children:
-            if asked.wire():
+            if more:
                 message = f"Operation {operation.id} is {operation.status}. Pause it to change its options."
                 raise Conflict("NotPaused", message)
             return
@@ -59,7 +64,7 @@ def resume_operation(
         if isinstance(operation, PoolOperation):
             _skip_and_force(operation, asked)
         operation.resume(run.now)
-        run.note("Resumed", "Resumed", by=by, detail=json.dumps(asked.wire()) if asked.wire() else None)
+        run.note_control("Resumed", "Resumed", control_by(run, "resume", by, asked.reason, more))
 
     operation = change_operation(context, cluster, operation_id, change, key)
     _pass_on(operation, lambda child: resume_operation(context, cluster, child, asked, by, key))
@@ -67,7 +72,13 @@ def resume_operation(
 
 
 def cancel_operation(
-    context: Context, cluster: str, operation_id: str, rollback: bool, by: str, key: Keyed | None = None
+    context: Context,
+    cluster: str,
+    operation_id: str,
+    rollback: bool,
+    by: str,
+    key: Keyed | None = None,
+    reason: str | None = None,
 ) -> Operation:
     def change(run: Run[Operation]) -> None:
         operation = run.operation
@@ -85,9 +96,17 @@ def cancel_operation(
             operation.fail(f"it was cancelled by {by}.", run.now)
         else:
             return
-        run.note("CancelRequested", "Asked to cancel and roll back" if rollback else "Asked to cancel", by=by)
+        control = control_by(run, "cancel", by, reason, {"rollback": True} if rollback else None)
+        run.note_control("CancelRequested", "Asked to cancel and roll back" if rollback else "Asked to cancel", control)
 
     return change_operation(context, cluster, operation_id, change, key)
+
+
+def control_by(
+    run: Run[Operation], action: ControlAction, by: str, reason: str | None, more: Document | None = None
+) -> Control:
+    at, detail = run.context.clock.timestamp(), json.dumps(more) if more else None
+    return Control(at=at, action=action, by=by, reason=reason or None, detail=detail)
 
 
 def _require_work_left(operation: Operation, code: str) -> None:

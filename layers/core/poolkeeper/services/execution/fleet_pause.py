@@ -9,27 +9,27 @@ from poolkeeper.domain.operation.fleet_pause import FleetOperation, FleetPause, 
 from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.operation.parent import Batch
 from poolkeeper.services.context import Context
-from poolkeeper.services.execution.control import change_operation
+from poolkeeper.services.execution.control import change_operation, control_by
 from poolkeeper.services.execution.run import Run
 from poolkeeper.store.fleet_pause import read_pause, still_paused, write_pause
 
 _THREADS = 8
 
 
-def pause_fleet(context: Context, by: str) -> FleetView:
+def pause_fleet(context: Context, by: str, reason: str | None = None) -> FleetView:
     """The stored pause stops every operation, later ones too. The write to each only stops its step in flight."""
-    pause = FleetPause(id=uuid.uuid4().hex, by=by, at=context.clock.timestamp())
+    pause = FleetPause(id=uuid.uuid4().hex, by=by, reason=reason, at=context.clock.timestamp())
     write_pause(context.store.table, pause)
     return _view(pause, _change_all(context, lambda run: _hold(run, pause)))
 
 
-def resume_fleet(context: Context, by: str) -> FleetView:
+def resume_fleet(context: Context, by: str, reason: str | None = None) -> FleetView:
     """What is paused for a reason of its own stays so."""
 
     def release(run: Run[Operation]) -> None:
         if run.operation.held_by_fleet:
             run.operation.resume(run.now)
-            run.note("Resumed", "Resumed with the whole fleet", by=by)
+            run.note_control("Resumed", "Resumed with the whole fleet", control_by(run, "resume", by, reason))
 
     write_pause(context.store.table, None)
     return _view(None, _change_all(context, release))
@@ -50,7 +50,9 @@ def _hold(run: Run[Operation], pause: FleetPause) -> bool:
     if not pause.binds(operation) or not operation.has_work_to_stop:
         return False
     operation.pause_requested_by, operation.held_by_fleet = f"{pause.by}, pausing the whole fleet,", True
-    run.note("PauseRequested", "Asked to pause with the whole fleet", by=pause.by)
+    run.note_control(
+        "PauseRequested", "Asked to pause with the whole fleet", control_by(run, "pause", pause.by, pause.reason)
+    )
     return True
 
 
@@ -79,5 +81,5 @@ def _is_shown(operation: Operation) -> bool:
 def _view(pause: FleetPause | None, operations: list[Operation]) -> FleetView:
     shown = set(FleetOperation.model_fields)
     listed = [FleetOperation(**each.model_dump(include=shown), motion=motion_of(each, pause)) for each in operations]
-    by, at = (pause.by, pause.at) if pause else (None, None)
-    return FleetView(paused=bool(pause), paused_by=by, paused_at=at, operations=listed)
+    by, at, reason = (pause.by, pause.at, pause.reason) if pause else (None, None, None)
+    return FleetView(paused=bool(pause), paused_by=by, paused_at=at, reason=reason, operations=listed)

@@ -9,16 +9,21 @@ from typing import Generic, Literal, TypeVar, cast
 from poolkeeper.aws.account import Account
 from poolkeeper.domain.cluster.records import Cluster, Record
 from poolkeeper.domain.errors import OperationFailed, Superseded, WriteConflict
+from poolkeeper.domain.inventory.history import NodeEntry
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.operation.cluster import ClusterTask
-from poolkeeper.domain.operation.operation import Operation, OperationEvent
+from poolkeeper.domain.operation.operation import Control, Operation, OperationEvent
 from poolkeeper.domain.operation.pool import PoolOperation
+from poolkeeper.domain.plan.plan import shortened
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.rollout.journal import Blocker
 from poolkeeper.services.context import Context
+from poolkeeper.store.node_history import entry_writes
 from poolkeeper.store.table import Write
 
 _EVENTS_PER_TRANSACTION = 90
+_CONTROLS_KEPT = 20
+_CONTROL_CHARACTERS = 1000
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +60,7 @@ class Run(Generic[Shape_co]):
     context: Context
     operation: Shape_co
     _events: list[OperationEvent] = field(default_factory=list)
+    _node_entries: list[Write] = field(default_factory=list)
     _stored: str = ""
 
     def __post_init__(self) -> None:
@@ -106,17 +112,30 @@ class Run(Generic[Shape_co]):
         at = self.context.clock.timestamp()
         self._events.append(OperationEvent(at=at, type=kind, message=message, node=node, by=by, detail=detail))
 
+    def note_control(self, kind: str, message: str, control: Control) -> None:
+        """The event has all of what was asked, and the operation, which is published, the start of it."""
+        self._events.append(OperationEvent(type=kind, message=message, **control.model_dump(exclude={"action"})))
+        shown = control.model_copy(update={"detail": shortened(control.detail, _CONTROL_CHARACTERS)})
+        self.operation.controls = [*(self.operation.controls or []), shown][-_CONTROLS_KEPT:]
+
+    def note_node(self, entry: NodeEntry) -> None:
+        writes = entry_writes(self.context.store.table, entry, self.context.settings.retention_days)
+        self._node_entries = list({write.key: write for write in (*self._node_entries, *writes)}.values())
+
     def save(self, *records: Record, delete: tuple[Record, ...] = (), also: tuple[Write, ...] = ()) -> None:
         """Raises WriteConflict after a pause, a cancel or a takeover, so that what comes after a save is never late."""
         store, operation = self.context.store, self.operation
-        if not (records or delete or also or self._events) and operation.model_dump_json() == self._stored:
+        if (
+            not (records or delete or also or self._events or self._node_entries)
+            and operation.model_dump_json() == self._stored
+        ):
             return
         tell_parent = operation.parent and operation.status != operation.stored_status
-        events = store.log(operation, self._events)
+        events = [*self._node_entries, *store.log(operation, self._events)]
         store.commit(operation, *records, delete=delete, also=[*also, *events[:_EVENTS_PER_TRANSACTION]])
         for event in self._events:
             log.info("%s: %s", event.type, event.message, extra={"operation_id": operation.id})
-        self._events, self._stored = [], operation.model_dump_json()
+        self._events, self._node_entries, self._stored = [], [], operation.model_dump_json()
         for start in range(_EVENTS_PER_TRANSACTION, len(events), _EVENTS_PER_TRANSACTION):
             store.table.write(events[start : start + _EVENTS_PER_TRANSACTION])
         if tell_parent and (parent := store.operation(operation.cluster, operation.parent or "")):

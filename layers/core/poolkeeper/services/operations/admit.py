@@ -5,7 +5,7 @@ import random
 
 from poolkeeper.aws.errors import is_retryable
 from poolkeeper.domain.cluster.records import Cluster
-from poolkeeper.domain.errors import Conflict, Invalid, Unavailable, WriteConflict
+from poolkeeper.domain.errors import Conflict, Finding, Invalid, Unavailable, WriteConflict, some_of
 from poolkeeper.domain.ids import operation_id
 from poolkeeper.domain.operation.operation import Operation, OperationEvent
 from poolkeeper.domain.operation.parent import TaskParent
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def admit(context: Context, request: Request) -> Operation | Plan | None:
     """A dry run gets a plan. None means that there is nothing to delete."""
-    deadline = context.clock.now() + _FORECAST_SECONDS
+    request, deadline = request.with_reason_set_apart(), context.clock.now() + _FORECAST_SECONDS
     for attempt in range(_ATTEMPTS):
         if operation := _replayed(context, request):
             return _started(context, operation)
@@ -47,7 +47,7 @@ def admit(context: Context, request: Request) -> Operation | Plan | None:
         if request.approved_plan not in (None, draft.plan.id):
             raise Conflict("PlanStale", "The request no longer makes the approved plan. Run the dry run again.")
         if request.dry_run:
-            return draft.plan
+            return _with_assumptions(draft.plan, intake)
         # A task's parent has been judged as a whole. Unattended work goes as far as it can without doing harm.
         if request.initiator == "person" and not request.parent:
             refuse_harm(draft.plan)
@@ -59,6 +59,17 @@ def admit(context: Context, request: Request) -> Operation | Plan | None:
         log.info("Accepted %s from %s", request.action, request.requested_by, extra={"operation_id": operation.id})
         return _started(context, operation)
     raise Unavailable("Contended", "Other requests keep changing the same records. Send this one again.")
+
+
+def _with_assumptions(plan: Plan, intake: Intake) -> Plan:
+    if assumed := sorted({operation for planner in intake.planners for operation in planner.outlook.assumed}):
+        message = (
+            f"This plan is for the state that {'operation' if len(assumed) == 1 else 'operations'} {some_of(assumed)} "
+            "will leave, and holds only if that work goes through. What it changes there has to wait until then."
+        )
+        plan.assumes = assumed
+        plan.warnings.insert(0, Finding(code="WorkInProgress", message=message))
+    return plan
 
 
 def _replayed(context: Context, request: Request) -> Operation | None:
@@ -90,6 +101,7 @@ def _commit(intake: Intake, draft: Draft) -> Operation:
     operations = draft.operations(
         cluster=request.cluster,
         requested_by=request.requested_by,
+        reason=request.reason,
         created_at=intake.now,
         epoch_started_at=intake.now.timestamp(),
         execution_arn="",
@@ -105,7 +117,9 @@ def _commit(intake: Intake, draft: Draft) -> Operation:
     for record in locked:
         record.updated_at = intake.now
 
-    accepted = OperationEvent(at=intake.now, type="Accepted", message="Accepted", by=request.requested_by)
+    accepted = OperationEvent(
+        at=intake.now, type="Accepted", message="Accepted", by=request.requested_by, reason=request.reason
+    )
     also = [*store.log(first, [accepted]), *draft.also]
     # A write to the cluster is conditional by itself, and a parent holds the cluster for its children.
     if not request.parent and not any(isinstance(record, Cluster) for record in locked):

@@ -25,6 +25,7 @@ def follow_children(run: Run[ParentOperation]) -> list[Operation]:
             context.workflows.start(child.execution_arn, child.cluster, child.id)
         entry.status = child.status
         children.append(child)
+    parent.show_blockers_of(children)
     return children
 
 

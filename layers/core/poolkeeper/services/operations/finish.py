@@ -13,7 +13,9 @@ from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.services.execution.converge import release_slot
 from poolkeeper.services.execution.run import AT_ONCE, DONE, Outcome, PoolRun, Run
 from poolkeeper.services.kinds.drivers import driver_for, read_status
+from poolkeeper.services.pools.revisions import record_revision
 from poolkeeper.services.rollout.move_nodes import move_nodes
+from poolkeeper.store.revisions import forget_revisions
 
 
 def finish(run: Run[Operation]) -> Outcome:
@@ -92,13 +94,15 @@ def _release_pool(run: PoolRun, size: int | None, now: datetime) -> None:
     failed_create = not work.before and operation.status == "FAILED"
     if work.stacks or work.identity_stack or failed_create or (work.direction != "forward" and work.before):
         had = [spec.files for spec in (work.before, pool.last_rolled) if spec and spec.files]
+        earlier = pool.spec
         _settle(run, pool, size)
         if not operation.abort and any(files != pool.spec.files for files in had):
             _discard_files(run, pool.name, pool.spec, pool.last_rolled)
-        run.save(pool)
+        run.save(pool, also=tuple(record_revision(pool, earlier, operation)))
     else:
         if not operation.gave_up:
             _discard_files(run, pool.name)
+        forget_revisions(run.context.store.table, pool)
         run.save(delete=(pool,))
 
 

@@ -93,7 +93,9 @@ def _admit(run: Run[Operation], task: Task, payload: Document) -> None:
     action: Action = "register" if task.type == "register" else "task"
     body = payload if task.node_pool or action == "register" else {}
     by, key = parent.requested_by, _key(parent, task)
-    request = Request(action, parent.cluster, by, task.node_pool, body, key, parent=parent.id, task=task)
+    request = Request(
+        action, parent.cluster, by, task.node_pool, body, key, parent=parent.id, task=task, reason=parent.reason
+    )
     try:
         child = admit(run.context, request)
     except Refusal as refusal:

@@ -27,6 +27,7 @@ from poolkeeper.services.planning.drafts import ClusterDraft, Draft, Intake
 from poolkeeper.services.planning.planner import Planner
 from poolkeeper.services.pools.adopt import draft_adopt, draft_release
 from poolkeeper.services.pools.create import draft_creates
+from poolkeeper.services.pools.revisions import draft_rollback
 from poolkeeper.services.pools.scale import draft_delete_nodes, draft_evacuation, draft_scale
 from poolkeeper.services.pools.update import draft_delete, draft_repair, draft_update
 
@@ -83,6 +84,7 @@ TYPES: Mapping[OperationType, OperationRow] = {
     "create": OperationRow("create-node-pool", _create),
     "create-many": OperationRow("create-node-pool", _create),
     "update": _on_pool("update-node-pool", draft_update),
+    "rollback": _on_pool("update-node-pool", draft_rollback),
     "repair": _on_pool("update-node-pool", draft_repair),
     "adopt": _on_pool("update-node-pool", draft_adopt),
     "release": _on_pool("update-node-pool", draft_release),

@@ -129,9 +129,11 @@ class Intake:
     deadline: float  # Predictions that are not done by then are left out of the plan.
     planners: list[Planner] = field(default_factory=list)
 
-    def planner(self, cluster: Cluster | None = None) -> Planner:
+    def planner(self, cluster: Cluster | None = None, looks_ahead: bool = True) -> Planner:
         cluster = cluster or self.context.require_cluster(self.request.cluster)
-        self.planners.append(Planner(self.context, cluster, self.now, self.deadline))
+        self.planners.append(
+            Planner(self.context, cluster, self.now, self.deadline, looks_ahead and self.request.dry_run)
+        )
         return self.planners[-1]
 
 

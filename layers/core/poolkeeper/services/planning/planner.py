@@ -21,12 +21,14 @@ from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.defaults import with_defaults
 from poolkeeper.domain.resolve.pool import resolve
 from poolkeeper.domain.resolve.resolution import Resolution, ResolveContext
+from poolkeeper.domain.syntax import check_name
 from poolkeeper.domain.views import PoolView
 from poolkeeper.kube.cluster import Kube
 from poolkeeper.kube.cni import pod_network
 from poolkeeper.services.context import Context
 from poolkeeper.services.kinds.driver import shared_foundation
 from poolkeeper.services.planning.forecast import Forecast
+from poolkeeper.services.planning.outlook import Outlook
 from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.limits import check_limits
 
@@ -49,6 +51,7 @@ class Planner:
     cluster: Cluster
     now: datetime
     deadline: float
+    looks_ahead: bool = False  # A dry run plans for the state that running work will leave.
     _uploads: list[Upload] = field(default_factory=list)
     _guessed: Unreachable | None = None
 
@@ -59,6 +62,18 @@ class Planner:
     @cached_property
     def kube(self) -> Callable[[], Kube]:
         return lambda: self.context.kube(self.cluster)
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        return Outlook(self.context, self.cluster)
+
+    def pool(self, name: str) -> Pool | None:
+        pool = None if check_name(name) else self.context.store.pool(self.cluster.name, name)
+        return self.outlook.after_holder(pool) if pool and self.looks_ahead else pool
+
+    def require_pool(self, name: str) -> Pool:
+        """One that is being deleted is returned as it is, and so is refused as busy."""
+        return self.pool(name) or self.context.require_pool(self.cluster.name, name)
 
     @cached_property
     def forecast(self) -> Forecast:

@@ -1,14 +1,15 @@
 """A request, as any of the three doors hands it over."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal, cast
 
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.ids import digest
+from poolkeeper.domain.model import Reasoned
 from poolkeeper.domain.operation.operation import Initiator, OperationType
-from poolkeeper.domain.parsing import Document
+from poolkeeper.domain.parsing import Document, parse
 from poolkeeper.domain.plan.tasks import Task
 
 # A prune is an apply whose document may remove things. A task is a child that an operation on a whole cluster admits.
@@ -37,6 +38,14 @@ class Request:
     parent: str | None = None
     task: Task | None = None
     initiator: Initiator = "person"
+    reason: str | None = None
+
+    def with_reason_set_apart(self) -> "Request":
+        """The reason changes neither the plan nor what counts as the same request."""
+        if "reason" not in self.body:
+            return self
+        rest = {name: value for name, value in self.body.items() if name != "reason"}
+        return replace(self, body=rest, reason=parse(Reasoned, {"reason": self.body["reason"]}).reason or None)
 
     @property
     def type(self) -> OperationType:

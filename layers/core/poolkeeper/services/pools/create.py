@@ -67,13 +67,17 @@ def draft_create(planner: Planner, resolved: ResolvedRequest, new_id: str) -> Po
     spec, cluster, now = resolved.resolution.spec, planner.cluster.name, planner.now
     assert spec
     pool = Pool(cluster=cluster, spec=spec, status="CREATING", created_at=now, updated_at=now)
-    if earlier := planner.context.store.pool(cluster, spec.name):
+    if earlier := planner.pool(spec.name):
         refuse_if_busy(earlier)
-        if earlier.exists:
+        if earlier.exists and not planner.outlook.will_delete(spec.name):
             raise Conflict("NodePoolExists", f"Cluster {cluster} has a pool {spec.name} already. Update or delete it.")
         if earlier.spec.kind != spec.kind and (earlier.stacks or earlier.identity_stack):
             raise Conflict("NodePoolExists", f"Parts of the {earlier.spec.kind} pool {spec.name} are left. Delete it.")
-        pool.version, pool.identity_stack = earlier.version, earlier.identity_stack
+        pool.version, pool.identity_stack, pool.last_revision = (
+            earlier.version,
+            earlier.identity_stack,
+            earlier.last_revision,
+        )
         pool.leftovers = [ref for ref in earlier.stacks if ref.traits.has_stack]
 
     stack = StackRef(name=group_name(cluster, spec.name, new_id), kind=spec.kind)

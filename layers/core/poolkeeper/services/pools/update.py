@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from poolkeeper.domain.cluster.protection import refuse_to_delete_pool
 from poolkeeper.domain.cluster.records import Pool, StackRef
 from poolkeeper.domain.errors import Conflict, Finding, Invalid, Unreachable
 from poolkeeper.domain.inventory.nodes import PoolInventory
@@ -13,7 +14,6 @@ from poolkeeper.domain.plan.plan import Change, Plan, changes_between, names_a_r
 from poolkeeper.domain.pool.requests import OptionsRequest
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.work import Work
-from poolkeeper.domain.syntax import check_name
 from poolkeeper.services.kinds.drivers import read_inventory
 from poolkeeper.services.planning.drafts import PoolDraft
 from poolkeeper.services.planning.planner import Planner, ResolvedRequest, refuse_if_busy
@@ -36,11 +36,15 @@ class LivePool(NamedTuple):
 
 def read_live(planner: Planner, pool: Pool) -> LivePool:
     context, cluster, warnings = planner.context, planner.cluster, []
+    is_changing = planner.outlook.is_changing(pool)
+    stacks = planner.outlook.stacks_now(pool) if is_changing else pool.stacks
     try:
-        inventory = read_inventory(context, cluster, pool.name, pool.stacks, planner.kube())
+        inventory = read_inventory(context, cluster, pool.name, stacks, planner.kube())
     except Unreachable as error:
-        inventory = read_inventory(context, cluster, pool.name, pool.stacks, None)
+        inventory = read_inventory(context, cluster, pool.name, stacks, None)
         warnings.append(Finding(code="ClusterUnreachable", message=f"No node moves until Kubernetes answers: {error}"))
+    if is_changing:
+        inventory = planner.outlook.nodes_then(pool, inventory)
     group = inventory.groups.get(pool.stack.name) if pool.stack else None
     size = group.desired if group and pool.spec.autoscaling.enabled else pool.spec.size
     return LivePool(pool, inventory, pool.spec.model_copy(update={"size": size}), warnings)
@@ -79,7 +83,7 @@ def forecast(planner: Planner, live: LivePool, draft: PoolDraft) -> PoolDraft:
 
 
 def draft_update(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:
-    live_pool = read_changeable(planner, planner.context.require_pool(planner.cluster.name, name))
+    live_pool = read_changeable(planner, planner.require_pool(name))
     resolved = planner.read(body, name, live_pool.before)
     rolls = names_a_roll_field(resolved.request, live_pool.before.kind)
     resize, named = resolved.request.size is not None, resolved.request.wire().keys()
@@ -102,7 +106,7 @@ def draft_change(
     if request.name not in (None, name):
         resolved.resolution.complain("name", "a pool cannot be renamed; create another and delete this one")
     after = after and after.sparing_nodes_of(before)
-    changes = changes_between(before, after) if after else []
+    changes = changes_between(_with_image_name(planner, before), after) if after else []
     replaced = [change.field for change in changes if change.effect == "replace"]
     if replaced and not options.roll and (inventory.live or (after and after.size)):
         resolved.resolution.complain("options.roll", f"cannot be false: a change of {replaced[0]} needs a new group")
@@ -138,6 +142,12 @@ def draft_change(
     return forecast(planner, live_pool, draft)
 
 
+def _with_image_name(planner: Planner, spec: PoolSpec) -> PoolSpec:
+    """A pool records the name with its next change."""
+    image = None if spec.image_name else planner.catalog.image(spec.image)
+    return spec.model_copy(update={"image_name": image.name}) if image else spec
+
+
 def draft_repair(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:
     pool = planner.context.require_pool(planner.cluster.name, name)
     options = pool.spec.options(parse(OptionsRequest, body).options)
@@ -159,7 +169,7 @@ def draft_repair(planner: Planner, name: str, body: Document, new_id: str) -> Po
 
 def draft_delete(planner: Planner, name: str, body: Document, new_id: str, pruned: bool = False) -> PoolDraft | None:
     parse(OptionsRequest, body)
-    if check_name(name) or not (pool := planner.context.store.pool(planner.cluster.name, name)):
+    if not (pool := planner.pool(name)):
         return None
     refuse_if_busy(pool)
     live_pool = read_live(planner, pool)
@@ -169,6 +179,7 @@ def draft_delete(planner: Planner, name: str, body: Document, new_id: str, prune
 
 def draft_removal(planner: Planner, live_pool: LivePool, body: Document, new_id: str, pruned: bool) -> PoolDraft:
     pool, work = live_pool.pool, live_pool.work(None, intent="delete", pruned=pruned)
+    refuse_to_delete_pool(pool)
     options = pool.spec.options(parse(OptionsRequest, body).options)
     plan = Plan(id=plan_id("delete", pool.name, [stack.name for stack in pool.stacks], options.wire()))
     nodes = len(live_pool.inventory.live)

@@ -1,33 +1,26 @@
-"""Reading clusters, pools, nodes, service accounts, operations and the built-in autoscaler's decisions."""
+"""Reading clusters, pools, their revisions, service accounts and the built-in autoscaler's decisions."""
 
 import logging
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 
-from poolkeeper.aws.account import Account
 from poolkeeper.aws.errors import AWS_FAILURES
-from poolkeeper.domain import limits, views
+from poolkeeper.domain import views
 from poolkeeper.domain.cluster.records import Cluster, Pool
 from poolkeeper.domain.cluster.service_accounts import KeptAccount, ServiceAccountList, ServiceAccountView, part_of
-from poolkeeper.domain.errors import NotFound, Unavailable, Unreachable
+from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.inventory.workloads import KubeNode
-from poolkeeper.domain.names import CLUSTER_TAG, POOL_LABEL, POOL_TAG
-from poolkeeper.domain.operation.operation import OperationStatus
+from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.paging import Paging, token_for
+from poolkeeper.domain.pool.revisions import RevisionList, RevisionView
 from poolkeeper.domain.pool.spec import PoolConfig
 from poolkeeper.services.context import Context
-from poolkeeper.services.kinds.drivers import driver_for, read_inventory
+from poolkeeper.services.kinds.drivers import driver_for
+from poolkeeper.store.revisions import read_revisions
 from poolkeeper.store.scaling import read_decisions
 
-# A filtered list reads this many pages at most, then answers with what it has and a token.
-_PAGES_PER_REQUEST = 10
-
 log = logging.getLogger(__name__)
-_INSTANCE = re.compile(r"(?:aws:///[a-z0-9-]+/)?(i-[0-9a-f]{8,17})")
-_NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 
 
 def cluster_view(cluster: Cluster) -> views.ClusterView:
@@ -68,64 +61,6 @@ def get_pool(context: Context, cluster_name: str, name: str) -> views.PoolView:
     return _live_views(context, cluster, [pool])[0]
 
 
-def list_nodes(context: Context, cluster_name: str, name: str, paging: Paging) -> views.NodeList:
-    cluster, pool = context.require_cluster(cluster_name), context.require_pool(cluster_name, name)
-    operation = context.store.holder(pool)
-    spec, stack, stacks = pool.spec, pool.stack, pool.stacks
-    if operation:
-        spec, stack, stacks = operation.work.goal or spec, operation.work.goal_stack or stack, operation.work.stacks
-    try:
-        inventory = read_inventory(context, cluster, name, stacks, context.kube(cluster))
-    except Unreachable as error:
-        raise Unavailable("ClusterUnreachable", f"The Kubernetes API cannot be used: {error}") from error
-    nodes, token = paging.cut(sorted(inventory.live, key=lambda node: node.id), lambda node: node.id)
-    found = [
-        views.NodeView(
-            instance_id=node.id,
-            provider_id=node.kube.provider_id if node.kube else f"aws:///{node.member.zone}/{node.id}",
-            name=node.kube.name if node.kube else None,
-            zone=node.member.zone,
-            image=node.instance.image if node.instance else None,
-            instance_type=node.instance.instance_type if node.instance else None,
-            launched_at=datetime.fromtimestamp(node.instance.launched_at, UTC) if node.instance else None,
-            ready=node.ready,
-            cordoned=bool(node.kube and node.kube.cordoned),
-            outdated=node.outdated(stack.name if stack else None, spec.config_hash),
-        )
-        for node in nodes
-    ]
-    return views.NodeList(nodes=found, next_token=token)
-
-
-def list_operations(
-    context: Context, cluster: str | None, status: OperationStatus | None, pool: str | None, paging: Paging
-) -> views.OperationList:
-    store, found, after = context.store, [], paging.after
-    if cluster:
-        context.require_cluster(cluster)
-    if status in ("PENDING", "RUNNING", "PAUSED"):
-        keys = (key for key in store.unfinished_operations() if cluster in (None, key[0]) and key[1] < (after or "~"))
-        found, after = list(filter(None, (store.operation(*key) for key in keys))), None
-        found = [o for o in found if o.status == status and pool in (None, o.node_pool)]
-    else:
-        for _ in range(_PAGES_PER_REQUEST):
-            page, after = store.operations(cluster, after, 100 if status or pool else paging.limit)
-            found += [o for o in page if status in (None, o.status) and pool in (None, o.node_pool)]
-            if not after or len(found) >= paging.limit:
-                break
-    if len(found) > paging.limit:
-        found, after = found[: paging.limit], found[paging.limit - 1].id
-    return views.OperationList(operations=[operation.view() for operation in found], next_token=token_for(after))
-
-
-def list_operation_events(
-    context: Context, cluster: str, operation_id: str, paging: Paging
-) -> views.OperationEventList:
-    operation = context.require_operation(cluster, operation_id)
-    events, after = context.store.events(operation.id, paging.after, paging.limit)
-    return views.OperationEventList(events=events, next_token=token_for(after))
-
-
 def _live_views(context: Context, cluster: Cluster, pools: Sequence[Pool]) -> list[views.PoolView]:
     """What cannot be read is left out of the answer; it is never taken for zero."""
     groups: dict[str, Group] = {}
@@ -153,6 +88,7 @@ def _view(pool: Pool, group: Group | None, nodes: list[KubeNode] | None) -> view
         stack_id=stack.id if stack else None,
         auto_scaling_group_name=stack.group_name if stack else None,
         node_group=pool.node_group,
+        image_name=spec.image_name,
         last_rolled_image=pool.last_rolled.image if pool.last_rolled else None,
         adopted=stack.adopted if stack else None,
     )
@@ -167,32 +103,10 @@ def _view(pool: Pool, group: Group | None, nodes: list[KubeNode] | None) -> view
     return view
 
 
-def owner_of(context: Context, account: str, aws: Account, instance: str) -> tuple[str, str]:
-    """Returns an instance's cluster and pool. Both are empty if the instance is not ours."""
-    tags = aws.instances.tags_of(instance)
-    if POOL_TAG in tags or not (group := tags.get("aws:autoscaling:groupName")):
-        return tags.get(CLUSTER_TAG, ""), tags.get(POOL_TAG, "")
-    # An instance that is older than its group's adoption has no tags of ours.
-    adopter = context.store.stack_owner(account, aws.clients.region, group)
-    return (adopter.cluster, adopter.pool or "") if adopter else ("", "")
-
-
-def find_node(context: Context, cluster_name: str, name: str) -> views.FoundNode:
-    """Finds a node by instance id, provider id or node name."""
-    cluster, provider_id = context.require_cluster(cluster_name), name
-    if not _INSTANCE.fullmatch(name) and _NODE_NAME.fullmatch(name):
-        try:
-            node = context.kube(cluster).node(name)
-        except Unreachable as error:
-            raise Unavailable("ClusterUnreachable", f"The Kubernetes API cannot be used: {error}") from error
-        provider_id = node.provider_id if node else ""
-    if instance := _INSTANCE.fullmatch(provider_id):
-        owner, pool_name = owner_of(context, cluster.account, context.aws(cluster), instance[1])
-        if owner == cluster.name and (pool := context.store.pool(owner, pool_name)):
-            for found in list_nodes(context, cluster.name, pool.name, Paging(2 * limits.NODES_PER_POOL)).nodes:
-                if found.instance_id == instance[1]:
-                    return views.FoundNode(**dict(found), node_pool=pool.name)
-    raise NotFound("NodeNotFound", f"No pool of cluster {cluster.name} has a node {name[:100]}.")
+def list_revisions(context: Context, cluster: str, name: str) -> RevisionList:
+    pool = context.require_pool(context.require_cluster(cluster).name, name)
+    found = read_revisions(context.store.table, pool)
+    return RevisionList(revisions=[RevisionView(**one.model_dump(exclude={"spec"})) for one in found])
 
 
 def list_decisions(context: Context, cluster: str, name: str, paging: Paging) -> views.DecisionList:

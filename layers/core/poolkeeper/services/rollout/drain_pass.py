@@ -54,8 +54,11 @@ class DrainPass:
 
     def _carry_out(self, verdicts: list[Verdict]) -> bool:
         left = [verdict for verdict in verdicts if verdict.action is not PodAction.STAYS]
-        for _, retirement in self.nodes:
+        for node, retirement in self.nodes:
             retirement.blockers = []
+            if not retirement.pods_recorded:
+                retirement.pods_recorded = True
+                self.step.record(node, "draining", (one.pod for one in left if one.retirement is retirement))
         sends, self.step.must_stay_alert = [], False
         for verdict in left:
             retirement, pod, action, move = verdict

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from poolkeeper.domain.cluster.records import StackRef
+from poolkeeper.domain.inventory.history import MOST_PODS, Happening, NodeEntry, facts_of
 from poolkeeper.domain.inventory.nodes import Group, Node, PoolInventory
 from poolkeeper.domain.inventory.workloads import Owner, Pod, Workload
 from poolkeeper.domain.operation.pool import PoolOperation
@@ -57,6 +58,14 @@ class Step:
     def leaving(self) -> list[Leaving]:
         nodes = self.inventory.nodes
         return [Leaving(nodes[i], retirement) for i, retirement in self.journal.retirements.items() if i in nodes]
+
+    def record(self, node: Node, what: Happening, pods: Iterable[Pod] = ()) -> None:
+        """Adds to the node's history, with the step's next save."""
+        operation = self.operation
+        who = operation.model_dump(include={"cluster", "node_pool", "requested_by", "reason"})
+        named = sorted(map(str, pods))[:MOST_PODS]
+        more = {"what": what, "at": self.run.context.clock.timestamp(), "operation_id": operation.id, "pods": named}
+        self.run.note_node(NodeEntry.model_validate(who | facts_of(node) | more | {"cause": operation.cause}))
 
     def new_instances(self) -> tuple[str, ...]:
         return tuple(node.id for node in self.inventory.live if self.operation.is_new(node))

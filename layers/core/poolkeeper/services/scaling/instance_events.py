@@ -10,7 +10,7 @@ from poolkeeper.services.context import Context
 from poolkeeper.services.kinds.drivers import read_groups
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Request
-from poolkeeper.services.queries.records import owner_of
+from poolkeeper.services.queries.nodes import owner_of
 from poolkeeper.services.scaling.advice import note_advice
 from poolkeeper.services.scaling.backlog import clear_backlog
 

@@ -58,6 +58,7 @@ def _check(step: Step, kube: Kube) -> dict[str, str]:
         if up and not lacking:
             del journal.joining[instance]
             journal.lost_in_a_row = 0
+            step.record(inventory.nodes[instance], "joined")
             run.note("NodeReady", f"{ready[instance].name} is Ready", node=instance)
         elif run.now > joining.since + step.operation.options.join_timeout:
             if lacking:

@@ -9,6 +9,7 @@ SHOWN_AS = "terminating"
 def advance(step: Step, nodes: list[Leaving]) -> list[Leaving]:
     for node, retirement in nodes:
         step.journal.record_termination(node.id)
+        step.record(node, "retired")
         step.run.note("Drained", f"{retirement.name} is drained; terminating it", node=node.id)
     step.run.save()
     carry_out(step)
