@@ -34,7 +34,8 @@ def test_a_later_document_is_planned_from_where_the_apply_leads_and_the_plan_hol
     assert plan.nodes_to_replace == 2
     with pytest.raises(Conflict, match="is held by"):
         world.start("apply", name="demo", nodePools=later)
-    world.finish(world.resume(stuck, forcePods=[f"default/{world.kube.pods_of('ledger')[0]['metadata']['name']}"]))
+    world.kube.apply(budget("ledger", minAvailable=0))
+    world.finish(world.resume(stuck))
     afterwards = world.plan("apply", name="demo", nodePools=later)
     assert (afterwards.id, afterwards.assumes) == (plan.id, None)
 
