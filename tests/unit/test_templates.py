@@ -5,6 +5,7 @@ import json
 import pytest
 
 from poolkeeper.stacks.limits import check_limits
+from poolkeeper.stacks.managed import managed_template
 from poolkeeper.stacks.pool import pool_template
 from poolkeeper.stacks.template import body_of
 from tests.support.samples import FOUNDATION, spec
@@ -97,3 +98,11 @@ def test_what_aws_would_refuse_late_is_refused_at_once(fields, cause):
 
 def test_the_most_tags_that_fit_are_accepted():
     assert check_limits(spec(tags={f"t{n}": "" for n in range(45)}), FOUNDATION) == []
+
+
+def test_a_managed_group_keeps_the_launch_template_that_an_earlier_release_gave_it():
+    pool = spec(kind="managed")
+    deployed = managed_template("name", pool, pool.bounds, FOUNDATION)
+    options = deployed["Resources"]["LaunchTemplate"]["Properties"]["LaunchTemplateData"]["MetadataOptions"]
+    assert options.pop("InstanceMetadataTags") == "disabled"
+    assert "InstanceMetadataTags" not in body_of(managed_template("name", pool, pool.bounds, FOUNDATION, deployed))

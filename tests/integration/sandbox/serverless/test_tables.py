@@ -1,10 +1,15 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from email.message import Message
 from functools import partial
 
+import botocore.session
 import pytest
 from botocore.exceptions import ClientError
+from botocore.parsers import create_parser
 
+from poolkeeper_sandbox.serverless.aws_errors import throttled_reply
+from poolkeeper_sandbox.serverless.loopback import Request
 from tests.integration.sandbox.serverless.driver import error_code, unique, until
 
 
@@ -130,3 +135,14 @@ def test_a_failing_record_holds_up_later_ones_until_it_is_given_up(cloud, items)
     number = until(lambda: cloud.notes(f"seen-{items.name}")[1:])[0]["dynamodb"]["SequenceNumber"]
     assert json.loads(cloud.dead_letter(number)["Body"])["DDBStreamBatchInfo"]["startSequenceNumber"] == number
     assert [sk for _, sk in items.streamed()] == ["good", "bad", "bad", "bad"]
+
+
+def test_a_throttled_transaction_is_cancelled_with_throttling_among_its_reasons():
+    headers = Message()
+    headers["X-Amz-Target"], headers["Content-Type"] = "DynamoDB_20120810.TransactWriteItems", "application/json"
+    reply = throttled_reply(Request("POST", "/", "", headers, b'{"TransactItems": [{}, {}]}'), "dynamodb")
+    shape = botocore.session.get_session().get_service_model("dynamodb").operation_model("TransactWriteItems")
+    received = {"status_code": reply.status, "headers": dict(reply.headers), "body": reply.body}
+    parser = create_parser("json")
+    [cancelled] = [error for error in shape.error_shapes if error.name == parser.parse(received, None)["Error"]["Code"]]
+    assert parser.parse(received, cancelled)["CancellationReasons"] == [{"Code": "ThrottlingError"}, {"Code": "None"}]
