@@ -7,9 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from moto.eks.models import eks_backends
+from moto.iam.models import iam_backends
 
 from poolkeeper_sandbox.clusters.eks.access import ClusterId
 from poolkeeper_sandbox.compute.calls import Document, tag_list
+from poolkeeper_sandbox.compute.resources.iam import load_if_aws_managed
 
 NODES = 3
 _NODE_POLICIES = ("AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryReadOnly", "AmazonEKS_CNI_Policy")
@@ -117,7 +119,8 @@ class TerraformModule:
         document, name = json.dumps({"Version": "2012-10-17", "Statement": [trust]}), self._unique(prefix)
         role: Document = self._iam.create_role(RoleName=name, AssumeRolePolicyDocument=document)["Role"]
         for policy in _NODE_POLICIES:
-            self._iam.attach_role_policy(RoleName=name, PolicyArn=f"arn:aws:iam::aws:policy/{policy}")
+            load_if_aws_managed(iam_backends[self._id.account]["aws"], arn := f"arn:aws:iam::aws:policy/{policy}")
+            self._iam.attach_role_policy(RoleName=name, PolicyArn=arn)
         return role
 
     def _unique(self, prefix: str) -> str:

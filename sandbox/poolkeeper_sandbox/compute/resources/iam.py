@@ -59,7 +59,7 @@ class RoleProvider(ResourceProvider):
         for arn in set(previous.get("ManagedPolicyArns", [])) & role.managed_policies.keys() - set(arns):
             iam.detach_role_policy(arn, name)
         for arn in arns:
-            _load_if_aws_managed(iam, arn)
+            load_if_aws_managed(iam, arn)
             iam.attach_role_policy(arn, name)
         for policy in previous.get("Policies", []):
             role.policies.pop(policy["PolicyName"], None)
@@ -134,7 +134,7 @@ def _aws_managed_policies() -> dict[str, Any]:
     return policies
 
 
-def _load_if_aws_managed(iam: Any, arn: str) -> None:
+def load_if_aws_managed(iam: Any, arn: str) -> None:
     """moto knows AWS's policies but builds none unless told to build all, which takes seconds."""
     name = arn.rsplit("/", 1)[-1]
     if ":iam::aws:policy/" in arn and arn not in iam.managed_policies and name in _aws_managed_policies():
