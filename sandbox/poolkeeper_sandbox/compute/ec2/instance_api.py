@@ -20,6 +20,7 @@ FILTERS: dict[str, Callable[[Instance], list[str]]] = {
     "availability-zone": lambda i: [i.machine.zone],
     "iam-instance-profile.arn": lambda i: _until_terminated(i, i.profile_arn),
     "image-id": lambda i: [i.machine.image_id],
+    "instance.group-id": lambda i: [] if i.state == "terminated" else list(i.machine.security_group_ids),
     "instance-id": lambda i: [i.id],
     "instance-lifecycle": lambda i: ["spot"] if i.spot else [],
     "instance-state-name": lambda i: [i.state],
