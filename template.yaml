@@ -1279,13 +1279,17 @@ Resources:
               Resource: !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:*
             - Sid: GiveAddonsRoles
               Effect: Allow
-              Action: [iam:GetRole, iam:PassRole]
+              Action: iam:PassRole
               Resource: !If
                 - HasWorkloadRoles
                 - !Split [",", !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-workload-*,${AllowedWorkloadRoles}"]
                 - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role${RolePath}poolkeeper-workload-*
               Condition:
-                StringEqualsIfExists: {iam:PassedToService: [eks.amazonaws.com, pods.eks.amazonaws.com]}
+                StringEquals: {iam:PassedToService: [eks.amazonaws.com, pods.eks.amazonaws.com]}
+            - Sid: ReadAddonRoles
+              Effect: Allow
+              Action: iam:GetRole
+              Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/*
             - Sid: KeepAddonRoles
               Effect: !If [ManagesClusters, Allow, Deny]
               # An update that does not name an add-on's role takes it away.
