@@ -34,6 +34,15 @@ Parameters:
     Type: String
     Default: rate(1 minute)
     Description: When the sweeper runs
+  ObserveSchedule:
+    Type: String
+    Default: rate(5 minutes)
+    Description: When the background pass looks for pools that are due to be observed
+  ObserveSeconds:
+    Type: Number
+    Default: 900
+    MinValue: 1
+    Description: How often a pool that has not changed is observed
   SweepAgeSeconds:
     Type: Number
     Default: 30
@@ -235,6 +244,7 @@ Globals:
         CHANGE_SET_POLL_SECONDS: !Ref ChangeSetPollSeconds
         ABORT_GRACE_SECONDS: !Ref AbortGraceSeconds
         SWEEP_AGE_SECONDS: !Ref SweepAgeSeconds
+        OBSERVE_SECONDS: !Ref ObserveSeconds
         MAX_STACK_OPERATIONS: !Ref MaxStackOperations
         RETENTION_DAYS: !Ref RetentionDays
         EXTERNAL_ID: !If [HasExternalId, !Ref ExternalId, !Sub "${AWS::AccountId}:${AWS::Region}:${AWS::StackName}"]
@@ -980,6 +990,26 @@ Resources:
                   - !Ref ChoreMachine
             DeadLetterConfig: {Arn: !GetAtt UndeliveredEvents.Arn}
 
+  ObserveFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/observe
+      Timeout: 280
+      MemorySize: 512
+      Environment: {Variables: {ACCOUNT_ACCESS: plan}}
+      Policies:
+        - !Ref ReadTablePolicy
+        - !Ref WriteTablePolicy
+        - !Ref KubernetesPolicy
+        - !Ref PlanPolicy
+      # The next pass makes up for one that is lost, and what it has not seen turns unknown by itself.
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 240}
+      Events:
+        Regularly:
+          Type: Schedule
+          Properties:
+            Schedule: !Ref ObserveSchedule
+
   # Functions that the state machines call. AbortGraceSeconds must cover their timeouts.
 
   AdmitFunction:
@@ -1004,6 +1034,25 @@ Resources:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/step_apply
+      Timeout: 60
+      MemorySize: 2048
+      Environment: {Variables: {ACCOUNT_ACCESS: plan}}
+      Policies:
+        - !Ref ReadTablePolicy
+        - !Ref WriteTablePolicy
+        - !Ref KubernetesPolicy
+        - !Ref PlanPolicy
+        - !Ref StartOperationsPolicy
+        - Version: "2012-10-17"
+          Statement:
+            - Effect: Allow
+              Action: states:SendTaskSuccess
+              Resource: "*"
+
+  CampaignFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/step_campaign
       Timeout: 60
       MemorySize: 2048
       Environment: {Variables: {ACCOUNT_ACCESS: plan}}
@@ -1455,6 +1504,23 @@ Resources:
               Action: lambda:InvokeFunction
               Resource: [!GetAtt AdmitFunction.Arn, !GetAtt ApplyFunction.Arn, !GetAtt OperationFunction.Arn]
 
+  CampaignMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub ${AWS::StackName}-run-campaign
+      DefinitionUri: statemachines/run_campaign.asl.json
+      DefinitionSubstitutions:
+        Partition: !Ref AWS::Partition
+        CampaignFunction: !GetAtt CampaignFunction.Arn
+      Tracing: {Enabled: true}
+      RolePath: !Sub ${OwnRolePath}poolkeeper/
+      PermissionsBoundary: !If [HasBoundary, !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${PermissionsBoundary}", !Ref AWS::NoValue]
+      Policies:
+        - Statement:
+            - Effect: Allow
+              Action: lambda:InvokeFunction
+              Resource: !GetAtt CampaignFunction.Arn
+
   ChoreMachine:
     Type: AWS::Serverless::StateMachine
     Properties:
@@ -1784,6 +1850,7 @@ Resources:
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-register-cluster
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-apply-cluster
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run-chore
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-run-campaign
 
   RunChildrenPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -2522,6 +2589,11 @@ Resources:
             ["AWS/ApiGateway", "Count", "ApiName", "${AWS::StackName}"],
             ["AWS/ApiGateway", "4XXError", "ApiName", "${AWS::StackName}"],
             ["AWS/ApiGateway", "5XXError", "ApiName", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 24, "properties": {"title": "Pools that need attention", "region": "${AWS::Region}", "stat": "Maximum", "period": 900, "metrics": [
+            ["Poolkeeper", "PoolsBehind", "Deployment", "${AWS::StackName}"],
+            ["Poolkeeper", "PoolsRecalled", "Deployment", "${AWS::StackName}"],
+            ["Poolkeeper", "PoolsUnknown", "Deployment", "${AWS::StackName}"],
+            ["Poolkeeper", "PoolsDegraded", "Deployment", "${AWS::StackName}"]]}},
           {"type": "log", "width": 24, "properties": {"title": "Warnings and errors", "region": "${AWS::Region}",
             "query": "SOURCE '${FunctionLogs}' | filter level in ['WARNING', 'ERROR'] | fields @timestamp, cluster, operation_id, message | sort @timestamp desc | limit 50"}}
         ]}
@@ -2546,6 +2618,8 @@ Outputs:
     Value: !Ref UpdateNodePoolMachine
   DeleteNodePoolStateMachineArn:
     Value: !Ref DeleteNodePoolMachine
+  CampaignStateMachineArn:
+    Value: !Ref CampaignMachine
   ApplyClusterStateMachineArn:
     Value: !Ref ApplyClusterMachine
   UndeliveredEventsQueueUrl:

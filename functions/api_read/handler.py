@@ -9,18 +9,20 @@ from poolkeeper.domain import views
 from poolkeeper.domain.adoption.groups import AdoptableList
 from poolkeeper.domain.cluster.service_accounts import ServiceAccountList
 from poolkeeper.domain.errors import Invalid
+from poolkeeper.domain.fleet.campaign import CampaignList, CampaignView
+from poolkeeper.domain.fleet.observation import FleetStatus, State
 from poolkeeper.domain.logs.collection import CollectionView
 from poolkeeper.domain.operation.fleet_pause import FleetView
 from poolkeeper.domain.operation.operation import OperationStatus, OperationType, OperationView
-from poolkeeper.domain.pool.revisions import RevisionList
+from poolkeeper.domain.plan.revisions import RevisionList
 from poolkeeper.domain.views import DecisionList, FoundNode
-from poolkeeper.runtime.http import BOOLEAN, CLUSTER, OPERATION, PAGED, POOL, TEXT, Api, Call
+from poolkeeper.runtime.http import BOOLEAN, CAMPAIGN, CLUSTER, OPERATION, PAGED, POOL, TEXT, Api, Call
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.wiring import wiring
 from poolkeeper.services.execution import fleet_pause
 from poolkeeper.services.pools import discovery
 from poolkeeper.services.pools.logs import get_logs
-from poolkeeper.services.queries import nodes, operations, records, stacks
+from poolkeeper.services.queries import fleet, nodes, operations, records, stacks
 
 CHOICES = {"status": get_args(OperationStatus), "type": get_args(OperationType)}
 FILTERED = {
@@ -29,6 +31,7 @@ FILTERED = {
     **dict.fromkeys(("nodePool", "node", "requestedBy"), TEXT),
     "since": {"type": "string", "format": "date-time"},
 }
+OF_FLEET = {**PAGED, "cluster": TEXT, "label": TEXT, "state": {"type": "string", "enum": list(get_args(State))}}
 
 api = Api()
 
@@ -40,7 +43,7 @@ def list_clusters(call: Call) -> views.ClusterList:
 
 @api.route("GET", CLUSTER, {200: views.ClusterView})
 def get_cluster(call: Call) -> views.ClusterView:
-    return records.cluster_view(wiring().require_cluster(call.path["cluster"]))
+    return records.get_cluster(wiring(), call.path["cluster"])
 
 
 @api.route("GET", f"{CLUSTER}/stacks", {200: views.StackList}, query=PAGED)
@@ -132,6 +135,27 @@ def find_operation(call: Call) -> OperationView:
 @api.route("GET", "/v1/fleet", {200: FleetView})
 def get_fleet(_: Call) -> FleetView:
     return fleet_pause.describe_fleet(wiring())
+
+
+@api.route("GET", "/v1/fleet/status", {200: FleetStatus}, query=OF_FLEET)
+def get_fleet_status(call: Call) -> FleetStatus:
+    if (state := call.query.get("state") or None) not in (None, *get_args(State)):
+        raise Invalid.of("state", f"must be one of {', '.join(get_args(State))}")
+    pairs = [pair.partition("=") for pair in call.query.get("label", "").split(",") if pair]
+    if not all(key and equals for key, equals, _ in pairs) or len({key for key, _, _ in pairs}) < len(pairs):
+        raise Invalid.of("label", "must be like env=prod, or several such with commas between them, each key once")
+    labels = {key: value for key, _, value in pairs}
+    return fleet.fleet_status(wiring(), call.query.get("cluster") or None, labels, state, call.paging)
+
+
+@api.route("GET", "/v1/campaigns", {200: CampaignList}, query=PAGED)
+def list_campaigns(call: Call) -> CampaignList:
+    return fleet.list_campaigns(wiring(), call.paging)
+
+
+@api.route("GET", CAMPAIGN, {200: CampaignView})
+def get_campaign(call: Call) -> CampaignView:
+    return wiring().require_campaign(call.path["id"]).view()
 
 
 @api.route("GET", OPERATION, {200: OperationView})

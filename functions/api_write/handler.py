@@ -2,14 +2,18 @@
 
 import json
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.domain.adoption.groups import AdoptRequest
 from poolkeeper.domain.cluster.checks import CheckReport, CheckRequest
+from poolkeeper.domain.cluster.holds import Freeze, FreezeRequest
 from poolkeeper.domain.document import document
 from poolkeeper.domain.errors import Invalid
+from poolkeeper.domain.fleet.campaign import Campaign, CampaignReply, StartedCampaign
+from poolkeeper.domain.fleet.campaign_requests import ApproveRequest, CampaignRequest, ResumeCampaignRequest
 from poolkeeper.domain.logs.collection import CollectionView, LogsRequest
 from poolkeeper.domain.model import Model, Reasoned
 from poolkeeper.domain.operation.fleet_pause import FleetView
@@ -18,16 +22,20 @@ from poolkeeper.domain.parsing import Document, parse
 from poolkeeper.domain.pool import requests
 from poolkeeper.domain.scaling.requests import DeleteNodesRequest, ScaleRequest
 from poolkeeper.domain.views import Accepted, Planned
-from poolkeeper.runtime.http import BOOLEAN, CLUSTER, OPERATION, POOL, TEXT, Api, Call, Query
+from poolkeeper.runtime.http import BOOLEAN, CAMPAIGN, CLUSTER, OPERATION, POOL, TEXT, Api, Call, Query
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.wiring import wiring
 from poolkeeper.services.clusters.checks.cluster_check import check_cluster
 from poolkeeper.services.clusters.registration import forget_cluster
+from poolkeeper.services.context import Context
 from poolkeeper.services.execution import control, fleet_pause
+from poolkeeper.services.fleet import campaign_control, freezes
+from poolkeeper.services.fleet.campaign_admission import admit_campaign
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Action, Request
 from poolkeeper.services.pools.logs import collect_logs
 
+R = TypeVar("R", bound=Reasoned)
 WORK: dict[int, type[Model] | None] = {202: Accepted, 200: Planned}
 PLANNED: Query = {"dryRun": BOOLEAN, "plan": TEXT}
 NUMBER = {"type": "integer", "minimum": 0}
@@ -49,6 +57,7 @@ PACE: Query = {
     "maxBatchSize": NUMBER,
     "joinTimeout": NUMBER,
     "onFailure": TEXT,
+    "inWindow": BOOLEAN,
 }
 
 api = Api()
@@ -202,6 +211,58 @@ def resume_fleet(call: Call) -> FleetView:
     return fleet_pause.resume_fleet(wiring(), call.caller, _fleet_reason(call))
 
 
+@api.route("POST", f"{CLUSTER}/freeze", {200: Freeze}, FreezeRequest)
+def freeze_cluster(call: Call) -> Freeze:
+    freeze = freezes.freeze_cluster(wiring(), call.path["cluster"], call.body, call.caller)
+    logger.info(freeze.told(call.path["cluster"]), extra={"caller": call.caller})
+    return freeze
+
+
+@api.route("DELETE", f"{CLUSTER}/freeze", {204: None}, query={"reason": TEXT})
+def lift_freeze(call: Call) -> None:
+    reason = parse(Reasoned, {"reason": call.query.get("reason")}).reason
+    freezes.lift_freeze(wiring(), call.path["cluster"])
+    logger.info("Lifted the freeze of %s", call.path["cluster"], extra={"caller": call.caller, "reason": reason})
+
+
+@api.route("POST", "/v1/campaigns", {202: StartedCampaign, 200: CampaignReply, 204: None}, CampaignRequest, PLANNED)
+def start_campaign(call: Call) -> Model | None:
+    dry_run, plan = call.flag("dryRun"), call.query.get("plan")
+    campaign = admit_campaign(wiring(), call.body, call.caller, _idempotency_key(call), dry_run, plan)
+    return campaign and (CampaignReply if dry_run else StartedCampaign)(campaign=campaign.view())
+
+
+@api.route("POST", f"{CAMPAIGN}/approve", {202: StartedCampaign}, ApproveRequest)
+def approve_stage(call: Call) -> StartedCampaign:
+    return _steer(call, campaign_control.approve_stage, ApproveRequest)
+
+
+@api.route("POST", f"{CAMPAIGN}/pause", {202: StartedCampaign}, Reasoned)
+def pause_campaign(call: Call) -> StartedCampaign:
+    return _steer(call, campaign_control.pause_campaign, Reasoned)
+
+
+@api.route("POST", f"{CAMPAIGN}/resume", {202: StartedCampaign}, ResumeCampaignRequest)
+def resume_campaign(call: Call) -> StartedCampaign:
+    return _steer(call, campaign_control.resume_campaign, ResumeCampaignRequest)
+
+
+@api.route("POST", f"{CAMPAIGN}/cancel", {202: StartedCampaign}, requests.CancelRequest)
+def cancel_campaign(call: Call) -> StartedCampaign:
+    return _steer(call, campaign_control.cancel_campaign, requests.CancelRequest)
+
+
+def _steer(call: Call, change: Callable[[Context, str, R, str], Campaign], model: type[R]) -> StartedCampaign:
+    return StartedCampaign(campaign=change(wiring(), call.path["id"], parse(model, call.body), call.caller).view())
+
+
+def _idempotency_key(call: Call) -> str | None:
+    key = call.event.headers.get("Idempotency-Key")
+    if key is not None and not 1 <= len(key) <= 256:
+        raise Invalid.of("Idempotency-Key", "must have 1 to 256 characters")
+    return key and f"https {key}"
+
+
 def _fleet_reason(call: Call) -> str | None:
     if call.body.keys() - {"reason"}:
         raise Invalid.of("body", "this route takes only a reason; it acts on every cluster")
@@ -211,16 +272,13 @@ def _fleet_reason(call: Call) -> str | None:
 
 
 def _submit(action: Action, call: Call, body: Document, dry_run: bool = False) -> Model | None:
-    key = call.event.headers.get("Idempotency-Key")
-    if key is not None and not 1 <= len(key) <= 256:
-        raise Invalid.of("Idempotency-Key", "must have 1 to 256 characters")
     request = Request(
         action=action,
         cluster=call.path["cluster"],
         pool=call.path.get("pool"),
         body=body,
         requested_by=call.caller,
-        idempotency_key=key and f"https {key}",
+        idempotency_key=_idempotency_key(call),
         dry_run=dry_run or call.flag("dryRun"),
         approved_plan=call.query.get("plan"),
     )

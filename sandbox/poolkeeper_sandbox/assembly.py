@@ -29,6 +29,8 @@ _TUNING = {
     "RetrySeconds": "1",
     "AbortGraceSeconds": "2",
     "SweepAgeSeconds": "3",
+    "ObserveSchedule": "rate(2 minutes)",
+    "ObserveSeconds": "10",
 }
 
 
@@ -84,7 +86,7 @@ def assemble(
     kubeconfig = demo.result()
     cloud.calls.reset()
     with_faults = cloud.faults, cloud.schedules, cloud.idleness, compute, clusters
-    control = Control(cloud.calls, with_faults, compute.add_image, clusters, cloud.endpoint_url)
+    control = Control(cloud.calls, with_faults, compute, clusters, cloud.endpoint_url)
     control_server = LoopbackServer(control.answer)
     running.callback(control_server.stop)
     return {

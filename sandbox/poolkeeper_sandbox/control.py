@@ -14,6 +14,7 @@ from poolkeeper_sandbox.clusters import terraform
 from poolkeeper_sandbox.clusters.eks.access import ClusterId
 from poolkeeper_sandbox.clusters.eks.endpoint_access import make_private
 from poolkeeper_sandbox.clusters.registry import Clusters
+from poolkeeper_sandbox.compute import Compute
 from poolkeeper_sandbox.errors import SandboxError
 from poolkeeper_sandbox.serverless.account import ACCOUNT, REGION
 from poolkeeper_sandbox.serverless.calls import Calls
@@ -76,16 +77,17 @@ class Control:
         self,
         calls: Calls,
         parts: Sequence[Fallible],
-        add_image: Callable[[str, str], str],
+        compute: Compute,
         clusters: Clusters,
         aws_endpoint: str,
     ) -> None:
         self._parts = parts
-        self._add_image = add_image
+        self._compute = compute
         self._clusters = clusters
         self._aws_endpoint = aws_endpoint
         self._routes: dict[str, Callable[[Body], Body | None]] = {
             "POST /images": self._image,
+            "POST /releases": self._release,
             "POST /faults": self._fault,
             "DELETE /faults": self._clear_faults,
             "GET /calls": lambda _: {"calls": calls.entries()},
@@ -107,7 +109,10 @@ class Control:
 
     def _image(self, body: Body) -> Body:
         image = _strings(body, behaviour=None, architecture="x86_64")
-        return {"imageId": self._add_image(image["behaviour"], image["architecture"])}
+        return {"imageId": self._compute.add_image(image["behaviour"], image["architecture"])}
+
+    def _release(self, body: Body) -> Body:
+        return {"release": self._compute.add_release(_strings(body, behaviour="good")["behaviour"])}
 
     def _fault(self, fault: Body) -> None:
         if not isinstance(fault.get("kind"), str):

@@ -1,6 +1,7 @@
 """The AWS account: CloudFormation, load balancers and alarms, beside the Auto Scaling groups."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 from poolkeeper.aws.cloudformation import ChangeSet, Stack, StackEvent
@@ -134,6 +135,9 @@ class FakeAccount:
         self.alarm_states = {}
         self.alarms = SimpleNamespace(states=lambda names: {n: s for n, s in self.alarm_states.items() if n in names})
         self.eks = SimpleNamespace(describe=lambda name: PLANE)
+        self.upgrades = lambda cluster: SimpleNamespace(
+            support_ends=lambda: {"1.34": datetime(2026, 12, 2, tzinfo=UTC)}
+        )
         self.quotas = SimpleNamespace(free_vcpus=lambda instance_type, spot: None)
 
     def catalog(self):

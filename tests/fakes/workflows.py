@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 from poolkeeper.domain.errors import OperationFailed, Superseded, Transient
 from poolkeeper.domain.operation.cluster import ClusterTask
@@ -9,6 +10,7 @@ from poolkeeper.domain.operation.parent import Batch, TaskParent
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.services.execution.converge import await_stack
 from poolkeeper.services.execution.run import take_step
+from poolkeeper.services.fleet.campaign_steps import take_campaign_step
 from poolkeeper.services.operations.begin import Start, begin
 from poolkeeper.services.operations.children import advance_batch, park
 from poolkeeper.services.operations.failure import record_failure
@@ -37,11 +39,15 @@ class FakeWorkflows:
         self.executions = {}
         self.repeats_steps = False  # Each step dies once after it has done all its work.
         self.in_step = False
-        self.steps = 0
+        self.steps = self.most_campaign_steps = 0
 
     def start(self, arn, cluster, operation_id):
         if arn not in self.executions:
             self.executions[arn] = Execution(self._operation(arn, cluster, operation_id), self._clock.now())
+
+    def start_campaign(self, arn, campaign_id):
+        if arn not in self.executions:
+            self.executions[arn] = Execution(self._campaign(arn, campaign_id), self._clock.now())
 
     def status(self, arn):
         return self.executions[arn].status if arn in self.executions else None
@@ -82,6 +88,15 @@ class FakeWorkflows:
                 caught = {"error": type(error).__name__, "cause": str(error), "caught_at": str(self.steps)}
                 if (yield from self._task(job, partial(record_failure, **caught))).next != "turned":
                     raise OperationFailed from error
+
+    def _campaign(self, arn, campaign_id):
+        for steps in count():
+            self.most_campaign_steps = max(self.most_campaign_steps, steps)
+            for _ in range(1 + self.repeats_steps):
+                outcome = yield from self._retried(partial(take_campaign_step, self._context, campaign_id, arn, steps))
+            if outcome.next != "working":
+                return
+            yield outcome.seconds
 
     def _pool(self, job, deploys):
         outcome = "turned"

@@ -12,6 +12,7 @@ from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.pool.facts import ControlPlane, Image, InstanceType, Reservation, Subnet, TargetGroup
 from poolkeeper.domain.pool.files import Fetched, FileStore, Unreadable
 from poolkeeper.domain.pool.options import Options, OptionsInput
+from poolkeeper.domain.pool.releases import release_of, series_of
 from poolkeeper.domain.pool.requests import ClusterDefaults, PoolRequest
 from poolkeeper.domain.resolve.defaults import with_defaults
 from poolkeeper.domain.resolve.pool import resolve
@@ -145,6 +146,10 @@ class FakeCatalog:
 
     def recommended_image(self, parameter):
         return next((name for part, name in self.recommended.items() if part in parameter), None)
+
+    def releases_like(self, image):
+        alike = (one for one in self.images if one.public and series_of(one.name) == series_of(image.name))
+        return {release_of(one.name): one for one in alike}
 
     def subnets(self, ids):
         return {found.id: found for found in self.networks if found.id in ids}

@@ -38,6 +38,7 @@ from poolkeeper_sandbox.compute.stacks.template import Template
 from poolkeeper_sandbox.compute.targets import TargetApi, Targets
 from poolkeeper_sandbox.compute.timeline import Emit, Timeline
 from poolkeeper_sandbox.compute.trail import Trail, TrailApi
+from poolkeeper_sandbox.fault_fields import check_fault_fields
 from poolkeeper_sandbox.machine import Machine
 
 
@@ -86,8 +87,16 @@ class Compute:
         with self.lock:
             return self._images.add(behaviour, architecture)
 
+    def add_release(self, behaviour: str) -> str:
+        with self.lock:
+            return self._images.publish(behaviour)
+
     def add_fault(self, fault: dict[str, Any]) -> bool:
         with self.lock:
+            if fault["kind"] == "recall":
+                check_fault_fields(fault, {"release"})
+                self._images.recall(fault.get("release"))
+                return True
             known = give_notice(fault, self._fleet, self._timeline, self._emit) or self._faults.add(fault)
             known = known or self._scaling.faults.add(fault)
             # EC2 sends its recommendation with the warning at the latest.
@@ -100,6 +109,7 @@ class Compute:
     def clear_faults(self) -> None:
         with self.lock:
             self._faults.clear()
+            self._images.clear_recalls()
             self._scaling.faults.clear()
             self._react_to_faults()
 

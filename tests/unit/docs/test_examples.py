@@ -92,7 +92,13 @@ def validate(text, file):
                 field = API["OperationView"]["properties"][name]
                 allowed = [value for choice in field.get("anyOf", [field]) for value in choice["enum"]]
                 assert set(values) <= set(allowed)
-        case {"name": _} as found if found.keys() & {"nodePools", "controlPlane", "serviceAccounts", "manifests"}:
+        case {"name": _} as found if found.keys() & {
+            "nodePools",
+            "controlPlane",
+            "addons",
+            "serviceAccounts",
+            "manifests",
+        }:
             check_document(DocumentFlags(file).read().document)
         case {"region": _}:
             parse(RegisterRequest, read_document(file, bodies.RegisterRequest))

@@ -16,6 +16,7 @@ from poolkeeper.domain.pool.facts import (
     Subnet,
     TargetGroup,
 )
+from poolkeeper.domain.pool.releases import release_of, series_of
 from poolkeeper.domain.pool.requests import Accelerator, Architecture
 
 T = TypeVar("T")
@@ -36,6 +37,21 @@ class AwsCatalog(Adapter):
 
     def recommended_image(self, parameter: str) -> str | None:
         return self._cached("parameter", [parameter], self._parameters).get(parameter)
+
+    def releases_like(self, image: Image) -> dict[str, Image]:
+        def find(keys: list[str]) -> dict[str, dict[str, Image]]:
+            # Anyone can publish an image under such a name, so only its owner makes it a release.
+            asked = {
+                "Owners": [image.owner],
+                "Filters": filters_of({"name": [f"{keys[0]}*"]}),
+                "IncludeDeprecated": True,
+            }
+            found = sorted(
+                map(_image, paged(self._ec2, "describe_images", "Images", **asked)), key=lambda one: one.name
+            )
+            return {keys[0]: {release_of(one.name) or "": one for one in found if series_of(one.name) == keys[0]}}
+
+        return self._cached("releases", [series], find)[series] if (series := series_of(image.name)) else {}
 
     def subnets(self, ids: Sequence[str]) -> dict[str, Subnet]:
         return self._cached("subnet", ids, self._subnets)
@@ -253,4 +269,6 @@ def _image(info: Any) -> Image:
         other_volumes=sizes,
         created_at=datetime.fromisoformat(info["CreationDate"]) if info.get("CreationDate") else None,
         public=info.get("Public", False),
+        owner=info.get("OwnerId", ""),
+        deprecated_at=datetime.fromisoformat(info["DeprecationTime"]) if info.get("DeprecationTime") else None,
     )

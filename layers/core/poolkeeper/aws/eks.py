@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from poolkeeper.aws.clients import Adapter, paged
@@ -147,6 +148,15 @@ class Upgrades(Adapter):
             each["clusterVersion"]: each.get("defaultVersion", False)
             for each in paged(self._eks, "describe_cluster_versions", "clusterVersions")
             if each.get("versionStatus") != "UNSUPPORTED"
+        }
+
+    def support_ends(self) -> dict[str, datetime]:
+        """By Kubernetes version, when its standard support ends."""
+        versions = paged(self._eks, "describe_cluster_versions", "clusterVersions", includeAll=True)
+        return {
+            one["clusterVersion"]: one["endOfStandardSupportDate"]
+            for one in versions
+            if "endOfStandardSupportDate" in one
         }
 
     def insights(self, version: str, status: str) -> list[str]:

@@ -13,10 +13,15 @@ def execution_arn(machine_arn: str, name: str) -> str:
 class Workflows(Adapter):
     def start(self, arn: str, cluster: str, operation_id: str) -> None:
         """Starts the execution that will have this ARN, unless it was started before."""
+        self._start(arn, {"cluster": cluster, "operationId": operation_id})
+
+    def start_campaign(self, arn: str, campaign_id: str) -> None:
+        self._start(arn, {"campaignId": campaign_id})
+
+    def _start(self, arn: str, payload: dict[str, str]) -> None:
         machine, _, name = arn.replace(":execution:", ":stateMachine:").rpartition(":")
-        payload = json.dumps({"cluster": cluster, "operationId": operation_id})
         with tolerating("ExecutionAlreadyExists"):
-            self._stepfunctions.start_execution(stateMachineArn=machine, name=name, input=payload)
+            self._stepfunctions.start_execution(stateMachineArn=machine, name=name, input=json.dumps(payload))
 
     def status(self, arn: str) -> str | None:
         with tolerating("ExecutionDoesNotExist"):

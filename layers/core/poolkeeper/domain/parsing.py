@@ -2,6 +2,9 @@
 
 import difflib
 import json
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -60,6 +63,14 @@ def parse_what_is_valid(model: type[T], document: Document) -> tuple[T, list[Vio
         faulty = {str(detail["loc"][0]) for detail in error.errors()}
         rest = model.model_validate({key: value for key, value in document.items() if key not in faulty})
         return rest, [_violation(model, detail) for detail in error.errors()], faulty
+
+
+def read_time(field: str, text: str) -> datetime:
+    with suppress(ValueError, OverflowError):
+        # In a query, a plus that was not escaped arrives as a space.
+        if (found := datetime.fromisoformat(re.sub(r"(?<=:[0-9]{2}) (?=[0-9]{2}:?[0-9]{2}$)", "+", text))).tzinfo:
+            return found.astimezone(UTC)
+    raise Invalid.of(field, "must be a time with its zone, such as 2026-03-01T08:00:00Z")
 
 
 def under(prefix: str, violations: list[Violation]) -> list[Violation]:

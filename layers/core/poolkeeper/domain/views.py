@@ -7,12 +7,14 @@ from pydantic import Field, model_validator
 
 from poolkeeper.domain.adoption.groups import Adoption
 from poolkeeper.domain.cluster.addons import AddonInput
+from poolkeeper.domain.cluster.holds import Freeze
 from poolkeeper.domain.cluster.records import NodeGroupStatus, Status
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.operation.operation import OperationEvent, OperationView
 from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.spec import Autoscaling, PoolConfig
+from poolkeeper.domain.pool.windows import Window
 from poolkeeper.domain.scaling.load import Decision
 
 
@@ -34,6 +36,9 @@ class ClusterView(Model):
     encrypted_files: bool = False
     successor_first: bool = True
     deletion_protection: bool = False
+    labels: dict[str, str] = Field(default_factory=dict)
+    maintenance_windows: list[Window] = Field(default_factory=list)
+    freeze: Freeze | None = Field(None, description="Only in the read of one cluster")
     status: Status
     status_message: str
     operation_id: str | None = None

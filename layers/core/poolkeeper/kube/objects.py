@@ -47,6 +47,7 @@ def read_node(node: Any) -> KubeNode:
         marks=marks_of(node),
         ending=any(taint.key == ENDING for taint in taints),
         kept_by=kept_by(node),
+        kubelet_version=status.get("nodeInfo", {}).get("kubeletVersion", ""),
     )
 
 

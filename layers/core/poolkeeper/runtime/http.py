@@ -5,7 +5,6 @@ import difflib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -19,13 +18,14 @@ from poolkeeper.aws.sessions import RoleRefused
 from poolkeeper.domain.errors import Conflict, Forbidden, Invalid, NotFound, Problem, Refusal, Transient, Unavailable
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.paging import Paging
-from poolkeeper.domain.parsing import Document, read_json
+from poolkeeper.domain.parsing import Document, read_json, read_time
 from poolkeeper.domain.views import Accepted
 from poolkeeper.runtime.logs import logger
 
 CLUSTER = "/v1/clusters/<cluster>"
 POOL = f"{CLUSTER}/nodepools/<pool>"
 OPERATION = f"{CLUSTER}/operations/<id>"
+CAMPAIGN = "/v1/campaigns/<id>"
 _BENT = re.compile(r"/$|//|%2f|\s", re.IGNORECASE)
 _NO_ROUTE = "/no-route"
 
@@ -62,13 +62,7 @@ class Call:
         return Paging.read(self.query.get("limit"), self.query.get("nextToken"))
 
     def time(self, name: str) -> datetime | None:
-        if not (text := self.query.get(name)):
-            return None
-        with suppress(ValueError):
-            # A plus that was not escaped arrives as a space.
-            if (found := datetime.fromisoformat(re.sub(r"(?<=[0-9]) (?=[0-9]{2}:?[0-9]{2}$)", "+", text))).tzinfo:
-                return found
-        raise Invalid.of(name, "must be a time with its zone, such as 2026-03-01T08:00:00Z")
+        return read_time(name, text) if (text := self.query.get(name)) else None
 
     def flag(self, name: str) -> bool:
         if (value := self.query.get(name, "false").lower()) not in ("true", "false"):
@@ -148,7 +142,11 @@ def _serve(route: Route, call: Call) -> Response[str]:
         # Under the stage or base path that the caller used.
         prefix = str(request.get("path", "")).rpartition(call.event.path)[0]
         return Response(202, "application/json", json.dumps(reply.wire()), {"Location": prefix + location})
-    return Response(200 if 200 in route.replies else 202, "application/json", json.dumps(reply.wire()))
+    return Response(
+        next((status for status, model in route.replies.items() if model is type(reply)), 200),
+        "application/json",
+        json.dumps(reply.wire()),
+    )
 
 
 def _query_complaints(route: Route, call: Call) -> Iterator[tuple[str, str]]:

@@ -16,6 +16,7 @@ from poolkeeper.aws.workflows import Workflows
 from poolkeeper.domain.clock import Clock
 from poolkeeper.domain.cluster.records import Cluster, Pool
 from poolkeeper.domain.errors import NotFound, Unreachable
+from poolkeeper.domain.fleet.campaign import Campaign
 from poolkeeper.domain.ids import OPERATION_ID
 from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.pool.facts import ControlPlane
@@ -24,6 +25,7 @@ from poolkeeper.kube.api import Direct, KubeApi, Transport
 from poolkeeper.kube.cluster import Kube
 from poolkeeper.kube.karpenter import KarpenterApi
 from poolkeeper.services.settings import Settings
+from poolkeeper.store.campaigns import read_campaign
 from poolkeeper.store.store import Store
 from poolkeeper.store.table import Table
 
@@ -146,6 +148,11 @@ class Context:
         if not well_formed or not (operation := self.store.operation(cluster, operation_id)):
             raise NotFound("OperationNotFound", f"Cluster {cluster[:100]} has no operation {operation_id[:100]}.")
         return operation
+
+    def require_campaign(self, campaign_id: str) -> Campaign:
+        if not OPERATION_ID.fullmatch(campaign_id) or not (campaign := read_campaign(self.store.table, campaign_id)):
+            raise NotFound("CampaignNotFound", f"There is no campaign {campaign_id[:100]}.")
+        return campaign
 
 
 def _transport(account: Account, plane: ControlPlane, relay_arn: str | None) -> Transport:

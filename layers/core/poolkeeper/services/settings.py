@@ -26,6 +26,7 @@ class Settings(BaseModel, frozen=True):
     sweep_age_seconds: int
     max_stack_operations: int
     retention_days: int
+    observe_seconds: int
     notification_topic_arn: str = ""
     schedule_function_arn: str = ""
     schedule_role_arn: str = ""

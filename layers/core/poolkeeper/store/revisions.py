@@ -2,7 +2,7 @@
 
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.paging import all_pages
-from poolkeeper.domain.pool.revisions import REVISIONS_KEPT, Revision, first_revision
+from poolkeeper.domain.plan.revisions import REVISIONS_KEPT, Revision, first_revision
 from poolkeeper.store import items
 from poolkeeper.store.table import Key, Table, Write
 

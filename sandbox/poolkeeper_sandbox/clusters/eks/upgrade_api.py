@@ -1,5 +1,6 @@
 """EKS's versions, upgrade insights and control plane upgrades. Only the version that a cluster reports changes."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from moto.eks import urls
@@ -13,6 +14,7 @@ from poolkeeper_sandbox.compute.timeline import Timeline
 from poolkeeper_sandbox.versions import KUBERNETES_VERSION, VERSIONS
 
 UPGRADE_SECONDS = 2.0
+_END_OF_1_34 = datetime(2026, 12, 2, tzinfo=UTC)
 
 
 def install_upgrade_routes() -> None:
@@ -60,6 +62,8 @@ class UpgradeApi:
                 "clusterType": "eks",
                 "defaultVersion": version == KUBERNETES_VERSION,
                 "versionStatus": "STANDARD_SUPPORT" if version == VERSIONS[-1] else "EXTENDED_SUPPORT",
+                # EKS brings a version about every four months, and supports it for fourteen.
+                "endOfStandardSupportDate": _END_OF_1_34 + timedelta(days=120 * (int(version[2:]) - 34)),
             }
             for version in call.params.get("clusterVersions") or reversed(VERSIONS)
             if version in VERSIONS

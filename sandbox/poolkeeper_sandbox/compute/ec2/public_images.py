@@ -4,14 +4,13 @@ import hashlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 
 from poolkeeper_sandbox.versions import VERSIONS
 
 ARCHITECTURES = ("x86_64", "arm64")
 RELEASED = datetime(2026, 12, 1, tzinfo=UTC)
-BOTTLEROCKET_RELEASE = "1.62.0-4f1a7c20"
 
 
 @dataclass(frozen=True)
@@ -51,18 +50,25 @@ class Image:
     parameters: dict[str, str | None] = field(default_factory=dict, compare=False)
 
 
+def release_date(week: int) -> datetime:
+    """The date in the names of a release. The first is that of week 0."""
+    return RELEASED + timedelta(weeks=week)
+
+
 @cache
-def public_images(region: str) -> dict[str, Image]:
+def public_images(region: str, week: int = 0) -> dict[str, Image]:
     """By id. An image has one id per region, the same in every account."""
-    makers = (_al2023, _al2, _bottlerocket, _ubuntu, _windows)
-    return {image.id: image for version in VERSIONS for make in makers for image in make(region, version)}
+    makers = (_al2023, _bottlerocket, _ubuntu, _windows)
+    images = [image for version in VERSIONS for make in makers for image in make(region, version, week)]
+    images += [] if week else [image for version in VERSIONS for image in _al2(region, version)]
+    return {image.id: image for image in images}
 
 
 @cache
-def public_parameters(region: str) -> dict[str, str]:
+def public_parameters(region: str, week: int = 0) -> dict[str, str]:
     return {
         f"/aws/service/{path}": value or image.id
-        for image in public_images(region).values()
+        for image in public_images(region, week).values()
         for path, value in image.parameters.items()
     }
 
@@ -80,11 +86,11 @@ def _eks_parameters(version: str, variant: str, name: str, release: str) -> dict
     return {f"{path}/image_id": None, f"{path}/image_name": name, f"{path}/release_version": release}
 
 
-def _al2023(region: str, version: str) -> Iterator[Image]:
-    release = f"{version}.1-{RELEASED:%Y%m%d}"
+def _al2023(region: str, version: str, week: int) -> Iterator[Image]:
+    release = f"{version}.1-{release_date(week):%Y%m%d}"
     for architecture, variant in itertools.product(ARCHITECTURES, ("standard", "nvidia", "neuron")):
         if (architecture, variant) != ("arm64", "neuron"):
-            name = f"amazon-eks-node-al2023-{architecture}-{variant}-{version}-v{RELEASED:%Y%m%d}"
+            name = f"amazon-eks-node-al2023-{architecture}-{variant}-{version}-v{release_date(week):%Y%m%d}"
             yield Image(
                 *(_id(region, name), name, architecture, version),
                 drivers=() if variant == "standard" else (variant,),
@@ -108,23 +114,24 @@ def _al2(region: str, version: str) -> Iterator[Image]:
         )
 
 
-def _bottlerocket(region: str, version: str) -> Iterator[Image]:
+def _bottlerocket(region: str, version: str, week: int) -> Iterator[Image]:
+    release = f"1.{62 + week}.0-4f1a7c20"
     for architecture, variant in itertools.product(ARCHITECTURES, ("", "-nvidia", "-fips", "-nvidia-fips")):
         machine = "aarch64" if architecture == "arm64" else architecture
-        name = f"bottlerocket-aws-k8s-{version}{variant}-{machine}-v{BOTTLEROCKET_RELEASE}"
+        name = f"bottlerocket-aws-k8s-{version}{variant}-{machine}-v{release}"
         path = f"bottlerocket/aws-k8s-{version}{variant}/{architecture}/latest"
         yield Image(
             *(_id(region, name), name, architecture, version),
             family="bottlerocket",
             # Neuron's driver is in the plain variant.
             drivers=("nvidia",) if "nvidia" in variant else ("neuron",),
-            release=BOTTLEROCKET_RELEASE,
+            release=release,
             ami_type=f"BOTTLEROCKET_{_type_architecture(architecture)}{variant.upper().replace('-', '_')}",
-            parameters={f"{path}/image_id": None, f"{path}/image_version": BOTTLEROCKET_RELEASE},
+            parameters={f"{path}/image_id": None, f"{path}/image_version": release},
         )
 
 
-def _ubuntu(region: str, version: str) -> Iterator[Image]:
+def _ubuntu(region: str, version: str, week: int) -> Iterator[Image]:
     # 22.04 ends at 1.32, but for Ubuntu Pro.
     releases = [("eks", "noble", "24.04", "gp3"), ("eks-pro", "noble", "24.04", "gp3")]
     releases += [("eks", "jammy", "22.04", "gp2")] if version <= "1.32" else []
@@ -132,9 +139,7 @@ def _ubuntu(region: str, version: str) -> Iterator[Image]:
     releases += [(product, "resolute", "26.04", "gp3") for product in ("eks", "eks-pro") if version >= "1.36"]
     for architecture, (product, code, number, disk) in itertools.product(ARCHITECTURES, releases):
         machine, store = architecture.replace("x86_64", "amd64"), "hvm-ssd-gp3" if disk == "gp3" else "hvm-ssd"
-        name = (
-            f"ubuntu-{product}/k8s_{version}/images/{store}/ubuntu-{code}-{number}-{machine}-server-{RELEASED:%Y%m%d}"
-        )
+        name = f"ubuntu-{product}/k8s_{version}/images/{store}/ubuntu-{code}-{number}-{machine}-server-{release_date(week):%Y%m%d}"
         path = partial("canonical/ubuntu/{}/{}/{}/stable/current/{}/hvm/ebs-{}/ami-id".format, product)
         yield Image(
             *(_id(region, name), name, architecture, version),
@@ -143,15 +148,15 @@ def _ubuntu(region: str, version: str) -> Iterator[Image]:
         )
 
 
-def _windows(region: str, version: str) -> Iterator[Image]:
+def _windows(region: str, version: str, week: int) -> Iterator[Image]:
     years = ("2019", "2022", "2025") if version >= "1.35" else ("2019", "2022")
     for year, edition in itertools.product(years, ("Core", "Full")):
         series = f"Windows_Server-{year}-English-{edition}-EKS_Optimized-{version}"
-        name = f"{series}-{RELEASED:%Y.%m.%d}"
+        name = f"{series}-{release_date(week):%Y.%m.%d}"
         yield Image(
             *(_id(region, name), name, "x86_64", version),
             family="windows",
-            release=f"{version}-{RELEASED:%Y.%m.%d}",
+            release=f"{version}-{release_date(week):%Y.%m.%d}",
             ami_type=f"WINDOWS_{edition.upper()}_{year}_x86_64",
             parameters={f"ami-windows-latest/{series}/image_id": None},
         )

@@ -31,7 +31,9 @@ def main(application, log_dir, parameters):
         stack = cloud.deploy(load_application(application, {"PauseSeconds": "60", "Absent": "1"}, parameters))
         cloud.load_functions()
         clusters = SimpleNamespace(add_cluster=Path)
-        control = Control(cloud.calls, [cloud.faults], "ami-{}-{}".format, clusters, cloud.endpoint_url)
+        control = Control(
+            cloud.calls, [cloud.faults], SimpleNamespace(add_image="ami-{}-{}".format), clusters, cloud.endpoint_url
+        )
         info = {"awsEndpoint": cloud.endpoint_url, "controlUrl": LoopbackServer(control.answer).url}
         keys = [cloud.keys.access_key_id, cloud.keys.secret_access_key]
         print(json.dumps(info | {"keys": keys, "outputs": stack.outputs}), flush=True)

@@ -17,6 +17,7 @@ from poolkeeper.domain.pool.files import FileStore
 from poolkeeper.domain.pool.kinds import DEFAULT_KIND, Kind, KindTraits, traits_of
 from poolkeeper.domain.pool.requests import ClusterDefaults
 from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.pool.windows import Window
 
 Status = Literal["CREATING", "READY", "UPDATING", "DELETING", "DELETED", "ERROR", "UNKNOWN"]
 
@@ -135,6 +136,7 @@ class Applied(Model):
     addons: dict[str, str | AddonInput] = Field(default_factory=dict)  # As last asked, for an upgrade that names none.
     # The version to which the control plane has begun to move, until the add-ons have followed it.
     addons_owed: str | None = None
+    pinned_images: dict[str, str] = Field(default_factory=dict)  # By pool, the image that the document names.
     document_role_arn: str | None = None
     # A decommission that is sent again may find Kubernetes gone, so it keeps which volumes may be deleted.
     disposable_volumes: list[str] | None = None
@@ -152,6 +154,8 @@ class Cluster(Record):
     encrypted_files: bool = False
     successor_first: bool = True
     deletion_protection: bool = False
+    labels: dict[str, str] = Field(default_factory=dict)
+    maintenance_windows: list[Window] = Field(default_factory=list)
     kubernetes_version: str
     defaults: ClusterDefaults = Field(default_factory=ClusterDefaults)
     stack: StackRef

@@ -12,11 +12,21 @@ from poolkeeper.domain.cluster.service_accounts import ServiceAccounts
 from poolkeeper.domain.errors import Invalid, Violation
 from poolkeeper.domain.model import Reasoned, Unset, like
 from poolkeeper.domain.parsing import Document, parse, parse_what_is_valid, read_json, under
-from poolkeeper.domain.pool.families import system_of
+from poolkeeper.domain.pool.families import ImageFamily, system_of
 from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.node_fields import merged
 from poolkeeper.domain.pool.options import RequestOptions
-from poolkeeper.domain.pool.requests import ClusterDefaults, EksName, Name, PoolRequest, Region, RelayArn, TargetRoleArn
+from poolkeeper.domain.pool.requests import (
+    ClusterDefaults,
+    ClusterLabels,
+    EksName,
+    Name,
+    PoolRequest,
+    Region,
+    RelayArn,
+    TargetRoleArn,
+)
+from poolkeeper.domain.pool.windows import Windows
 from poolkeeper.domain.resolve.family_rules import check_system
 from poolkeeper.domain.resolve.field_rules import check_fields, sizes
 from poolkeeper.domain.resolve.kind_rules import check_kind
@@ -32,6 +42,8 @@ REGISTRATION_FIELDS = (
     "encryptedFiles",
     "successorFirst",
     "deletionProtection",
+    "labels",
+    "maintenanceWindows",
     "defaults",
 )
 
@@ -45,6 +57,8 @@ class ClusterDocument(Reasoned):
     encrypted_files: bool | None = None
     successor_first: bool | None = None
     deletion_protection: bool | None = None
+    labels: ClusterLabels | None = None
+    maintenance_windows: Windows | None = None
     defaults: ClusterDefaults | None = None
     version: Annotated[Version | None, Unset] = None
     control_plane: ControlPlaneInput | None = None
@@ -60,6 +74,9 @@ class ClusterDocument(Reasoned):
 class UpgradeRequest(Reasoned):
     version: Version
     addons: Addons | None = None
+    releases: dict[ImageFamily, Annotated[str, like(r"v?[0-9][0-9.]{0,20}", "v20261201")]] | None = Field(
+        None, description="By image family, the release to which pools roll; the newest if absent"
+    )
     force: bool | None = Field(None, description="Go on although EKS's upgrade insights object")
     options: RequestOptions | None = None
 

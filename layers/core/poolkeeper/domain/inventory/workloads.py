@@ -190,6 +190,7 @@ class KubeNode:
     marks: Marks = Marks()
     ending: bool = False  # AWS is about to end it
     kept_by: str | None = None  # The annotation by which someone keeps it from being chosen for removal.
+    kubelet_version: str = ""
 
     def taint_value(self, key: str) -> str | None:
         return next((taint.value for taint in self.taints if taint.key == key), None)

@@ -138,6 +138,9 @@ class Operation(OperationView, Record):
     pause_requested_by: str | None = None
     fleet_pause: str | None = None  # The fleet-wide pause in spite of which someone resumed or cancelled it.
     held_by_fleet: bool = False  # It waits for the fleet-wide pause alone.
+    only_adds: bool = False  # It only adds nodes, which nothing holds up.
+    mends: bool = False  # It only repairs, or retires nodes that are dead, which no freeze or window holds up.
+    is_held: bool = False  # It sleeps until a freeze ends or a window opens.
     control_keys: dict[str, str] = Field(default_factory=dict)  # From an idempotency key's digest to its request's.
 
     task_token: str | None = None
@@ -155,6 +158,11 @@ class Operation(OperationView, Record):
         return self.status == "PAUSED"
 
     @property
+    def rests(self) -> bool:
+        """It moves no node until someone resumes it, or a hold ends."""
+        return self.paused or self.is_held
+
+    @property
     def gave_up(self) -> bool:
         return self.cleanup != "full"
 
@@ -170,7 +178,12 @@ class Operation(OperationView, Record):
 
     @property
     def obeys_fleet_pause(self) -> bool:
-        return self.can_turn_back
+        return self.can_turn_back and not self.only_adds
+
+    @property
+    def obeys_holds(self) -> bool:
+        """Whether a freeze binds it, and so a window if its options ask for that."""
+        return self.can_turn_back and not (self.only_adds or self.mends or self.abort)
 
     @property
     def has_work_to_stop(self) -> bool:
@@ -205,6 +218,9 @@ class Operation(OperationView, Record):
         self.show("Resuming")
         self.blocked_by = self.pause_requested_by = None
         self.held_by_fleet = False
+        self.begin_epoch(now)
+
+    def begin_epoch(self, now: float) -> None:
         self.epoch, self.epoch_started_at = self.epoch + 1, now
 
     def end(self, message: str, at: datetime) -> None:

@@ -94,7 +94,16 @@ class PoolOperation(Operation):
 
     @property
     def obeys_fleet_pause(self) -> bool:
-        return self.can_turn_back and binds("fleet_pause", self.cause)
+        return super().obeys_fleet_pause and binds("fleet_pause", self.cause)
+
+    @property
+    def obeys_holds(self) -> bool:
+        return super().obeys_holds and binds("holds", self.cause)
+
+    @property
+    def is_unproven(self) -> bool:
+        """Whether its change has reached nothing yet, or only a stack from which nodes would launch untried."""
+        return not self.began or (self.work.is_rollout and not (self.journal.canary_passed or self.journal.retired > 1))
 
     @property
     def pace(self) -> Pace:
@@ -121,8 +130,8 @@ class PoolOperation(Operation):
             view.status_message = f"{self._way_back}: {self.status_message}"
         return view
 
-    def resume(self, now: float) -> None:
-        super().resume(now)
+    def begin_epoch(self, now: float) -> None:
+        super().begin_epoch(now)
         self.journal.wide_bounds = None
         self.journal.restart_timers(now)
 
@@ -152,7 +161,7 @@ class PoolOperation(Operation):
         )
         work.direction = "rollback" if whole_way else "stop"
         work.fallback = work.fallback if self.began else None
-        journal.delta = 0
+        work.withheld, journal.delta = False, 0
         journal.retagged = False
         journal.moved_workloads.clear()
         if work.direction == "stop" and work.before:

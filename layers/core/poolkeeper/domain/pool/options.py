@@ -59,6 +59,9 @@ class OptionsInput(Input):
     health: HealthInput | None = None
     on_failure: Literal["rollback", "pause"] | None = None
     roll: bool | None = None
+    in_window: bool | None = Field(
+        None, description="Changes and retires only within the cluster's maintenance windows"
+    )
 
 
 class RequestOptions(OptionsInput):
@@ -93,6 +96,7 @@ class Options(Model):
     health: Health = Field(default_factory=Health)
     on_failure: Literal["rollback", "pause"] = "rollback"
     roll: bool = True
+    in_window: bool | None = None
     accept: list[Harm] = Field(default_factory=list)
 
     def overridden(self, *layers: OptionsInput | None) -> "Options":

@@ -14,6 +14,7 @@ from poolkeeper.domain.pool.kinds import Kind
 from poolkeeper.domain.pool.node_fields import NodeFields
 from poolkeeper.domain.pool.options import OptionsInput, RequestOptions
 from poolkeeper.domain.pool.scaling_fields import BuiltIn
+from poolkeeper.domain.pool.windows import Windows
 from poolkeeper.domain.versions import satisfies
 
 
@@ -42,7 +43,15 @@ TypeName = Annotated[str, like(r"[a-z0-9-]{1,30}\.[a-z0-9-]{1,30}", "m5.large")]
 SubnetId = Annotated[str, like(r"subnet-[0-9a-f]{1,17}", "subnet-0123456789abcdef0")]
 GroupId = Annotated[str, like(r"sg-[0-9a-f]{1,17}", "sg-0123456789abcdef0")]
 ImageId = Annotated[str, like(r"ami-[0-9a-f]{1,17}", "ami-0123456789abcdef0")]
-ImageChoice = Annotated[str, like(r"latest|ami-[0-9a-f]{1,17}", "ami-0123456789abcdef0, or be 'latest'")]
+# Deployments may read only these parameters.
+SYMBOLIC_IMAGE = r"latest|release:v?[0-9][0-9.]{0,20}|ssm:/(poolkeeper|aws/service)/[A-Za-z0-9_./-]{1,900}"
+ImageChoice = Annotated[
+    str,
+    like(
+        rf"ami-[0-9a-f]{{1,17}}|{SYMBOLIC_IMAGE}",
+        "ami-0123456789abcdef0, release:v20261201, ssm:/poolkeeper/NAME or ssm:/aws/service/NAME, or be 'latest'",
+    ),
+]
 KeyArn = Annotated[
     str,
     like(
@@ -148,6 +157,16 @@ class ClusterDefaults(PoolFields):
     images: Annotated[list[ImageRule], Field(max_length=100)] | None = None
 
 
+def _labels(labels: dict[str, str]) -> dict[str, str]:
+    for key, value in labels.items():
+        if complaint := syntax.check_key(key) or syntax.check_value(value):
+            raise ValueError(f"{key[:100]}: {complaint}")
+    return labels
+
+
+ClusterLabels = Annotated[dict[str, str], Field(max_length=20), AfterValidator(_labels)]
+
+
 class RegisterRequest(Reasoned):
     region: Region
     eks_name: Annotated[EksName | None, Unset] = None
@@ -161,6 +180,8 @@ class RegisterRequest(Reasoned):
     deletion_protection: bool | None = Field(
         None, description="Refuses to forget or decommission it; kept until changed"
     )
+    labels: ClusterLabels | None = Field(None, description="Campaigns choose clusters by them; kept until changed")
+    maintenance_windows: Windows | None = Field(None, description="Kept until changed. With none, it is always open")
     defaults: ClusterDefaults | None = None
 
 

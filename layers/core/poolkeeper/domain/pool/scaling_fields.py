@@ -48,6 +48,8 @@ def _size(value: object) -> object:
 
 _Size = int | Literal["previous"]
 _Zone = Annotated[str, like(r"UTC|[A-Z][A-Za-z]{1,15}(/[A-Z][A-Za-z0-9_+-]{1,20}){1,2}", "Europe/Berlin, or be UTC")]
+Cron = Annotated[str, Field(max_length=200), AfterValidator(_cron)]
+TimeZone = Annotated[_Zone, AfterValidator(_time_zone)]
 _Percent = Annotated[int, Field(ge=1, le=1000)]
 _Rate = Annotated[int, Field(ge=0, le=100)]
 _Seconds = Annotated[int, Field(ge=1, le=limits.SECONDS)]
@@ -55,8 +57,8 @@ _Seconds = Annotated[int, Field(ge=1, le=limits.SECONDS)]
 
 class Schedule(Input):
     name: Annotated[str, like(r"[a-z0-9][a-z0-9-]{0,29}", "night")]
-    cron: Annotated[str, Field(max_length=200), AfterValidator(_cron)]
-    time_zone: Annotated[_Zone, AfterValidator(_time_zone)] = "UTC"
+    cron: Cron
+    time_zone: TimeZone = "UTC"
     size: Annotated[_Size, PlainValidator(_size, json_schema_input_type=_Size)]
 
 
@@ -114,10 +116,7 @@ def scheduler_expression(cron: str) -> str:
 
     Every value is written out, because Scheduler numbers the days of the week from 1.
     """
-    texts = cron.upper().split()
-    if len(texts) != len(_FIELDS):
-        raise ValueError("must have five fields, from minute to day of the week, such as '0 20 * * MON-FRI'")
-    minutes, hours, days, months, weekdays = (_values(text, *field) for text, field in zip(texts, _FIELDS, strict=True))
+    minutes, hours, days, months, weekdays = cron_values(cron)
     if days and weekdays:
         raise ValueError("can name days of the month or days of the week, but not both")
     if days and months and days[0] > max(_LONGEST_MONTHS[month - 1] for month in months):
@@ -128,6 +127,13 @@ def scheduler_expression(cron: str) -> str:
     if len(expression) > _EXPRESSION_CHARACTERS:
         raise ValueError("names too many times; use * for a field that takes every value")
     return expression
+
+
+def cron_values(cron: str) -> list[list[int]]:
+    texts = cron.upper().split()
+    if len(texts) != len(_FIELDS):
+        raise ValueError("must have five fields, from minute to day of the week, such as '0 20 * * MON-FRI'")
+    return [_values(text, *field) for text, field in zip(texts, _FIELDS, strict=True)]
 
 
 def _values(text: str, what: str, low: int, high: int, names: tuple[str, ...]) -> list[int]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from poolkeeper.domain.pool.facts import Catalog, Image, InstanceType, PodNetwork
 from poolkeeper.domain.pool.families import AL2_ENDED, ImageFamily, System, image_parameter, system_of
 from poolkeeper.domain.pool.karpenter_fields import Requirement
+from poolkeeper.domain.pool.releases import PARAMETER, RELEASE, is_image_id, is_recalled, order_of
 from poolkeeper.domain.pool.requests import Accelerator, Architecture, ClusterDefaults, PoolFields
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.karpenter_rules import required_accelerator, required_architecture
@@ -53,7 +54,7 @@ def hardware_of(pool: Resolving, types: Sequence[InstanceType], requirements: Se
     if types and types[0].architecture:
         return types[0].architecture, types[0].accelerator
     architecture = required_architecture(requirements)
-    if not architecture and fields.image and fields.image != "latest" and (image := catalog.image(fields.image)):
+    if not architecture and is_image_id(fields.image) and (image := catalog.image(str(fields.image))):
         architecture = "arm64" if image.architecture == "arm64" else "x86_64"
     return architecture or (current.architecture if current else "x86_64"), required_accelerator(requirements)
 
@@ -61,7 +62,10 @@ def hardware_of(pool: Resolving, types: Sequence[InstanceType], requirements: Se
 def image_for(pool: Resolving, hardware: Hardware, family: ImageFamily) -> Image | None:
     fields, current, context, result = pool.fields, pool.current, pool.context, pool.result
     version, (architecture, accelerator) = context.control_plane.version, hardware
-    image_id = None if fields.image == "latest" else fields.image
+    image_id = fields.image if is_image_id(fields.image) else None
+    published = image_parameter(family, version, *hardware)
+    if not image_id and fields.image not in (None, "latest") and not (image_id := _looked_up(pool, published)):
+        return None
     suits = current and (current.image_family, current.architecture, current.accelerator) == (family, *hardware)
     if current and suits and not fields.image:
         image_id = current.image
@@ -70,7 +74,7 @@ def image_for(pool: Resolving, hardware: Hardware, family: ImageFamily) -> Image
         return None
     # The cluster's own rules come first, then AWS's recommendation. Neither falls back to other hardware.
     image_id = image_id or image_by_rule(context.defaults, family, hardware, context.region, version)
-    image_id = image_id or context.catalog.recommended_image(image_parameter(family, version, *hardware))
+    image_id = image_id or context.catalog.recommended_image(published)
     if not image_id:
         wanted = f"{family} {architecture} {accelerator}"
         result.complain("image", f"AWS publishes no {wanted} image for Kubernetes {version}; name one")
@@ -81,7 +85,33 @@ def image_for(pool: Resolving, hardware: Hardware, family: ImageFamily) -> Image
         image = stand_in_image(current) if current and suits and image_id == current.image else None
     elif not context.adopted and (complaint := check_image(image, family, architecture, version)):
         result.complain("image", complaint)
+    elif context.now and is_recalled(image, context.now) and image.public:
+        cause = f"{image.id} ({image.name}) has been recalled by its publisher"
+        if current and current.image == image.id:
+            result.warn("ImageRecalled", f"{cause}. Send image: latest to roll the pool.")
+        elif not context.adopted:
+            result.complain("image", f"{cause}; name another release")
     return image
+
+
+def _looked_up(pool: Resolving, published: str) -> str | None:
+    choice, catalog = str(pool.fields.image), pool.context.catalog
+    if choice.startswith(PARAMETER):
+        # A parameter's value is never shown, because it may be meant for a file.
+        if not re.fullmatch(
+            "ami-[0-9a-f]{1,17}", value := catalog.recommended_image(choice.removeprefix(PARAMETER)) or ""
+        ):
+            pool.result.complain("image", f"{choice} does not exist in this account and region, or holds no image id")
+            return None
+        return value
+    newest = catalog.image(newest_id) if (newest_id := catalog.recommended_image(published)) else None
+    releases = catalog.releases_like(newest) if newest else {}
+    if found := releases.get(choice.removeprefix(RELEASE)):
+        return found.id
+    known = ", ".join(sorted(releases, key=order_of, reverse=True)[:3]) or "none"
+    wanted = f"this pool's family and hardware on Kubernetes {pool.context.control_plane.version}"
+    pool.result.complain("image", f"there is no {choice} for {wanted}; the newest releases are: {known}")
+    return None
 
 
 def image_by_rule(

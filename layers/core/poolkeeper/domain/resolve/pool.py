@@ -11,6 +11,7 @@ from poolkeeper.domain.pool.families import ImageFamily, System, system_of
 from poolkeeper.domain.pool.karpenter_fields import KarpenterFields, Requirement
 from poolkeeper.domain.pool.kinds import DEFAULT_KIND, Kind, traits_of
 from poolkeeper.domain.pool.node_fields import NodeSettings, merged
+from poolkeeper.domain.pool.releases import is_image_id
 from poolkeeper.domain.pool.requests import CapacityType, PoolFields
 from poolkeeper.domain.pool.scaling_fields import check_schedules
 from poolkeeper.domain.pool.spec import BOTTLEROCKET_DATA_DEVICE, Encryption, PoolSpec, Taint
@@ -46,7 +47,7 @@ def check_defaults(context: ResolveContext) -> list[Violation]:
         for n, rule in enumerate(defaults.images or [])
         if rule.region in (None, context.region)
     }
-    if defaults.image not in (None, "latest"):
+    if is_image_id(defaults.image):
         images["image"] = str(defaults.image)
     missing = {name: image for name, image in images.items() if not context.catalog.image(image)}
     found = [v for v in found if v.field not in missing and (v.field != "size" or defaults.size is not None)]

@@ -14,7 +14,7 @@ _FIELDS = ("image", "key_name", "placement_group", "security_groups", "target_gr
 # AWS makes its Windows images private after four months. This leaves a month for the roll.
 _WINDOWS_WARNING_DAYS = 90
 # The warnings that matter even to a pool that nobody changes.
-LASTING_WARNINGS = ("ImageExpiring", "NoNodeCanLaunch")
+LASTING_WARNINGS = ("ImageExpiring", "ImageRecalled", "NoNodeCanLaunch")
 
 
 def stand_in_image(current: PoolSpec) -> Image:

@@ -14,6 +14,7 @@ class Hold:
 
     why: str
     until: float | None = None  # When the hold ends by itself, if that is known.
+    lasts: bool = False  # It may go on for days, so the operation sleeps once its nodes are at rest.
 
 
 @dataclass(frozen=True)

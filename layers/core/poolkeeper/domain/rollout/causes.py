@@ -18,11 +18,11 @@ EXEMPT: Mapping[Cause, frozenset[str]] = {
     "shrink": _JUDGES_OF_A_ROLL,
     "delete": _JUDGES_OF_A_ROLL | {"new_nodes"},
     # An alarm is often why it runs.
-    "rollback": _JUDGES_OF_A_ROLL | _ALARMS,
+    "rollback": _JUDGES_OF_A_ROLL | _ALARMS | {"holds"},
     # AWS ends the node at its own deadline, whoever has paused the fleet and whatever data is on it.
     "evacuation": _JUDGES_OF_A_ROLL
     | _ALARMS
-    | {"new_nodes", "fleet_pause", "keep_data", "keep_late_data", "terminate"},
+    | {"new_nodes", "fleet_pause", "holds", "keep_data", "keep_late_data", "terminate"},
 }
 
 

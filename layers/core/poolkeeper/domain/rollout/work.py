@@ -38,6 +38,7 @@ class Work(Model):
     direction: Direction = "forward"
     stop_size: int | None = None
     deployed_epoch: int | None = None  # A stack that was deployed in an earlier epoch has to be looked at again.
+    withheld: bool = False  # It waits with its change unproven, so the pool launches what it did before.
     committed: bool = False  # The nodes are as asked, and there is no way back.
 
     @property
@@ -74,6 +75,13 @@ class Work(Model):
             self.direction, self.after_stack or self.before_stack
         )
         return next((stack for stack in self.stacks if stack.name == name), None)
+
+    @property
+    def launching(self) -> tuple[PoolSpec | None, StackRef | None]:
+        """What a node that is added now should be, and where."""
+        if not (self.withheld and self.before):
+            return self.goal, self.goal_stack
+        return self.fallback or self.before, next((ref for ref in self.stacks if ref.name == self.before_stack), None)
 
     @property
     def is_rollout(self) -> bool:

@@ -69,6 +69,8 @@ def draft_registration(intake: Intake) -> ClusterDraft:
         encrypted_files=has_keys or bool(asked.encrypted_files),
         successor_first=successor_first,
         deletion_protection=first(asked.deletion_protection, earlier and earlier.deletion_protection, default=False),
+        labels=first(asked.labels, earlier and earlier.labels, default={}),
+        maintenance_windows=first(asked.maintenance_windows, earlier and earlier.maintenance_windows, default=[]),
         kubernetes_version=plane.version,
         defaults=defaults,
         stack=stack,
@@ -99,8 +101,9 @@ def draft_registration(intake: Intake) -> ClusterDraft:
     ]
     if cluster.encrypted_files and not has_keys:
         steps.append("Make the two KMS keys that encrypted files need")
+    of_fleet = cluster.labels, [window.wire() for window in cluster.maintenance_windows]
     switches = not successor_first and "evict first", cluster.deletion_protection and "protected"
-    given = filter(None, [at.role_arn, at.relay_arn, cluster.encrypted_files, *switches])
+    given = filter(None, [at.role_arn, at.relay_arn, cluster.encrypted_files, *switches, *of_fleet])
     plan = Plan(id=plan_id("register", plane.arn, defaults.wire(), *given), steps=steps, blockers=blockers)
     return ClusterDraft(intake.id, "register", plan, cluster, Registration)
 

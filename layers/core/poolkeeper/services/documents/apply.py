@@ -149,7 +149,20 @@ def draft_apply(intake: Intake) -> TaskParentDraft:
     planner = intake.planner(cluster)
     planning = DocumentPlanner(planner, None if anew else context.aws(cluster).eks.describe(cluster.eks_name))
     plan_document(planning, document, registration)
+    _note_pinned_images(stored or cluster, document)
     return drafted(intake, planning, stored or cluster, document.options)
+
+
+def _note_pinned_images(cluster: Cluster, document: ClusterDocument) -> None:
+    """A campaign leaves such a pool alone, because the document's next apply would undo its work."""
+    pinned = cluster.applied.pinned_images
+    for name, pool in (document.node_pools or {}).items():
+        if pool.image in (None, "latest"):
+            pinned.pop(name, None)
+        else:
+            pinned[name] = str(pool.image)
+    if document.prune and document.node_pools is not None:
+        cluster.applied.pinned_images = {name: pinned[name] for name in pinned if name in document.node_pools}
 
 
 def refuse_if_held(cluster: Cluster, only_plans: bool = False) -> None:
@@ -304,7 +317,7 @@ def draft_upgrade(intake: Intake) -> TaskParentDraft:
     planning.plan_pools_for(asked.version)
     live = (pool for pool in planning.pools().values() if pool.exists)
     behind = [pool for pool in live if needs_new_image(planning, pool.spec, None, asked.version, upgrading=True)]
-    pools = PoolPlanner(planner, asked.options)
+    pools = PoolPlanner(planner, asked.options, releases=asked.releases or {})
     for name, live_pool in planning.read_live(behind).items():
         refuse_if_busy(live_pool.pool)
         with planning.gathering(f"nodePools.{name}"):

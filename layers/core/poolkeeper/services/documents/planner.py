@@ -1,6 +1,6 @@
 """The planners of a request on a whole cluster and of its pools, and drafting a pool's task when its turn comes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,9 +14,10 @@ from poolkeeper.domain.plan.harm import refuse_harm
 from poolkeeper.domain.plan.plan import Change, Plan, plan_id, without_live_size
 from poolkeeper.domain.plan.tasks import Proposal, TaskTree
 from poolkeeper.domain.pool.facts import ControlPlane
-from poolkeeper.domain.pool.families import image_parameter
+from poolkeeper.domain.pool.families import ImageFamily, image_parameter
 from poolkeeper.domain.pool.kinds import traits_of
 from poolkeeper.domain.pool.options import OptionsInput, merged_options
+from poolkeeper.domain.pool.releases import RELEASE, is_image_id
 from poolkeeper.domain.pool.requests import PoolRequest
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.defaults import as_declared, with_defaults
@@ -98,6 +99,7 @@ class PoolPlanner:
     planner: Planner
     options: OptionsInput | None
     warnings: list[Finding] = field(default_factory=list)  # They stand whether or not their pool has a task.
+    releases: Mapping[ImageFamily, str] = field(default_factory=dict)  # For the pools that follow a new version.
     _proposed: list[tuple[Proposal, Plan]] = field(default_factory=list)
 
     def create(self, name: str, asked: PoolRequest) -> Proposal:
@@ -145,7 +147,7 @@ class PoolPlanner:
             if follows_schedules := bool(body.get("schedules")) and self._schedules_own_size(pool, size):
                 body.pop("size", None)
                 base = base.model_copy(update={"named_size": size})
-        body = self._with_options(body | ({"image": "latest"} if new_image else {}))
+        body = self._with_options(body | ({"image": self._new_image(before)} if new_image else {}))
         resolved = self.planner.read(body, pool.name, base)
         named = asked.wire().keys() if asked else ()
         draft = draft_change(self.planner, live_pool, resolved, _NO_ID, rolls=True, resize=False, named=named)
@@ -164,6 +166,13 @@ class PoolPlanner:
             payload |= {"spec": after.holding(0).wire(), "keepsSize": True}
         return self._propose(draft, f"{verb} pool {pool.name}", payload)
 
+    def _new_image(self, spec: PoolSpec) -> str:
+        cluster, version = self.planner.cluster, self.planner.foundation.control_plane.version
+        own = image_by_rule(
+            cluster.defaults, spec.image_family, (spec.architecture, spec.accelerator), cluster.region, version
+        )
+        return f"{RELEASE}{release}" if not own and (release := self.releases.get(spec.image_family)) else "latest"
+
     def _schedules_own_size(self, pool: Pool, size: int | None) -> bool:
         """A document that names the size that it named before must not undo what a schedule has done since."""
         spec = pool.spec
@@ -174,7 +183,7 @@ class PoolPlanner:
     def _image_kept(self, spec: PoolSpec) -> list[Finding]:
         planner, hardware = self.planner, (spec.architecture, spec.accelerator)
         cluster, version = planner.cluster, planner.foundation.control_plane.version
-        usual = cluster.defaults.image if cluster.defaults.image != "latest" else None
+        usual = cluster.defaults.image if is_image_id(cluster.defaults.image) else None
         usual = usual or image_by_rule(cluster.defaults, spec.image_family, hardware, cluster.region, version)
         usual = usual or planner.catalog.recommended_image(image_parameter(spec.image_family, version, *hardware))
         if usual == spec.image:
@@ -259,7 +268,7 @@ def needs_new_image(
     planning: DocumentPlanner, spec: PoolSpec, asked: PoolRequest | None, version: str | None, upgrading: bool
 ) -> bool:
     """An image whose version cannot be told, or that the document names, is the user's to change."""
-    if not version or (asked and asked.image == "latest"):
+    if not version or (asked and asked.image and not is_image_id(asked.image)):
         return False
     named = asked.image if asked else None
     image = planning.planner.catalog.image(named or spec.image)

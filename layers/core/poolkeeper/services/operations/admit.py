@@ -16,6 +16,7 @@ from poolkeeper.services.context import Context
 from poolkeeper.services.operations.types import TYPES, execution_of
 from poolkeeper.services.planning.drafts import Draft, Intake, request_digest, substance_digest
 from poolkeeper.services.planning.request import Request
+from poolkeeper.store.freezes import read_freeze
 from poolkeeper.store.store import Replay
 
 _ATTEMPTS = 5
@@ -46,6 +47,7 @@ def admit(context: Context, request: Request) -> Operation | Plan | None:
             return None
         if request.approved_plan not in (None, draft.plan.id):
             raise Conflict("PlanStale", "The request no longer makes the approved plan. Run the dry run again.")
+        _heed_freeze(context, request, draft)
         if request.dry_run:
             return _with_assumptions(draft.plan, intake)
         # A task's parent has been judged as a whole. Unattended work goes as far as it can without doing harm.
@@ -59,6 +61,16 @@ def admit(context: Context, request: Request) -> Operation | Plan | None:
         log.info("Accepted %s from %s", request.action, request.requested_by, extra={"operation_id": operation.id})
         return _started(context, operation)
     raise Unavailable("Contended", "Other requests keep changing the same records. Send this one again.")
+
+
+def _heed_freeze(context: Context, request: Request, draft: Draft) -> None:
+    if not draft.obeys_freeze or not (freeze := read_freeze(context.store.table, request.cluster)):
+        return
+    lift = f"poolkeeper cluster unfreeze {request.cluster}"
+    message = f"{freeze.told(request.cluster).rstrip('.')}. Only growth and repair go on. To lift it, run: {lift}"
+    if not request.dry_run:
+        raise Conflict("Frozen", message)
+    draft.plan.blockers.insert(0, Finding(code="Frozen", message=message))
 
 
 def _with_assumptions(plan: Plan, intake: Intake) -> Plan:

@@ -7,6 +7,7 @@ from poolkeeper.domain.operation.operation import Abort, Child, Operation, Progr
 from poolkeeper.domain.operation.parent import Batch, ParentOperation
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.control import cancel_operation
+from poolkeeper.services.execution.holds import hold_on
 from poolkeeper.services.execution.run import DONE, Outcome, Run
 
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELLED")
@@ -55,7 +56,8 @@ def park(run: Run[Operation], token: str) -> None:
 def wake_if_due(context: Context, operation: Operation) -> None:
     live = _live_children(context, operation)
     news = any(entry.status != child.status or _must_cancel(operation, child) for entry, child in live)
-    if operation.parked and (news or not (live or operation.paused)):
+    rests = operation.paused or (operation.is_held and not operation.pause_requested_by and hold_on(context, operation))
+    if operation.parked and (news or not (live or rests)):
         context.workflows.wake(operation.task_token)
 
 

@@ -15,6 +15,7 @@ from poolkeeper.services.execution.run import AT_ONCE, DONE, Outcome, PoolRun, R
 from poolkeeper.services.kinds.drivers import driver_for, read_status
 from poolkeeper.services.pools.revisions import record_revision
 from poolkeeper.services.rollout.move_nodes import move_nodes
+from poolkeeper.store import observations
 from poolkeeper.store.revisions import forget_revisions
 
 
@@ -103,7 +104,7 @@ def _release_pool(run: PoolRun, size: int | None, now: datetime) -> None:
         if not operation.gave_up:
             _discard_files(run, pool.name)
         forget_revisions(run.context.store.table, pool)
-        run.save(delete=(pool,))
+        run.save(delete=(pool,), also=(observations.forgetting(pool.cluster, pool.name),))
 
 
 def _settle(run: PoolRun, pool: Pool, size: int | None) -> None:

@@ -10,6 +10,7 @@ from poolkeeper.domain.plan.tasks import Task, due_tasks
 from poolkeeper.domain.rollout.outcomes import Workloads
 from poolkeeper.services.execution.converge import release_slot
 from poolkeeper.services.execution.fleet_pause import check_fleet_pause
+from poolkeeper.services.execution.holds import hold_on
 from poolkeeper.services.execution.run import DONE, Outcome, Run, TaskRun
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.operations.children import follow_children
@@ -31,11 +32,14 @@ def advance_tasks(run: Run[TaskParent]) -> Outcome:
     by_operation = {task.operation_id: task for task in tasks}
     for child in follow_children(run):
         _note(run, by_operation[child.id], child)
+    parent.is_held = False
     seconds = None if parent.abort or parent.pause_requested_by else _admit_due(run, tasks)
 
     unended = [task for task in tasks if not task.ended]
     parent.progress = Progress(done=len(tasks) - len(unended), total=len(tasks))
     _tell(parent, [task for task in unended if task.operation_id], unended)
+    if parent.is_held and not parent.paused and (hold := hold_on(run.context, parent)):
+        parent.wait_for(hold.why, hold.until.timestamp())
     run.save()
     if not unended or parent.gave_up:
         return DONE
@@ -74,6 +78,9 @@ def _admit_due(run: Run[Operation], tasks: list[Task]) -> int | None:
     for task in due_tasks(tasks):
         if run.now > began + _ADMITTING_SECONDS:
             return 0
+        if hold := hold_on(run.context, parent):
+            task.message, parent.is_held = hold.why, True
+            continue
         run.recheck()
         _admit(run, task, payloads()[task.key])
         if task.ended:
@@ -100,7 +107,7 @@ def _admit(run: Run[Operation], task: Task, payload: Document) -> None:
         child = admit(run.context, request)
     except Refusal as refusal:
         task.message = refusal.problem().detail[:_MESSAGE_CHARACTERS]
-        if not isinstance(refusal, Unavailable) and refusal.code != "OperationInProgress":
+        if not isinstance(refusal, Unavailable) and refusal.code not in ("OperationInProgress", "Frozen"):
             task.status = "FAILED"
             run.note("TaskFailed", f"{task.summary}: {task.message}")
         return

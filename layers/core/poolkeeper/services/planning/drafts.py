@@ -33,10 +33,27 @@ class Draft(ABC):
     type: OperationType
     plan: Plan
     also: list[Write] = field(default_factory=list, kw_only=True)  # Further writes for the same transaction.
+    mends: bool = field(default=False, kw_only=True)
+
+    @property
+    def only_adds(self) -> bool:
+        plan, changes = self.plan, self.plan.changes
+        grows = all(
+            change.field == "size" and change.effect == "in-place" and change.after > change.before
+            for change in changes
+        )
+        only_sizes = all(task.type == "update" and not task.rolls for task in plan.tasks or [])
+        takes_nodes = plan.nodes_to_replace or plan.nodes_to_retire
+        return bool(changes) and grows and only_sizes and not takes_nodes
+
+    @property
+    def obeys_freeze(self) -> bool:
+        harmless = self.type in ("register", "evacuate") or self.plan.tasks == []
+        return not (harmless or self.only_adds or self.mends)
 
     @property
     def _head(self) -> dict[str, Any]:
-        return {"id": self.id, "type": self.type, "plan": self.plan}
+        return {"id": self.id, "type": self.type, "plan": self.plan, "only_adds": self.only_adds, "mends": self.mends}
 
     @abstractmethod
     def operations(self, **common: Any) -> list[Operation]:

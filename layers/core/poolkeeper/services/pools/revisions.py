@@ -4,8 +4,8 @@ from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.errors import Conflict, Finding, Invalid
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.parsing import Document, parse
+from poolkeeper.domain.plan.revisions import Revision, changes_of_configuration, fields_to_restore, first_revision
 from poolkeeper.domain.pool.requests import ClusterDefaults, PoolRequest, RollbackRequest
-from poolkeeper.domain.pool.revisions import Revision, changes_of_configuration, fields_to_restore, first_revision
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.defaults import as_declared
 from poolkeeper.services.planning.drafts import PoolDraft

@@ -46,7 +46,9 @@ def draft_delete_nodes(planner: Planner, name: str, body: Document, new_id: str)
         raise Invalid.of("nodes", f"would leave {size}, and the minimum is {least}. Lower it, or ask for replace")
     work = live_pool.work(before.holding(size), resize=True)
     work.retire, work.resize = going, not asked.replace
-    return _draft(planner, "delete-nodes", live_pool, work, before.options(asked.options), [going, size], new_id)
+    draft = _draft(planner, "delete-nodes", live_pool, work, before.options(asked.options), [going, size], new_id)
+    draft.mends = not live_pool.warnings and not any(live_pool.inventory.nodes[instance].ready for instance in going)
+    return draft
 
 
 def draft_evacuation(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:
@@ -105,7 +107,9 @@ def _withdraw(planner: Planner, live_pool: LivePool, asked: ScaleRequest, size: 
     work = live_pool.work(before.holding(size), resize=True)
     plan = Plan(id=plan_id("withdraw", work.after_stack, asked.wire()), changes=_size_change(before, before.size, size))
     plan.steps.append("Lower the desired size, but not below what has launched")
-    return PoolDraft(new_id, "scale", plan, live_pool.pool, work, before.options(asked.options), Withdrawal())
+    return PoolDraft(
+        new_id, "scale", plan, live_pool.pool, work, before.options(asked.options), Withdrawal(), mends=True
+    )
 
 
 def _grow_unlocked(planner: Planner, pool: Pool, asked: ScaleRequest, new_id: str) -> PoolDraft:
@@ -113,7 +117,7 @@ def _grow_unlocked(planner: Planner, pool: Pool, asked: ScaleRequest, new_id: st
     if not (holder := context.store.holder(pool)):
         refuse_if_busy(pool)
     assert holder
-    goal, ref, journal = holder.work.goal, holder.work.goal_stack, holder.journal
+    (goal, ref), journal = holder.work.launching, holder.journal
     groups = read_groups(context, cluster, holder.work.stacks) if holder.work.allows_growth else {}
     if not goal or not ref or ref.name not in groups or asked.unfulfilled_only:
         refuse_if_busy(pool)
@@ -125,7 +129,7 @@ def _grow_unlocked(planner: Planner, pool: Pool, asked: ScaleRequest, new_id: st
     fixed = not goal.autoscaling.enabled
     if size <= current:
         refuse_if_busy(pool)
-    if fixed and not holder.paused:
+    if fixed and not holder.rests:
         message = f"Pool {pool.name} has a fixed size, and operation {holder.id} is running. Pause it, or wait for it."
         raise Conflict("OperationInProgress", message)
     work = Work(

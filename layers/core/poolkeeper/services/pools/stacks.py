@@ -7,6 +7,8 @@ from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.kube.cluster import in_parallel
 from poolkeeper.services.execution.converge import NEVER_LIVED, StackWork
+from poolkeeper.services.execution.fleet_pause import check_fleet_pause
+from poolkeeper.services.execution.holds import hold_on, withhold
 from poolkeeper.services.execution.run import Outcome, PoolRun, Run
 from poolkeeper.services.kinds.driver import Driver, foundation_of
 from poolkeeper.services.kinds.drivers import driver_for, read_inventory
@@ -16,10 +18,15 @@ from poolkeeper.stacks.identity import identity_template
 def deploy_pool(run: PoolRun) -> Outcome | None:
     """Widen first: the goal's configuration, in bounds that let nodes come and go."""
     work = run.operation.work
-    goal, ref = work.goal, work.goal_stack
     if work.committed or run.operation.paused:
         return None
-    deploying = run.operation.began or work.direction == "forward"
+    if not run.operation.began and work.direction == "forward":
+        check_fleet_pause(run)
+        withhold(run, run.operation.held_by_fleet or bool(hold_on(run.context, run.operation, run.cluster)))
+    goal, ref = work.launching
+    # A sibling group is kept from launching by being closed, and the group that it is to replace needs no change.
+    untouched = work.withheld and (work.moves_group or not run.operation.began)
+    deploying = (run.operation.began or work.direction == "forward") and not untouched
     if goal and ref and deploying and (outcome := _deploy_identity(run, goal) or _driver(run, ref).widen(run, goal)):
         return outcome
     work.deployed_epoch = run.operation.epoch

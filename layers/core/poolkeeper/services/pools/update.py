@@ -164,7 +164,7 @@ def draft_repair(planner: Planner, name: str, body: Document, new_id: str) -> Po
     if stack and stack.status == "UPDATE_ROLLBACK_FAILED":
         plan.steps.append("Continue the stack's rollback")
     work = live_pool.work(after, intent="repair")
-    return forecast(planner, live_pool, PoolDraft(new_id, "repair", plan, pool, work, options))
+    return forecast(planner, live_pool, PoolDraft(new_id, "repair", plan, pool, work, options, mends=True))
 
 
 def draft_delete(planner: Planner, name: str, body: Document, new_id: str, pruned: bool = False) -> PoolDraft | None:

@@ -13,10 +13,11 @@ from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.inventory.workloads import KubeNode
 from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.paging import Paging, token_for
-from poolkeeper.domain.pool.revisions import RevisionList, RevisionView
+from poolkeeper.domain.plan.revisions import RevisionList, RevisionView
 from poolkeeper.domain.pool.spec import PoolConfig
 from poolkeeper.services.context import Context
 from poolkeeper.services.kinds.drivers import driver_for
+from poolkeeper.store.freezes import read_freeze
 from poolkeeper.store.revisions import read_revisions
 from poolkeeper.store.scaling import read_decisions
 
@@ -35,6 +36,12 @@ def cluster_view(cluster: Cluster) -> views.ClusterView:
         node_role_arn=cluster.identity.node_role_arn if cluster.identity else None,
         access_role_arn=cluster.identity.access_role_arn if cluster.identity else None,
     )
+
+
+def get_cluster(context: Context, name: str) -> views.ClusterView:
+    view = cluster_view(context.require_cluster(name))
+    view.freeze = read_freeze(context.store.table, name)
+    return view
 
 
 def list_clusters(context: Context, paging: Paging) -> views.ClusterList:

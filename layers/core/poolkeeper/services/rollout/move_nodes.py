@@ -7,6 +7,7 @@ from poolkeeper.kube.rbac import missing_rights
 from poolkeeper.services.execution.run import DONE, Outcome, PoolRun
 from poolkeeper.services.rollout.detached_pods import restore_own_pods
 from poolkeeper.services.rollout.failure_policy import stop_for_a_person
+from poolkeeper.services.rollout.holding import pause_as_asked, stay_withheld
 from poolkeeper.services.rollout.pool_change import change_pool
 from poolkeeper.services.rollout.unlocked.evacuation import evacuate
 from poolkeeper.services.rollout.unlocked.growth import grow
@@ -17,7 +18,7 @@ def move_nodes(run: PoolRun) -> Outcome:
     operation, work = run.operation, run.operation.work
     if operation.paused:
         return _stay_paused(run)
-    operation.parked = False
+    operation.parked = operation.is_held = False
     if operation.touches_nothing or (operation.gave_up and operation.unlocked):
         return DONE
     deploys = work.intent != "delete" and not (operation.unlocked or operation.gave_up or work.committed)
@@ -30,7 +31,9 @@ def move_nodes(run: PoolRun) -> Outcome:
     operation.journal.discount_outage(began)
     try:
         if operation.pause_requested_by:
-            run.pause(f"{operation.pause_requested_by} asked for it.")
+            pause_as_asked(run)
+        elif work.withheld:
+            outcome = stay_withheld(run)
         else:
             outcome = _take_step(run)
             operation.journal.unreachable_since = None

@@ -11,6 +11,7 @@ from poolkeeper.domain.rollout.causes import binds
 from poolkeeper.domain.rollout.journal import Retirement
 from poolkeeper.services.rollout.gates.alarms import alarms, health_gates
 from poolkeeper.services.rollout.gates.fleet_pause import fleet_pause
+from poolkeeper.services.rollout.gates.holds import holds
 from poolkeeper.services.rollout.gates.moved_pods import moved_pods
 from poolkeeper.services.rollout.gates.new_nodes import new_nodes
 from poolkeeper.services.rollout.gates.soak import soak
@@ -49,7 +50,7 @@ STAGES: tuple[Stage, ...] = (
     terminate,
 )
 # The first answer that is not a pass counts, so the gates that can fail come before those that hold.
-GATES: tuple[Callable[[Step], Answer], ...] = (fleet_pause, new_nodes, alarms, moved_pods, soak, health_gates)
+GATES: tuple[Callable[[Step], Answer], ...] = (fleet_pause, new_nodes, alarms, moved_pods, soak, holds, health_gates)
 
 
 def ask_gates(step: Step) -> Answer:

@@ -19,6 +19,7 @@ from poolkeeper.services.kinds.drivers import read_groups
 from poolkeeper.services.rollout import pipeline
 from poolkeeper.services.rollout.attachments import carry_attachments
 from poolkeeper.services.rollout.failure_policy import on_failure, on_shortage, on_stuck
+from poolkeeper.services.rollout.holding import come_to_rest, is_at_rest, pause_as_asked
 from poolkeeper.services.rollout.idle_taints import lift_taints
 from poolkeeper.services.rollout.launching import complete_launch, launch
 from poolkeeper.services.rollout.loads import MOST_BLOCKED, read_keepers, read_loads
@@ -49,20 +50,27 @@ def change_pool(run: PoolRun) -> Outcome:
         return _conclude(step)
 
     answer = pipeline.ask_gates(step)
+    if operation.pause_requested_by:
+        pause_as_asked(run)
+        return AT_ONCE
     if isinstance(answer, Pause):
         run.pause(answer.why)
         return run.poll()
     if isinstance(answer, Fail):
         on_failure(run, answer)
         return run.poll()
+    hold = answer if isinstance(answer, Hold) else None
+    if hold and hold.lasts and not operation.began:
+        return come_to_rest(step, hold)
     _guard(step)
     carry_attachments(step)
     terminate.carry_out(step)
     if journal.pending_launch or operation.paused:
         return run.poll()
 
-    hold = answer if isinstance(answer, Hold) else None
     now, actions, keepers = _decide(step, hold)
+    if hold and hold.lasts and is_at_rest(step) and not any(isinstance(action, Launch) for action in actions):
+        return come_to_rest(step, hold)
     if journal.on_trial and not mark_nodes(step):
         return AT_ONCE
     if not actions and journal.on_trial:

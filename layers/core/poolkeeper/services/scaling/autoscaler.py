@@ -12,6 +12,7 @@ from poolkeeper.domain.scaling.load import Decision, PoolLoad, decide
 from poolkeeper.kube.cluster import Kube, in_parallel
 from poolkeeper.kube.marks import IDLE
 from poolkeeper.services.context import Context
+from poolkeeper.services.execution.holds import cluster_hold
 from poolkeeper.services.kinds.drivers import read_inventory
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Action, Request
@@ -28,7 +29,7 @@ _GIST = {"reason", "delta", "nodes", "untaint", "taint", "launch", "remove"}
 def autoscale(context: Context, pool: Pool) -> None:
     settings, table = pool.spec.autoscaling.built_in, context.store.table
     holder = context.store.holder(pool)
-    if not settings or not (_allows_growth(holder) if holder else pool.status == "READY") or read_pause(table):
+    if not settings or not (_allows_growth(holder) if holder else pool.status == "READY"):
         return
     memory = recall(table, pool)
     if memory.due and not holder:
@@ -72,7 +73,13 @@ def _look_and_act(
     seen = look(spec, inventory, kube, memory, context.clock.now(), holder)
     if pool.spec.schedules and memory.scheduled_size == 0 and not (seen.hosts or seen.coming):
         return None  # a schedule has put the pool to sleep, and its waiting pods must not wake it
+    held = _why_no_node_goes(context, cluster)
+    if settings.max_node_age and (held or cluster_hold(context, cluster, in_window=True)):
+        settings = settings.model_copy(update={"max_node_age": 0})
     decision = decide(settings, seen)
+    if held and (decision.taint or decision.remove):
+        decision.taint, decision.remove = [], []
+        decision.reason += f". No node is removed. {held}"
     if holder and decision.delta <= 0:
         return None  # nodes leave a pool by one operation at a time
     if (decision.taint or decision.remove) and (closed := _closed_alarms(context, cluster, spec)):
@@ -100,6 +107,12 @@ def _act(context: Context, pool: Pool, kube: Kube, decision: Decision, seen: Poo
     except (Conflict, Invalid) as refusal:
         # The pool has changed since the look, and a later one decides afresh.
         decision.reason += f". Not carried out: {refusal}"
+
+
+def _why_no_node_goes(context: Context, cluster: Cluster) -> str | None:
+    if pause := read_pause(context.store.table):
+        return f"The fleet is paused by {pause.by}"
+    return hold.why if (hold := cluster_hold(context, cluster, in_window=False)) else None
 
 
 def _closed_alarms(context: Context, cluster: Cluster, spec: PoolSpec) -> list[str]:

@@ -7,10 +7,11 @@ from typing import Any
 
 from poolkeeper.aws.errors import AwsError, is_retryable
 from poolkeeper.domain.cluster.records import Pool
+from poolkeeper.domain.fleet.campaign import notification_of_campaign
 from poolkeeper.domain.operation.notifications import Notification, measures_of, notification_of
 from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.services.context import Context
-from poolkeeper.store import items
+from poolkeeper.store import campaigns, items
 from poolkeeper.store.table import decode
 
 # Of the 256 KB that EventBridge takes. Only the plan of a large document comes near it.
@@ -34,6 +35,18 @@ def announce(context: Context, change_id: str, change: Mapping[str, Any]) -> dic
             "statusMessage": pool.status_message if new else "",
         }
         context.bus.publish("Node Pool Status Change", {**detail, "changeId": change_id})
+    elif new and new["pk"] == campaigns.PARTITION:
+        campaign = campaigns.campaign_of(new)
+        detail = campaign.view(with_targets=False).wire() | {
+            "previousStatus": old.get("phase", "").partition(" ")[0] or None
+        }
+        context.bus.publish("Campaign Status Change", {**detail, "revision": campaign.revision, "changeId": change_id})
+        notification = notification_of_campaign(campaign, old.get("phase", ""))
+        return (
+            {"NotificationsLost": 1}
+            if notification and not _deliver(context, notification, {"status": campaign.status})
+            else {}
+        )
     elif new and new["pk"].startswith(items.OPERATIONS_PREFIX):
         operation = items.read(Operation, new)
         detail = {**operation.view().wire(), "previousStatus": old.get("phase"), "revision": operation.version}
@@ -41,19 +54,20 @@ def announce(context: Context, change_id: str, change: Mapping[str, Any]) -> dic
             detail = {**detail, "plan": {"id": operation.plan.id}, "tasks": [], "abridged": True}
         context.bus.publish("Operation Status Change", {**detail, "changeId": change_id})
         notification = notification_of(operation)
-        lost = notification and not _deliver(context, operation, notification)
+        lost = notification and not _deliver(
+            context, notification, {"status": operation.status, "cluster": operation.cluster}
+        )
         return measures_of(operation) | ({"NotificationsLost": 1} if lost else {})
     return {}
 
 
-def _deliver(context: Context, operation: Operation, notification: Notification) -> bool:
-    attributes = {"status": operation.status, "cluster": operation.cluster}
+def _deliver(context: Context, notification: Notification, attributes: dict[str, str]) -> bool:
     try:
         context.topic.notify(notification.subject, notification.message, attributes)
     except AwsError as error:
         if is_retryable(error):
             raise
         # A topic that refuses us must not hold up the events behind this one.
-        log.error("Operation %s was not notified: %s", operation.id, error)
+        log.error("The notification '%s' was not delivered: %s", notification.subject, error)
         return False
     return True

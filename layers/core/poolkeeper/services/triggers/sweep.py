@@ -12,9 +12,11 @@ from poolkeeper.domain.operation.operation import Abort, Operation
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import Run
+from poolkeeper.services.fleet.campaign_control import recover_campaign
 from poolkeeper.services.operations.children import wake_if_due
 from poolkeeper.services.operations.types import execution_of
 from poolkeeper.services.triggers.stack_events import sync_with_stack
+from poolkeeper.store.campaigns import campaigns_in_need_of_an_execution
 from poolkeeper.store.scaling import pools_with_a_backlog
 
 # A stack event can be lost for a pool at rest too, so each sweep also looks at a few of those, in turn.
@@ -32,6 +34,7 @@ def sweep(context: Context) -> None:
     }
     jobs += [partial(_sync, context, *key) for key in sorted(pools)]
     jobs += [partial(_nudge, context, *key) for key in pools_with_a_backlog(store.table)]
+    jobs += [partial(recover_campaign, context, one) for one in campaigns_in_need_of_an_execution(store.table)]
     errors = []
     for job in jobs:
         try:

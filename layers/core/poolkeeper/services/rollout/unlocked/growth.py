@@ -86,7 +86,7 @@ def _holder(run: PoolRun, state: Growth) -> PoolOperation | None:
 
 def _make_room(run: PoolRun, state: Growth, count: int) -> bool:
     """A fixed-size pool's maximum is its size, and a holder that is running would lower it again."""
-    if not (holder := _holder(run, state)) or not holder.paused:
+    if not (holder := _holder(run, state)) or not holder.rests:
         return False
     for group in read_groups(run.context, run.cluster, run.operation.work.stacks).values():
         if (needed := max(group.desired, group.live) + count) > group.max_size:
