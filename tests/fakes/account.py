@@ -127,8 +127,8 @@ class FakeLoadBalancers:
 
 
 class FakeAccount:
-    def __init__(self, clock, kubernetes, changed):
-        self._catalog = FakeCatalog()
+    def __init__(self, clock, kubernetes, changed, catalog=None):
+        self._catalog = catalog or FakeCatalog()
         self.groups = self.instances = FakeAutoScaling(clock, kubernetes, self._catalog, changed)
         self.stacks = FakeStacks(clock, self.groups, changed)
         self.load_balancers = FakeLoadBalancers(clock, changed)

@@ -101,6 +101,8 @@ class FakeKubeApi(KubeApi):
 
     def call(self, method, path, body=None, *, content_type="application/json", expect=()):
         self._answer()
+        if path == "/version":
+            return Reply(200, {"major": "1", "minor": "34"})
         reply = self._reply(method, *_PATH.match(path).groups(), body)
         if method != "GET" and "selfsubject" not in path:
             self._changed()

@@ -139,7 +139,8 @@ def _ubuntu(region: str, version: str, week: int) -> Iterator[Image]:
     releases += [(product, "resolute", "26.04", "gp3") for product in ("eks", "eks-pro") if version >= "1.36"]
     for architecture, (product, code, number, disk) in itertools.product(ARCHITECTURES, releases):
         machine, store = architecture.replace("x86_64", "amd64"), "hvm-ssd-gp3" if disk == "gp3" else "hvm-ssd"
-        name = f"ubuntu-{product}/k8s_{version}/images/{store}/ubuntu-{code}-{number}-{machine}-server-{release_date(week):%Y%m%d}"
+        name = f"ubuntu-{product}/k8s_{version}/images/{store}/ubuntu-{code}-{number}-{machine}-server"
+        name += f"-{release_date(week):%Y%m%d}"
         path = partial("canonical/ubuntu/{}/{}/{}/stable/current/{}/hvm/ebs-{}/ami-id".format, product)
         yield Image(
             *(_id(region, name), name, architecture, version),

@@ -209,10 +209,12 @@ class _Step:
 
     def _follow_operations(self) -> None:
         context, campaign, by = self.context, self.campaign, targets.requester_of(self.campaign)
-        for stage, target in [(stage, one) for stage in campaign.stages for one in stage.targets if one.is_under_way]:
+        for stage, target in [(its, one) for its in campaign.stages for one in its.targets if one.is_under_way]:
             if not (operation := context.store.operation(target.cluster, target.operation_id or "")):
                 target.show("FAILED", "Its operation has expired, so how it ended is not known.")
                 continue
+            if operation.status == "PENDING":  # The step that admitted it may have died before it could start it.
+                context.workflows.start(operation.execution_arn, operation.cluster, operation.id)
             with suppress(Conflict):  # It has ended, or is past the point where this applies.
                 if campaign.abort and not stage.undoes and not (operation.finished or operation.abort):
                     operation = control.cancel_operation(context, target.cluster, operation.id, campaign.rolls_back, by)
@@ -238,8 +240,8 @@ class _Step:
             target.show("SKIPPED", "The campaign was cancelled.")
         if any(target.is_under_way for stage in asked for target in stage.targets):
             return False
-        for stage in [one for one in asked if not one.ended]:
-            stage.status = "CANCELLED" if any(target.operation_id for target in stage.targets) else "SKIPPED"
+        for left in (stage for stage in asked if not stage.ended):
+            left.status = "CANCELLED" if any(target.operation_id for target in left.targets) else "SKIPPED"
         if campaign.rolls_back and len(asked) == len(campaign.stages):
             campaign.stages += filter(lambda stage: stage.targets, map(_undoing, reversed(asked)))
         return True
