@@ -56,6 +56,7 @@ class FakeAutoScaling:
         self.counts_launches, self.refuses_launches = True, False
         self.reaction_seconds = self._acts_from = 0  # How long a group takes to act on a new size.
         self.dies_after = None  # The seconds after which every new instance ends by itself.
+        self.detach_seconds = 0
         self.pod_slots = 29
         self.most_instances = 0
 
@@ -130,8 +131,17 @@ class FakeAutoScaling:
         return LaunchReply("open") if quirk == "timeout" else self._launches[token][1]
 
     def detach(self, group, instance):
-        if self.machines[instance].group == group:
-            self.machines[instance].group = "(none)"
+        """The group goes on listing the instance for as long as its load balancers drain."""
+        machine = self.machines[instance]
+
+        def leave():
+            machine.group = "(none)"
+            if machine.member.lifecycle == "Detaching":
+                machine.member = replace(machine.member, lifecycle="InService")
+
+        if machine.group == group and not machine.member.ending:
+            machine.member = replace(machine.member, lifecycle="Detaching")
+            self.clock.after(self.detach_seconds, leave) if self.detach_seconds else leave()
             self._changed()
 
     def last_failure(self, group, since):

@@ -242,3 +242,23 @@ def test_an_interruption_starts_the_replacement_and_takes_the_node_out_of_its_lo
     web.groups.end(doomed.member.id)
     web.assert_tidy("web", 2)
     assert (web.kube.killed, web.fewest_ready("shop")) == ([], 3)
+
+
+@pytest.mark.parametrize("detach_seconds", [0, 300])
+@pytest.mark.parametrize("delay", [30, 60, 150])
+@pytest.mark.parametrize("victim", [0, -1], ids=["oldest", "still-booting"])
+@pytest.mark.parametrize("change", [{"image": "ami-2"}, {"capacityType": "spot"}], ids=["in-its-group", "to-another"])
+def test_an_interruption_during_a_roll_leaves_the_pool_at_its_size(world, change, victim, delay, detach_seconds):
+    world.create("web", 3, autoscaling=ELASTIC)
+    world.deploy(deployment("shop", 4), budget("shop", minAvailable=3))
+    world.groups.detach_seconds = detach_seconds
+    roll = world.start("update", "web", **change)
+    world.wait(delay)
+    doomed = world.machines("web")[victim].member.id
+    on_notice(world.context, Notice("interruption", "111122223333", "eu-west-1", doomed))
+    world.wait(120)
+    if doomed in world.groups.machines:
+        world.groups.end(doomed, hook=False)
+    world.finish(roll)
+    world.assert_tidy("web", 3)
+    assert (world.kube.killed, world.fewest_ready("shop") >= 3) == ([], True)

@@ -14,7 +14,7 @@ from poolkeeper.services.rollout.step import Leaving, Step
 
 # How long autoscalers get to answer a pending pod, where the request accepts that it may find no node.
 _POLLS_FOR_A_NODE = 24
-_SPOT_NOTICE_SECONDS = 120
+SPOT_NOTICE_SECONDS = 120
 # Pods need this long to stop in good order before AWS ends their node.
 _LAST_SECONDS = 60
 
@@ -74,5 +74,5 @@ def time_has_run_out(step: Step) -> bool:
         return False
     seconds = operation.options.drain.timeout
     if operation.unlocked.notice == "interruption":
-        seconds = min(seconds, _SPOT_NOTICE_SECONDS)
+        seconds = min(seconds, SPOT_NOTICE_SECONDS)
     return step.run.now >= operation.created_at.timestamp() + max(seconds - _LAST_SECONDS, seconds / 2)

@@ -12,6 +12,7 @@ from poolkeeper.domain.rollout.answers import Pass
 from poolkeeper.services.execution.run import DONE, Outcome, PoolRun
 from poolkeeper.services.kinds.drivers import read_groups
 from poolkeeper.services.rollout import pipeline
+from poolkeeper.services.rollout.move_terms import SPOT_NOTICE_SECONDS
 from poolkeeper.services.rollout.report import report_wait
 from poolkeeper.services.rollout.step import Step
 
@@ -26,9 +27,8 @@ def evacuate(run: PoolRun, state: Evacuation) -> Outcome:
     groups = read_groups(run.context, run.cluster, operation.work.stacks)
     nodes = (Node(stack, member) for stack, group in groups.items() for member in group.members)
     node = next((node for node in nodes if node.id == state.instance), None)
-    if node and not held and not operation.abort:
-        _start_replacement(run, state, node, groups[node.group])
-    elif not node and state.detached_in:
+    group = groups[node.group] if node else None
+    if not node and state.detached_in:
         node = Node("", GroupMember(state.instance, state.detached_in))
     if not node or node.member.released or not run.aws.instances.is_running(node.id):
         retirement = operation.journal.retirements.get(state.instance)
@@ -39,7 +39,7 @@ def evacuate(run: PoolRun, state: Evacuation) -> Outcome:
         if held and run.now > state.heartbeat_at + _HEARTBEAT_SECONDS:
             run.aws.groups.keep_holding(groups[node.group].name, node.id)
             state.heartbeat_at = run.now
-        if not _drain_or_give_up(run, node, state):
+        if not _drain_or_give_up(run, node, group, state):
             return run.poll()
     # The hook also holds an instance that is dead already.
     if held and node:
@@ -47,8 +47,10 @@ def evacuate(run: PoolRun, state: Evacuation) -> Outcome:
     return DONE
 
 
-def _start_replacement(run: PoolRun, state: Evacuation, node: Node, group: Group) -> None:
+def _start_replacement(run: PoolRun, state: Evacuation, node: Node, group: Group | None) -> None:
     """A group would replace the instance only once it has died. One that is detached runs on until EC2 takes it."""
+    if not group or state.notice != "interruption":
+        return
     if node.member.ending or group.replaces_spot or "Launch" in group.suspended:
         return
     pool = run.context.store.pool(run.cluster.name, run.operation.node_pool or "")
@@ -65,12 +67,13 @@ def _start_replacement(run: PoolRun, state: Evacuation, node: Node, group: Group
         log.warning("%s is not replaced yet, which must not hold up its drain: %s", node.id, error)
 
 
-def _drain_or_give_up(run: PoolRun, node: Node, state: Evacuation) -> bool:
+def _drain_or_give_up(run: PoolRun, node: Node, group: Group | None, state: Evacuation) -> bool:
     """Returns True when there is no more to wait for."""
     operation = run.operation
     try:
-        return _drain(run, node, state)
+        return _drain(run, node, group, state)
     except Unreachable as error:
+        _start_replacement(run, state, node, group)
         # A pause would outlast the instance, with nothing for anyone to resume.
         operation.status_message = f"Waiting for the Kubernetes API: {error}"
         if late := run.now > operation.created_at.timestamp() + operation.options.drain.timeout:
@@ -78,14 +81,19 @@ def _drain_or_give_up(run: PoolRun, node: Node, state: Evacuation) -> bool:
         return late
 
 
-def _drain(run: PoolRun, node: Node, state: Evacuation) -> bool:
+def _drain(run: PoolRun, node: Node, group: Group | None, state: Evacuation) -> bool:
     operation, journal, kube = run.operation, run.operation.journal, run.context.kube(run.cluster)
     if node.id in journal.retirements:
         registered = kube.node(journal.retirements[node.id].name)
     else:
         registered = next((found for found in kube.nodes() if found.instance_id == node.id), None)
     if not registered:
-        return True
+        # An instance that is still booting may yet register, and would take pods to its end.
+        operation.status_message = f"Waiting for {node.id} to register or to end"
+        may_come = state.notice == "interruption" and node.id not in journal.retirements
+        return not may_come or run.now > operation.created_at.timestamp() + SPOT_NOTICE_SECONDS
+    # Whoever launched a booting instance may not have seen it yet, and would count it beside its replacement.
+    _start_replacement(run, state, node, group)
     name, step = registered.name, Step(run, PoolInventory({}, {node.id: replace(node, kube=registered)}), kube)
     if not isinstance(answer := pipeline.ask_gates(step), Pass):
         # A pause would outlast the instance, so any answer only holds it.
