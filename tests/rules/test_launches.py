@@ -119,3 +119,65 @@ def test_a_few_losses_among_many_new_nodes_fail_nothing(world):
     for machine in world.machines("web")[:4]:
         world.groups.end(machine.member.id, hook=False)
     world.finish(create)
+
+
+def test_a_group_whose_first_zone_has_no_stock_is_given_time_to_try_another(world):
+    world.create("web", 1)
+    vars(world.groups).update(refuses_launches=True, reaction_seconds=70)
+    world.groups.last_failure = lambda group, since: "Launching a new EC2 instance. There is no stock in eu-west-1b"
+    world.do("scale", "web", size=2)
+    world.assert_tidy("web", 2)
+
+
+def test_a_node_that_an_autoscaler_removes_while_the_group_is_slow_is_not_launched_again(world):
+    world.create("web", 3, autoscaling=ELASTIC)
+    vars(world.groups).update(refuses_launches=True, reaction_seconds=240)
+    roll = world.start("update", "web", image="ami-2")
+    world.until(lambda: world.group("web").desired > 3)
+    world.wait(30)
+    world.groups.terminate(world.machines("web")[0].member.id, decrement=True)
+    world.finish(roll)
+    world.assert_tidy("web", 2)
+
+
+def test_an_autoscalers_raise_is_not_taken_for_proof_that_the_group_counts_launches(world):
+    world.groups.counts_launches = False
+    world.create("web", 1, autoscaling=ELASTIC, availabilityZones=["eu-west-1a"])
+    world.groups.launch_quirks = ["timeout"]
+    scale = world.start("scale", "web", size=2)
+    world.until(lambda: len(world.machines("web")) == 2)
+    world.group("web").desired += 1
+    world.finish(scale)
+    assert not world.store.pool("demo", "web").stack.counts_launches
+
+
+@pytest.mark.parametrize("seconds", [20, 100])
+@pytest.mark.parametrize("rollback", ["asked", "unasked"])
+def test_new_nodes_that_die_after_the_turn_do_not_fail_the_way_back(world, seconds, rollback):
+    world.create("web", 2)
+    before, world.groups.dies_after = world.names(), seconds
+    change = world.start("update", "web", image="ami-2", size=8, options={"maxBatchSize": 6})
+    if rollback == "asked":
+        world.until(lambda: len(world.machines("web")) > 2)
+        world.cancel(change, rollback=True)
+    ended = world.finish(change, "CANCELLED" if rollback == "asked" else "FAILED")
+    world.assert_tidy("web", 2)
+    assert world.names() == before, ended.status_message
+
+
+@pytest.mark.parametrize("seconds", [20, 100])
+def test_a_large_growth_whose_instances_die_is_taken_back_whole(world, seconds):
+    world.create("web", 2)
+    before, world.groups.dies_after = world.names(), seconds
+    ended = world.do("scale", "web", size=8, expect="FAILED")
+    world.assert_tidy("web", 2)
+    assert world.names() == before, ended.status_message
+
+
+def test_a_growth_beside_a_paused_roll_ends_if_its_instances_die_at_launch(world):
+    world.create("web", 2, autoscaling=ELASTIC)
+    roll = world.start("update", "web", image="ami-2")
+    world.until(lambda: world.events(roll, "NodeReady"))
+    world.finish(world.pause(roll), "PAUSED")
+    world.groups.dies_after = 60
+    world.finish(world.start("scale", "web", delta=1), "FAILED", seconds=4 * 900)

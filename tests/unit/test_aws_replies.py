@@ -7,11 +7,14 @@ from types import SimpleNamespace
 
 import botocore.session
 import pytest
+from botocore.exceptions import ClientError
 from botocore.stub import ANY, Stubber
 
 from poolkeeper.aws.alarms import CloudWatchAlarms
+from poolkeeper.aws.autoscaling import Groups
 from poolkeeper.aws.cloudformation import CloudTrail
 from poolkeeper.aws.instances import Instances
+from poolkeeper.services.pools.discovery import _obstacle
 
 SOURCE = Path("layers/core/poolkeeper/aws")
 SERVICES = ["autoscaling", "cloudformation", "cloudwatch", "eks", "elb", "elbv2", "events", "iam", "kms", "lambda"]
@@ -25,7 +28,7 @@ def stubbed():
         client = session.create_client(service, "us-east-1", aws_access_key_id="x", aws_secret_access_key="x")
         stubber = Stubber(client)
         stubber.activate()
-        return SimpleNamespace(get=lambda _: client), stubber
+        return SimpleNamespace(get=lambda _, **how: client), stubber
 
     return stub
 
@@ -87,3 +90,58 @@ def test_every_tolerated_error_code_is_one_that_a_service_sends():
     for module, codes in calls:
         other_names = {shape.name for shape in shapes if shape.error_code in codes}
         assert {code for code in codes if "." not in code} <= on_the_wire | other_names, module
+
+
+@pytest.mark.parametrize(
+    ("launched", "codes", "state"),
+    [
+        (["i-1", "i-2"], ["InsufficientInstanceCapacity"], "done"),
+        (["i-1"], ["InsufficientInstanceCapacity"], "done"),
+        (["i-1"], ["RequestLimitExceeded"], "throttled"),
+        ([], ["RequestLimitExceeded", "InternalError"], "throttled"),
+        ([], ["VcpuLimitExceeded"], "done"),
+        ([], [], "open"),
+    ],
+)
+def test_the_errors_within_a_launchs_reply_are_told_apart_by_their_codes(stubbed, launched, codes, state):
+    clients, aws = stubbed("autoscaling")
+    errors = [{"ErrorCode": code, "ErrorMessage": "words"} for code in codes]
+    aws.add_response("launch_instances", {"Instances": [{"InstanceIds": launched}], "Errors": errors})
+    reply = Groups(clients).launch("web", "us-east-1a", 2, "token")
+    assert (reply.state, list(reply.instances)) == (state, launched)
+    assert reply.why is None if len(launched) == 2 else all(code in reply.why for code in codes)
+
+
+@pytest.mark.parametrize(
+    ("code", "state"),
+    [("IdempotentCallInProgress", "open"), ("IdempotentParameterMismatch", "done"), ("ValidationError", "refused")],
+)
+def test_a_launch_that_is_answered_with_an_error(stubbed, code, state):
+    clients, aws = stubbed("autoscaling")
+    aws.add_client_error("launch_instances", code)
+    assert Groups(clients).launch("web", "us-east-1a", 2, "token").state == state
+
+
+def test_a_launch_whose_call_is_throttled_is_left_to_the_steps_retry(stubbed):
+    clients, aws = stubbed("autoscaling")
+    aws.add_client_error("launch_instances", "Throttling")
+    with pytest.raises(ClientError):
+        Groups(clients).launch("web", "us-east-1a", 2, "token")
+
+
+@pytest.mark.parametrize(
+    ("weights", "unit", "refused"), [("11", "units", False), ("12", "units", True), ("", "vcpu", True)]
+)
+def test_a_group_whose_sizes_do_not_count_instances_cannot_be_adopted(stubbed, weights, unit, refused):
+    clients, aws = stubbed("autoscaling")
+    group = dict.fromkeys(("MinSize", "MaxSize", "DesiredCapacity", "DefaultCooldown"), 4) | {
+        "AutoScalingGroupName": "web",
+        "AvailabilityZones": ["us-east-1a"],
+        "HealthCheckType": "EC2",
+        "CreatedTime": datetime.now(UTC),
+        "DesiredCapacityType": unit,
+        "MixedInstancesPolicy": {"LaunchTemplate": {"Overrides": [{"WeightedCapacity": one} for one in weights]}},
+    }
+    aws.add_response("describe_auto_scaling_groups", {"AutoScalingGroups": [group]})
+    obstacle = _obstacle(None, Groups(clients).describe(["web"])["web"], None, ["*"])
+    assert "weights" in obstacle if refused else obstacle is None

@@ -56,7 +56,9 @@ def _follow_joining(operation: PoolOperation, inventory: PoolInventory, now: flo
             journal.abandoned += [] if joining.registered else [instance]
         elif lost and joining.epoch == operation.epoch:
             wasted.append(joining.zone)
-        if lost and not (node and work.must_go(node)) and not _a_peer_has_joined(operation, inventory, joining):
+        # What was launched before the operation turned back says nothing about the way back.
+        tells = joining.since > operation.epoch_started_at and not (node and work.must_go(node))
+        if lost and tells and not _a_peer_has_joined(operation, inventory, joining):
             journal.lost_in_a_row += 1
         if lost or (node and work.must_go(node)):
             del journal.joining[instance]

@@ -4,6 +4,8 @@ LaunchInstances names the zone and answers at once. AWS does not say that it rai
 works on a group which EKS owns, so the first is checked, and a group that refuses the call is given a higher size.
 """
 
+import math
+
 from poolkeeper.domain.cluster.records import StackRef
 from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.rollout.journal import Launched, PendingLaunch, RaisedCapacity
@@ -13,6 +15,8 @@ from poolkeeper.services.execution.run import PoolRun
 _TOKEN_SECONDS = 7 * 3600
 # A group mostly acts on a new size within ten seconds, so a step waits that long before the state machine does.
 _LOOKS = 10
+# A group that finds no stock in one zone records a failure, and tries another a little later.
+_POLLS_FOR_OTHER_ZONES = 24
 
 
 def by_call(run: PoolRun, ref: StackRef, launch: PendingLaunch) -> Launched | None:
@@ -44,6 +48,7 @@ def by_call(run: PoolRun, ref: StackRef, launch: PendingLaunch) -> Launched | No
 def prepare_raise(group: Group, launch: PendingLaunch) -> None:
     desired = max(group.desired, group.live) + launch.count
     launch.raised = RaisedCapacity(desired=desired, earlier_members=[member.id for member in group.members])
+    launch.open_since = None
 
 
 def by_size(run: PoolRun, launch: PendingLaunch) -> Launched | None:
@@ -55,11 +60,14 @@ def by_size(run: PoolRun, launch: PendingLaunch) -> Launched | None:
         new = [m for m in group.members if m.id not in raised.earlier_members and not m.ending][: launch.count]
         if len(new) == launch.count:
             return Launched({member.id: member.zone for member in new})
-        if current and not look and group.desired < raised.desired:
-            groups.set_desired(group.name, min(raised.desired, group.max_size))
+        # A node that an autoscaler has removed since the raise stays removed.
+        wanted = min(raised.desired, group.live - len(new) + launch.count) if launch.open_since else raised.desired
+        if current and not look and group.desired < wanted:
+            groups.set_desired(group.name, min(wanted, group.max_size))
     assert group and raised
     why = groups.last_failure(group.name, int(launch.asked_at or 0))
-    if current and not why and not _is_overdue(run, launch):
+    patience = run.context.settings.node_poll_seconds * _POLLS_FOR_OTHER_ZONES if why else math.inf
+    if current and not _is_overdue(run, launch, patience):
         run.operation.status_message = f"Waiting for Auto Scaling to act on the new size of {group.name}"
         return None
     # This is the same figure however often it is worked out, so a step that runs twice takes nothing more away.
@@ -81,7 +89,8 @@ def _see_them_counted(run: PoolRun, ref: StackRef, launch: PendingLaunch, launch
         launch.corrected = True  # If this step dies, the next must not take our figure for the group's own doing.
         run.save()
         run.aws.groups.set_desired(group.name, needed)
-    elif group.desired >= expected and not launch.corrected:
+    elif group.desired == expected and not (launch.corrected or launch.open_since):
+        # A late or different figure proves nothing, because an autoscaler may have raised it.
         ref.counts_launches = True
 
 
@@ -98,9 +107,9 @@ def _would_grow(group: Group, launch: PendingLaunch) -> bool:
     return "Launch" not in group.suspended and max(group.desired, group.live) + launch.count <= group.max_size
 
 
-def _is_overdue(run: PoolRun, launch: PendingLaunch) -> bool:
+def _is_overdue(run: PoolRun, launch: PendingLaunch, patience: float = math.inf) -> bool:
     launch.open_since = launch.open_since or run.now
-    return run.now > launch.open_since + run.operation.options.join_timeout
+    return run.now > launch.open_since + min(patience, run.operation.options.join_timeout)
 
 
 def _read(run: PoolRun, launch: PendingLaunch) -> Group | None:
