@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+from botocore.exceptions import ClientError
 
 from poolkeeper.domain.cluster.addons import Addon, AddonOffer
 from poolkeeper.domain.errors import Invalid
@@ -107,3 +108,35 @@ def test_the_vpc_cni_moves_one_minor_version_at_a_time(world, eks):
     world.do("apply", name="demo", addons={"vpc-cni": "v1.21.0"})
     assert asked == ["v1.19.6", "v1.20.4", "v1.21.0"]
     assert world.store.cluster("demo").applied.addons == {"vpc-cni": "v1.21.0"}
+
+
+def installing(eks, refusals):
+    """EKS refuses that many calls as it does before IAM has spread a new role."""
+    sent, left = [], iter(range(refusals))
+
+    def create(name, version, settings, token):
+        if next(left, None) is not None:
+            error = {"Code": "InvalidParameterException", "Message": "Role provided in the request does not exist."}
+            raise ClientError({"Error": error}, "CreateAddon")
+        eks.installed[name] = Addon(version, "ACTIVE")
+        sent.append(settings)
+
+    eks.installed[AGENT], eks.addon, eks.create_addon = Addon("v1", "ACTIVE"), eks.installed.get, create
+    return sent
+
+
+def test_a_role_that_iam_has_not_spread_yet_is_offered_to_eks_again(world, eks):
+    installing(eks, refusals=3)
+    world.do("apply", name="demo", addons={DRIVER: {"podIdentity": [MINE]}})
+
+
+def test_a_role_that_never_comes_fails_the_apply_with_the_words_of_eks(world, eks):
+    installing(eks, refusals=10_000)
+    apply = world.start("apply", name="demo", addons={DRIVER: {"podIdentity": [MINE]}})
+    assert "does not exist" in world.finish(apply, "FAILED", seconds=600).status_message
+
+
+def test_configuration_values_reach_eks_as_they_were_written(world, eks):
+    sent, values = installing(eks, refusals=0), {"ratio": 0.5, "limits": None, "snake_case": {"on": True, "none": []}}
+    world.do("apply", name="demo", addons={"coredns": {"configuration": values}})
+    assert sent[0].configuration == values == world.store.cluster("demo").applied.addons["coredns"].configuration

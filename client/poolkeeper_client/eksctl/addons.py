@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 
 import yaml
 
@@ -58,8 +59,9 @@ def _configuration(addon: Section) -> Document | None:
 
 
 def _parsed(text: str, path: str) -> object:
-    """JSON is YAML, but for tabs."""
-    text = text.expandtabs()
+    """PyYAML would refuse JSON's tabs, and take a number such as 1e3 for text."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
     try:
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             raise Malformed(path, "has a YAML alias; write the values out")

@@ -230,6 +230,8 @@ POLICY = "arn:aws:iam::111122223333:policy/ebs"
             {"podIdentity": [{"serviceAccount": "a", "roleArn": ROLE}]},
         ),
         ("configurationValues: '{\t\"replicaCount\": 3}'", {"configuration": {"replicaCount": 3}}),
+        ("configurationValues: '{\"burst\": 1e3}'", {"configuration": {"burst": 1000}}),
+        ('configurationValues: "corefile: |\\n  a\\tb"', {"configuration": {"corefile": "a\tb"}}),
         ("configurationValues: \"env:\\n  WARM: '1'\"", {"configuration": {"env": {"WARM": "1"}}}),
     ],
 )

@@ -1,9 +1,12 @@
 """Installing and updating EKS add-ons with the roles that they need, and waiting until they are healthy."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from poolkeeper.aws.eks import AddonSettings, Upgrades
-from poolkeeper.aws.errors import refusals_failing
+from poolkeeper.aws.errors import AwsError, message_of, refusals_failing
 from poolkeeper.domain.cluster.addons import Addon, AddonInput, role_part, role_parts, spelt_out
 from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.operation.cluster import AddonsState
@@ -19,6 +22,8 @@ _BEFORE_NODES = ("vpc-cni", "kube-proxy")
 _LOOKS_FOR_CONFLICTS = 3
 # EKS reads an add-on's health only every few minutes.
 _LOOKS_FOR_HEALTH = 90
+_LOOKS_FOR_ROLES = 12
+_UNKNOWN_ROLE = re.compile("role.* does not exist|trust policy|iam:GetRole", re.IGNORECASE)
 
 
 def work_addons(run: TaskRun, payload: Document) -> Outcome | None:
@@ -93,12 +98,22 @@ def _move(
     if addon and addon.status in ("CREATING", "UPDATING", "DELETING"):
         return False
     run.recheck()
-    with refusals_failing(f"bring add-on {name} to {version}"):
+    with refusals_failing(f"bring add-on {name} to {version}"), _awaiting_new_roles(run, name):
         if addon:
             updates[key] = eks.update_addon(name, version, _keeping_role(settings, addon), token)
         else:
             eks.create_addon(name, version, settings, token)
     return False
+
+
+@contextmanager
+def _awaiting_new_roles(run: TaskRun, name: str) -> Iterator[None]:
+    """EKS refuses a role that IAM has not spread yet, so such a refusal counts only once it has lasted."""
+    try:
+        yield
+    except AwsError as error:
+        if not _UNKNOWN_ROLE.search(message_of(error)) or has_waited(run, f"the roles of {name}", _LOOKS_FOR_ROLES):
+            raise
 
 
 def _keeping_role(settings: AddonSettings, addon: Addon) -> AddonSettings:
