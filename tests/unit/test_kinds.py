@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from poolkeeper.domain.plan.plan import changes_between
-from poolkeeper.domain.resolve.karpenter_rules import node_requirements
+from poolkeeper.domain.resolve.karpenter_rules import node_requirements, required_labels
 from poolkeeper.stacks.karpenter import node_class_spec
 from poolkeeper.stacks.launch import launch_data
 from tests.support.crds import crd_validator
@@ -165,3 +165,23 @@ def test_the_node_class_follows_karpenters_own_schema(family):
     node_class = node_class_spec(spec(**KARPENTER, **fields, imageFamily=family, maxPods=9), OWN_HOME)
     assert list(validator.iter_errors(node_class)) == []
     assert not validator.is_valid(node_class | {"keyName": "ops"})
+
+
+@pytest.mark.parametrize(
+    ("rule", "old", "label"),
+    [
+        (("example.com/team", "In", "shop", "mail"), [], "shop"),
+        (("example.com/team", "In", "shop", "mail"), ["shop", "mail", "mail"], "mail"),
+        (("example.com/team", "In", "shop"), ["mail"], "shop"),
+        (("example.com/team", "Exists"), ["mail"], "mail"),
+        (("example.com/team", "NotIn", "mail"), ["mail"], None),
+        (("example.com/team", "DoesNotExist"), ["mail"], None),
+        (("example.com/tier", "Gt", "4"), ["2"], "5"),
+        (("node.kubernetes.io/lifecycle", "In", "normal"), [], "normal"),
+        (("node.kubernetes.io/instance-type", "In", "m5.large"), ["m5.large"], None),
+        ((f"{AWS}instance-cpu", "Gt", "1"), ["2"], None),
+    ],
+)
+def test_a_claim_gets_a_label_for_each_requirement_on_a_custom_key(rule, old, label):
+    labels = required_labels(spec(**KARPENTER | requiring(*rule)), [{rule[0]: value} for value in old])
+    assert labels == ({rule[0]: label} if label else {})

@@ -71,6 +71,9 @@ class Requirement(Input):
         return self
 
     def admits(self, value: str) -> bool:
+        if self.operator[0] in "GL" and self.values and value.isdecimal():
+            over = int(value) - int(self.values[0])
+            return {"Gt": over > 0, "Lt": over < 0, "Gte": over >= 0, "Lte": over <= 0}[self.operator]
         listed = value in (self.values or [])
         return {"In": listed, "NotIn": not listed, "Exists": True}.get(self.operator, False)
 

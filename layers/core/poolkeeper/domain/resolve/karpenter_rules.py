@@ -14,7 +14,8 @@ _FIELD = "karpenter.requirements"
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 # Karpenter and the kubelet set these from the instance that is launched.
 _PROVIDED = re.compile(
-    r"((beta|topology|node|failure-domain\.beta)\.)?kubernetes\.io/|(karpenter|topology)\.(sh|k8s\.aws)/"
+    r"((beta|topology|failure-domain\.beta)\.)?kubernetes\.io/|(karpenter|topology)\.(sh|k8s\.aws)/"
+    r"|node\.kubernetes\.io/(instance-type|windows-build)$"
 )
 _ARCHITECTURES: dict[str, Architecture] = {"amd64": "x86_64", "arm64": "arm64"}
 _ACCELERATORS: tuple[tuple[Accelerator, str, str], ...] = (
