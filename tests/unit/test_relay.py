@@ -16,7 +16,7 @@ import yaml
 
 from poolkeeper.aws.relay import Relay
 from poolkeeper.domain.errors import ReplyTooLarge, Unreachable
-from poolkeeper.kube.api import KubeApi
+from poolkeeper.kube.api import Direct, KubeApi
 from poolkeeper_sandbox.clusters.plane.certificates import Authority, key_pem, new_key
 
 TEMPLATE = yaml.load((Path(__file__).parents[2] / "templates/relay.yaml").read_text(), yaml.BaseLoader)
@@ -168,3 +168,12 @@ def test_a_list_too_large_for_lambda_comes_in_smaller_pages(server):
     assert len(server.seen) == 3
     with pytest.raises(ReplyTooLarge):
         api.call("GET", "/api/v1/pods?limit=200")
+
+
+@pytest.mark.parametrize("way", ["direct", "relay"])
+def test_a_manifest_with_an_emoji_reaches_the_cluster_in_a_form_that_yaml_takes(server, way):
+    api = through_relay(server) if way == "relay" else KubeApi(Direct(server.url, server.authority), lambda: TOKEN)
+    manifest = {"data": {"motd": "🚀 é \x7f \x85 \u2028"}}
+    api.call("POST", "/api/v1/namespaces/shop/configmaps", manifest)
+    # The API server's parser is a port of libyaml, which refuses an escaped surrogate.
+    assert yaml.load(server.seen[0][3], yaml.CSafeLoader) == manifest == json.loads(server.seen[0][3])
