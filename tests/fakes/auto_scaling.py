@@ -218,6 +218,10 @@ class FakeAutoScaling:
     def of_groups(self, groups):
         return {i: m.instance for i, m in self.machines.items() if m.group in groups and not m.member.released}
 
+    def ended(self, instances):
+        gone = (one for one in instances if not self.is_running(one))
+        return {one: "shutting-down" if one in self.machines else "terminated" for one in gone}
+
     def is_running(self, instance):
         return instance in self.machines and not self.machines[instance].member.released
 

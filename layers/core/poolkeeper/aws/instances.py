@@ -58,6 +58,11 @@ class Instances(Adapter):
         """The result is empty if EC2 does not know the instance."""
         return tags_in(self._describe(instance))
 
+    def ended(self, instances: Sequence[str]) -> dict[str, str]:
+        """The state of each that is shutting down or terminated. One that EC2 does not know yet is left out."""
+        found = self._matching({"instance-id": instances[:190], "instance-state-name": ["shutting-down", "terminated"]})
+        return {instance["InstanceId"]: instance["State"]["Name"] for instance in found}
+
     def is_running(self, instance: str) -> bool:
         found = self._describe(instance)
         return bool(found) and found["State"]["Name"] in ("pending", "running")

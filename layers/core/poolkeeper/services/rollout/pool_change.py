@@ -38,6 +38,7 @@ def change_pool(run: PoolRun) -> Outcome:
         journal.unplaced = unplaced_pods(LazyReading(kube, run.now))
     complete_launch(run)
     step = Step.look(run, kube)
+    _look_for_early_losses(step)
     for name in survey.catch_up(operation, step.inventory, run.now):
         run.note("Retired", f"{name} has ended")
     keep_hook(step)
@@ -78,6 +79,15 @@ def change_pool(run: PoolRun) -> Outcome:
             report_wait(step, hold)
     report(step, now)
     return AT_ONCE if look_again else _wait(run, hold)
+
+
+def _look_for_early_losses(step: Step) -> None:
+    """An instance that dies at its launch may never show in its group, and would be waited for as if reads lagged."""
+    joining, patience = step.journal.joining, step.run.context.settings.boot_poll_seconds
+    unseen = (i for i, node in joining.items() if not node.seen and step.run.now > node.since + patience)
+    if missing := [instance for instance in unseen if instance not in step.inventory.nodes]:
+        for instance in step.run.aws.instances.ended(missing):
+            joining[instance].seen = True
 
 
 def _kube(run: PoolRun) -> Kube | None:
