@@ -56,6 +56,7 @@ class FakeAutoScaling:
         self.counts_launches, self.refuses_launches = True, False
         self.reaction_seconds = self._acts_from = 0  # How long a group takes to act on a new size.
         self.dies_after = None  # The seconds after which every new instance ends by itself.
+        self.detach_seconds = 0
         self.pod_slots = 29
         self.most_instances = 0
 
@@ -130,8 +131,17 @@ class FakeAutoScaling:
         return LaunchReply("open") if quirk == "timeout" else self._launches[token][1]
 
     def detach(self, group, instance):
-        if self.machines[instance].group == group:
-            self.machines[instance].group = "(none)"
+        """The group goes on listing the instance for as long as its load balancers drain."""
+        machine = self.machines[instance]
+
+        def leave():
+            machine.group = "(none)"
+            if machine.member.lifecycle == "Detaching":
+                machine.member = replace(machine.member, lifecycle="InService")
+
+        if machine.group == group and not machine.member.ending:
+            machine.member = replace(machine.member, lifecycle="Detaching")
+            self.clock.after(self.detach_seconds, leave) if self.detach_seconds else leave()
             self._changed()
 
     def last_failure(self, group, since):
@@ -207,6 +217,10 @@ class FakeAutoScaling:
 
     def of_groups(self, groups):
         return {i: m.instance for i, m in self.machines.items() if m.group in groups and not m.member.released}
+
+    def ended(self, instances):
+        gone = (one for one in instances if not self.is_running(one))
+        return {one: "shutting-down" if one in self.machines else "terminated" for one in gone}
 
     def is_running(self, instance):
         return instance in self.machines and not self.machines[instance].member.released
