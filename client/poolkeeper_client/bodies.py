@@ -106,11 +106,13 @@ class PoolFields(NodeFields, total=False):
     karpenter: Karpenter
     schedules: list[Schedule]
     drainOnTermination: bool
+    deletionProtection: bool
     defaultOptions: Options
 
 
 class OptionsRequest(TypedDict, total=False):
     options: RequestOptions
+    reason: str
 
 
 class PoolRequest(PoolFields, OptionsRequest, total=False):
@@ -139,9 +141,16 @@ class DeleteNodesRequest(OptionsRequest, total=False):
     replace: bool
 
 
+class RollbackRequest(OptionsRequest, total=False):
+    """Without `revision`, the one before the newest."""
+
+    revision: int
+
+
 class AdoptRequest(TypedDict, total=False):
     group: str
     imageFamily: str
+    reason: str
 
 
 class ImageRule(TypedDict, total=False):
@@ -164,7 +173,9 @@ class RegisterRequest(TypedDict, total=False):
     relayFunctionArn: str
     encryptedFiles: bool
     successorFirst: bool
+    deletionProtection: bool
     defaults: ClusterDefaults
+    reason: str
 
 
 class CheckRequest(TypedDict, total=False):

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, TypedDict, TypeVar
 
 import boto3
@@ -16,15 +16,20 @@ from poolkeeper_client.transport import Query, Retries, Transport
 
 M = TypeVar("M", bound=models.Model)
 Path = Sequence[str]
+Body = Mapping[str, object] | None
 
 URL_VARIABLE = "POOLKEEPER_API_URL"
 
 
 class Terms(TypedDict, total=False):
-    """`plan`: carry out the plan with this id, or raise Conflict. `idempotency_key`: by default a new one per call."""
+    """`plan`: carry out the plan with this id, or raise Conflict. `idempotency_key`: by default a new one per call.
+
+    `reason`: why, for whoever reads the operation later. It takes the place of a `reason` in the body.
+    """
 
     plan: str | None
     idempotency_key: str | None
+    reason: str | None
 
 
 class Calls:
@@ -44,9 +49,13 @@ class Calls:
     def close(self) -> None:
         self._transport.close()
 
-    def _start(self, method: str, path: Path, body: object, query: Query, terms: Terms) -> dict[str, Any] | None:
+    def _start(self, method: str, path: Path, body: Body, query: Query, terms: Terms) -> dict[str, Any] | None:
         key = terms.get("idempotency_key")
         query = {**query, "plan": terms.get("plan")}
+        if method == "DELETE":
+            query["reason"] = terms.get("reason")
+        else:
+            body = with_reason(body, terms.get("reason"))
         return self._transport.send(method, path, query, body, str(uuid.uuid4()) if key is None else key)
 
     def _dry_run(self, method: str, path: Path, body: object = None) -> Plan:
@@ -76,6 +85,10 @@ def aws_session(profile: str | None = None) -> boto3.Session:
         return boto3.Session(profile_name=profile)
     except BotoCoreError as error:
         raise UsageError(f"The AWS configuration cannot be used: {error}") from error
+
+
+def with_reason(body: Body, reason: str | None) -> Body:
+    return body if reason is None else {**(body or {}), "reason": reason}
 
 
 def operation_in(reply: dict[str, Any] | None) -> Operation:

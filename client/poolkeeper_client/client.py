@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from itertools import islice
 from typing import Unpack
 
@@ -13,9 +14,10 @@ from poolkeeper_client.bodies import (
     PoolRequest,
     RequestOptions,
     ResumeRequest,
+    RollbackRequest,
     ScaleRequest,
 )
-from poolkeeper_client.calls import Path, Terms, operation_in, parse, plan_in
+from poolkeeper_client.calls import Path, Terms, operation_in, parse, plan_in, with_reason
 from poolkeeper_client.cluster_calls import ClusterCalls
 from poolkeeper_client.errors import UsageError, WaitTimeout
 from poolkeeper_client.models import Operation, Plan
@@ -115,6 +117,19 @@ class Client(ClusterCalls):
         path = _pools(cluster, pool, "repair")
         return self._dry_run("POST", path, {"options": options or {}})
 
+    def list_revisions(self, cluster: str, pool: str) -> Iterator[models.Revision]:
+        """The pool's last 20 specs, newest first."""
+        return self._list(models.Revision, "revisions", _pools(cluster, pool, "revisions"))
+
+    def rollback_pool(
+        self, cluster: str, pool: str, body: RollbackRequest | None = None, **terms: Unpack[Terms]
+    ) -> Operation:
+        """An update to an earlier revision, image included. The live size is left alone."""
+        return operation_in(self._start("POST", _pools(cluster, pool, "rollback"), body or {}, {}, terms))
+
+    def plan_rollback(self, cluster: str, pool: str, body: RollbackRequest | None = None) -> Plan:
+        return self._dry_run("POST", _pools(cluster, pool, "rollback"), body or {})
+
     def scale_pool(self, cluster: str, pool: str, body: ScaleRequest, **terms: Unpack[Terms]) -> Operation:
         return operation_in(self._start("POST", _pools(cluster, pool, "scale"), body, {}, terms))
 
@@ -144,39 +159,64 @@ class Client(ClusterCalls):
         return self._list(models.Decision, "decisions", _pools(cluster, pool, "decisions"))
 
     def list_operations(
-        self, cluster: str | None = None, *, status: str | None = None, pool: str | None = None
+        self,
+        cluster: str | None = None,
+        *,
+        status: str | None = None,
+        pool: str | None = None,
+        since: datetime | None = None,
+        requested_by: str | None = None,
+        type: str | None = None,
+        node: str | None = None,
     ) -> Iterator[Operation]:
-        """Newest first. Without a cluster: those of all clusters."""
+        """Newest first. Without a cluster: those of all clusters.
+
+        `requested_by` is any part of the caller, and `node` a name or instance id. A `since` without a zone is local.
+        """
         path = ["operations"] if cluster is None else _operations(cluster)
-        return self._list(Operation, "operations", path, {"status": status, "nodePool": pool})
+        query = {"status": status, "nodePool": pool, "requestedBy": requested_by, "type": type, "node": node}
+        return self._list(Operation, "operations", path, {**query, "since": since and since.astimezone().isoformat()})
 
     def get_operation(self, cluster: str, operation_id: str) -> Operation:
         return self._get(Operation, _operations(cluster, operation_id))
 
-    def list_operation_events(self, cluster: str, operation_id: str) -> Iterator[models.OperationEvent]:
-        """Oldest first."""
-        return self._list(models.OperationEvent, "events", _operations(cluster, operation_id, "events"))
+    def find_operation(self, id_or_prefix: str) -> Operation:
+        """In any cluster. A prefix has at least 6 characters; if several ids begin with it, Conflict is raised."""
+        return self._get(Operation, ["operations", id_or_prefix])
 
-    def pause_operation(self, cluster: str, operation_id: str) -> Operation:
-        return operation_in(self._start("POST", _operations(cluster, operation_id, "pause"), None, {}, {}))
+    def list_operation_events(
+        self, cluster: str, operation_id: str, *, children: bool = False
+    ) -> Iterator[models.OperationEvent]:
+        """Oldest first. With `children`, the events of each child follow, one child after another."""
+        path = _operations(cluster, operation_id, "events")
+        return self._list(models.OperationEvent, "events", path, {"children": children or None})
 
-    def resume_operation(self, cluster: str, operation_id: str, body: ResumeRequest | None = None) -> Operation:
-        return operation_in(self._start("POST", _operations(cluster, operation_id, "resume"), body or {}, {}, {}))
+    def pause_operation(self, cluster: str, operation_id: str, *, reason: str | None = None) -> Operation:
+        path = _operations(cluster, operation_id, "pause")
+        return operation_in(self._start("POST", path, None, {}, {"reason": reason}))
 
-    def cancel_operation(self, cluster: str, operation_id: str, *, rollback: bool = False) -> Operation:
+    def resume_operation(
+        self, cluster: str, operation_id: str, body: ResumeRequest | None = None, *, reason: str | None = None
+    ) -> Operation:
+        path = _operations(cluster, operation_id, "resume")
+        return operation_in(self._start("POST", path, body or {}, {}, {"reason": reason}))
+
+    def cancel_operation(
+        self, cluster: str, operation_id: str, *, rollback: bool = False, reason: str | None = None
+    ) -> Operation:
         path = _operations(cluster, operation_id, "cancel")
-        return operation_in(self._start("POST", path, {"rollback": rollback}, {}, {}))
+        return operation_in(self._start("POST", path, {"rollback": rollback}, {}, {"reason": reason}))
 
     def get_fleet(self) -> models.Fleet:
         return self._get(models.Fleet, ["fleet"])
 
-    def pause_fleet(self) -> models.Fleet:
+    def pause_fleet(self, *, reason: str | None = None) -> models.Fleet:
         """No operation of any cluster moves another node, nor does a later one, until `resume_fleet`."""
-        return parse(models.Fleet, self._transport.send("POST", ["fleet", "pause"], {}))
+        return parse(models.Fleet, self._transport.send("POST", ["fleet", "pause"], {}, with_reason(None, reason)))
 
-    def resume_fleet(self) -> models.Fleet:
+    def resume_fleet(self, *, reason: str | None = None) -> models.Fleet:
         """Operations that are paused for a reason of their own stay so."""
-        return parse(models.Fleet, self._transport.send("POST", ["fleet", "resume"], {}))
+        return parse(models.Fleet, self._transport.send("POST", ["fleet", "resume"], {}, with_reason(None, reason)))
 
     def watch(self, operation: Operation, *, timeout: float | None = None, interval: float = 1) -> Iterator[Operation]:
         """Yields the operation, and again whenever it changes, until it has ended or is paused."""

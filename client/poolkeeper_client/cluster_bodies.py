@@ -59,6 +59,7 @@ class ClusterDocument(OptionsRequest, total=False):
     relayFunctionArn: str
     encryptedFiles: bool
     successorFirst: bool
+    deletionProtection: bool
     defaults: ClusterDefaults
     version: str
     nodePools: dict[str, PoolRequest]

@@ -27,7 +27,7 @@ class ClusterCalls(Calls):
         return self._list(models.Adoptable, "groups", ["clusters", cluster, "adoptable"])
 
     def find_node(self, cluster: str, node: str) -> models.FoundNode:
-        """By instance id, provider id or node name."""
+        """By instance id, provider id or node name. A node that has been retired is found too, with `gone`."""
         return self._get(models.FoundNode, ["clusters", cluster, "nodes", node.rpartition("/")[2]])
 
     def register_cluster(self, cluster: str, body: RegisterRequest, **terms: Unpack[Terms]) -> Operation:

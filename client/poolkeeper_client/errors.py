@@ -46,7 +46,11 @@ class NotFound(ApiError):
 
 
 class Conflict(ApiError):
-    """409: it exists, it is busy, or the approved plan is stale."""
+    """409: it exists, it is protected, it is busy, or the approved plan is stale."""
+
+
+class Busy(Conflict):
+    """409 `OperationInProgress`: another operation holds the lock, and the same request may pass once it has ended."""
 
 
 class Unavailable(ApiError):
@@ -77,4 +81,6 @@ _BY_STATUS: dict[int, type[ApiError]] = {
 
 
 def error_for(problem: "Problem") -> ApiError:
+    if (problem.status, problem.code) == (409, "OperationInProgress"):
+        return Busy(problem)
     return _BY_STATUS.get(problem.status, Unavailable if problem.status >= 500 else ApiError)(problem)

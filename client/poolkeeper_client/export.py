@@ -7,7 +7,7 @@ from poolkeeper_client import models
 from poolkeeper_client.bodies import PoolFields
 from poolkeeper_client.cluster_bodies import ServiceAccount
 
-_REGISTRATION = ("region", "eksName", "roleArn", "relayFunctionArn", "encryptedFiles", "defaults")
+_REGISTRATION = ("region", "eksName", "roleArn", "relayFunctionArn", "encryptedFiles", "deletionProtection", "defaults")
 _CONTROL_PLANE = ("version", "controlPlane", "addons")
 # A pool is read with these said twice: by its types, and by its subnets.
 _IMPLIED = ("instanceType", "subnetId", "availabilityZones", "privateNetworking")

@@ -72,9 +72,9 @@ def test_a_blocked_roll_exits_3_and_can_be_resumed_paused_and_cancelled(cli, box
     box.create("web", 1)
     box.kube.serve("ledger", 1, min_available=1, pool="web")
     paused = cli(f"pool update demo web --image {box.image()} --drain-timeout 1 --health-soak 0 -y -o json", code=3)
-    operation = f"demo {paused['id']}"
+    operation = f"demo {paused['operation']['id']}"
     assert "ledger" in cli(f"operation get {operation}")
-    assert paused["id"] in cli("operation list --status paused")
+    assert paused["operation"]["id"] in cli("operation list --status paused")
 
     cli(f"operation resume {operation} --drain-timeout 10m --no-wait")
     assert cli(f"operation pause {operation} -o json")["status"] == "PAUSED"
@@ -133,8 +133,8 @@ def test_a_pipeline_plans_applies_twice_and_exports_a_document_that_plans_nothin
     # The fleet's pause holds the operation, so that the second job is sure to find it under way.
     cli("operation pause --all")
     try:
-        first = cli(f"apply --plan {saved} -o json", code=3)
-        assert cli("apply -f - --yes -o json", code=3, stdin=DOCUMENT)["id"] == first["id"]
+        first = cli(f"apply --plan {saved} -o json", code=3)["operation"]
+        assert cli("apply -f - --yes -o json", code=3, stdin=DOCUMENT)["operation"]["id"] == first["id"]
         assert {task["status"] for task in first["tasks"]} == {"WAITING"}
         assert box.api("PUT", "/v1/clusters/demo", {"region": "us-east-1"})[1]["code"] == "OperationInProgress"
         cli(f"operation pause demo {first['id']}")

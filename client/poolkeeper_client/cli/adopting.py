@@ -7,7 +7,7 @@ import typer
 from poolkeeper_client.bodies import AdoptRequest
 from poolkeeper_client.cli import rows
 from poolkeeper_client.cli.arguments import ClusterName, PoolName
-from poolkeeper_client.cli.connection import Connection
+from poolkeeper_client.cli.connection import Connection, PlanConnection
 from poolkeeper_client.cli.overlay import overlay
 from poolkeeper_client.cli.work import Work, WorkFlags
 
@@ -24,7 +24,7 @@ def adopt(
     group: Annotated[str | None, typer.Option(metavar="NAME", help="From `cluster adoptable`; else NAME.")] = None,
     image_family: Annotated[str | None, typer.Option(metavar="NAME", help="If the image does not tell.")] = None,
     flags: WorkFlags,
-    api: Connection,
+    api: PlanConnection,
 ) -> None:
     """Make a pool of a group that another tool made. No node is replaced."""
     body = cast(AdoptRequest, overlay({}, {"group": group, "imageFamily": image_family}))
@@ -32,16 +32,18 @@ def adopt(
         cluster,
         plan=lambda: api.client.plan_adopt(cluster, name, body),
         start=lambda terms: api.client.adopt_pool(cluster, name, body, **terms),
+        pool=name,
     )
     flags.carry_out(work, api)
 
 
-def release(cluster: ClusterName, name: PoolName, *, flags: WorkFlags, api: Connection) -> None:
+def release(cluster: ClusterName, name: PoolName, *, flags: WorkFlags, api: PlanConnection) -> None:
     """Stop managing a pool, and leave it running. Shows the plan and asks first."""
     work = Work(
         cluster,
         plan=lambda: api.client.plan_release(cluster, name),
         start=lambda terms: api.client.release_pool(cluster, name, **terms),
+        pool=name,
         question=f"Release pool {name} of cluster {cluster}?",
     )
     flags.carry_out(work, api)

@@ -10,8 +10,11 @@ from poolkeeper_client.cli import (
     clusters,
     convert,
     local,
+    node_history,
     operations,
+    planning,
     pools,
+    revisions,
     scaling,
     whole_clusters,
 )
@@ -21,7 +24,7 @@ from poolkeeper_client.cli.logs import cluster_logs, pool_logs
 app = group(
     "Create, change and delete EKS node pools without their workloads noticing.",
     epilog="Without an AWS account, begin with `poolkeeper demo`.\n\n"
-    "Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 paused, 4 changes found.",
+    "Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 paused, 4 changes found, 5 busy.",
     # Rich would cut long flags short at 80 columns.
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -33,15 +36,18 @@ command(clusters.app, "export")(whole_clusters.export)
 command(clusters.app, "upgrade")(whole_clusters.upgrade)
 command(clusters.app, "decommission")(whole_clusters.decommission)
 command(clusters.app, "adoptable")(adopting.adoptable)
-command(clusters.app, "node")(scaling.node)
+command(clusters.app, "node")(node_history.node)
 command(pools.app, "adopt")(adopting.adopt)
 command(pools.app, "release")(adopting.release)
 command(pools.app, "scale")(scaling.scale)
 command(pools.app, "delete-nodes")(scaling.delete_nodes)
 command(pools.app, "decisions")(scaling.decisions)
-command(app, "plan")(applying.plan)
+command(pools.app, "history")(revisions.history)
+command(pools.app, "rollback")(revisions.rollback)
+command(app, "plan")(planning.plan)
+command(app, "plan show")(planning.show_saved)
 command(app, "apply")(applying.apply)
-command(app, "schema")(applying.schema)
+command(app, "schema")(planning.schema)
 command(app, "convert")(convert.convert)
 app.add_typer(clusters.app, name="cluster")
 app.add_typer(pools.app, name="pool")

@@ -1,50 +1,47 @@
-"""`poolkeeper plan`, `apply` and `schema`."""
+"""`poolkeeper apply`, of one cluster or of several in order."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from poolkeeper_client.cli import exits
-from poolkeeper_client.cli.arguments import IdempotencyKey, NoWait, Yes
+from poolkeeper_client.cli import details
+from poolkeeper_client.cli.arguments import FailOnRisk, IdempotencyKey, NoWait, Reason, WaitForLock, Yes
 from poolkeeper_client.cli.cluster_files import DocumentFlags
 from poolkeeper_client.cli.connection import Connection
 from poolkeeper_client.cli.documents import Document, Source
-from poolkeeper_client.cli.plans import show_plan
-from poolkeeper_client.cli.terminal import show_json, show_yaml, tell
-from poolkeeper_client.cli.values import escaped
-from poolkeeper_client.cli.work import Work, WorkFlags
+from poolkeeper_client.cli.failures import ClusterFailure, Failure, in_words
+from poolkeeper_client.cli.following import followed
+from poolkeeper_client.cli.plans import show_plan, summary
+from poolkeeper_client.cli.review import obstacle_in
+from poolkeeper_client.cli.tables import show_rows
+from poolkeeper_client.cli.terminal import show_json, tell
+from poolkeeper_client.cli.work import Work, WorkFlags, confirm, is_settled
 from poolkeeper_client.cluster_bodies import ClusterDocument
-from poolkeeper_client.errors import UsageError
+from poolkeeper_client.errors import PoolkeeperError, UsageError
+
+if TYPE_CHECKING:
+    from poolkeeper_client.models import Operation, Plan
+
+_UNASKED = "Add --yes, or save the plan with `plan --out` and give it as --plan."
 
 
-def plan(
-    *,
-    files: DocumentFlags,
-    out: Annotated[Path | None, typer.Option(metavar="PLAN", help="Save it, for `apply --plan`.")] = None,
-    detailed_exitcode: Annotated[bool, typer.Option("--detailed-exitcode", help="Exit 4 if there is work.")] = False,
-    offline: Annotated[bool, typer.Option("--offline", help="Only check the document, and print it.")] = False,
-    api: Connection,
-) -> None:
-    """Show what applying a cluster document would do. It changes nothing."""
-    if offline and (out or detailed_exitcode):
-        raise UsageError("--offline knows nothing of the cluster, so it has no plan to save or to judge.")
-    if out and files.file and out.resolve() == files.file.resolve():
-        raise UsageError(f"--out would overwrite the document, {out}.")
-    source = files.read()
-    if offline:
-        return _check(source, api)
-    with source.locating():
-        found = api.client.plan_apply(_named(source))
-    if out:
-        from poolkeeper_client.cli.saved_plans import save_plan
+@dataclass
+class _Target:
+    """One cluster to apply. `result` becomes applied, unchanged or stopped once its turn has come."""
 
-        save_plan(out, source.document, found)
-    api.show(found, show_plan)
-    if out:
-        secret = " It holds the content of encrypted files." if _secret_files(source.document) else ""
-        tell(f"Saved as {out}, for `poolkeeper apply --plan`.{secret}")
-    raise typer.Exit(exits.CHANGES if detailed_exitcode and (found.changes or found.tasks) else exits.DONE)
+    work: Work
+    flags: WorkFlags
+    plan: "Plan | None" = None
+    result: str = "skipped"
+    operation: "Operation | None" = None
+
+    def wire(self) -> Document:
+        operation = {"operationId": self.operation.id} if self.operation else {}
+        return {"cluster": self.work.cluster, "result": self.result, **operation}
 
 
 def apply(
@@ -56,62 +53,106 @@ def apply(
     idempotency_key: IdempotencyKey = None,
     no_wait: NoWait = False,
     yes: Yes = False,
+    reason: Reason = None,
+    wait_for_lock: WaitForLock = None,
+    fail_on_risk: FailOnRisk = False,
     api: Connection,
 ) -> None:
-    """Make a cluster as its document says. Run again while that is under way, it follows the same operation."""
-    flags = WorkFlags(idempotency_key=idempotency_key, no_wait=no_wait, yes=yes)
-    if plan and files != DocumentFlags():
-        raise UsageError("A saved plan has its document and values. Give --plan or -f, not both.")
-    if plan:
-        from poolkeeper_client.cli.saved_plans import load_plan
+    """Make clusters as their documents say, one after another.
 
-        saved = load_plan(plan)
-        source, flags.plan = Source(saved.document, str(plan)), saved.plan.id
-        flags.idempotency_key = idempotency_key or saved.idempotency_key
+    It stops at the first that does not succeed. Run again while one is under way, it follows the same operation.
+    """
+    flags = WorkFlags(False, None, idempotency_key, no_wait, yes, reason, wait_for_lock, fail_on_risk)
+    if plan and files != DocumentFlags():
+        raise UsageError("A saved plan has its documents and values. Give --plan or -f, not both.")
+    if plan:
+        targets, several = _saved(plan, flags, api)
     else:
-        source = files.read()
-    document = _named(source)
-    work = Work(
+        sources = files.read()
+        targets, several = [_Target(_work(source, api), flags) for source in sources], files.are_several(sources)
+    if not several:
+        targets[0].flags.carry_out(targets[0].work, api)
+    elif no_wait:
+        raise UsageError("Several clusters are applied in order, which --no-wait cannot do. Choose one with --cluster.")
+    else:
+        _apply_in_order(targets, api, asking=not (yes or plan))
+
+
+def _saved(file: Path, flags: WorkFlags, api: Connection) -> tuple[list[_Target], bool]:
+    from poolkeeper_client.cli.saved_plans import SavedPlans, load_plans
+
+    saved = load_plans(file)
+    targets = []
+    for each in saved.clusters if isinstance(saved, SavedPlans) else [saved]:
+        own = replace(flags, plan=each.plan.id, idempotency_key=flags.idempotency_key or each.idempotency_key)
+        targets.append(_Target(_work(Source(each.document, str(file)), api), own, each.plan))
+    return targets, isinstance(saved, SavedPlans)
+
+
+def _work(source: Source, api: Connection) -> Work:
+    document = cast(ClusterDocument, source.document)
+    return Work(
         document["name"],
         plan=lambda: api.client.plan_apply(document),
         start=lambda terms: api.client.apply(document, **terms),
         question=f"Apply this to cluster {document['name']}?",
-        unasked="Add --yes, or save the plan with `plan --out` and give it as --plan.",
+        unasked=_UNASKED,
         source=source,
     )
-    flags.carry_out(work, api)
 
 
-def schema() -> None:
-    """Print the JSON Schema of a cluster document, for editors."""
-    from poolkeeper_client.offline import file_schema
-
-    show_json(file_schema())
-
-
-def _named(source: Source) -> ClusterDocument:
-    if not isinstance(name := source.document.get("name"), str) or not name:
-        raise UsageError(f"{source.where('name') or source.name}: name: is required, and names the cluster.")
-    return cast(ClusterDocument, source.document)
-
-
-def _check(source: Source, api: Connection) -> None:
-    from poolkeeper_client.offline import normalised
-
-    with source.locating():
-        document = normalised(source.document)
-    for file in _secret_files(document):
-        for name in ("content", "contentBase64"):
-            file.pop(name, None)
-        tell(f"The content of {file['path']} is left out, because it is to be encrypted.", "yellow")
+def _apply_in_order(targets: list[_Target], api: Connection, asking: bool) -> None:
+    # All are planned before any is changed, so that a mistake in the last document does not leave the job half done.
+    for target in targets:
+        with _stopping_at(target, targets, api):
+            _plan(target)
+    if asking and (changing := [each.work.cluster for each in targets if each.plan and each.plan.tasks != []]):
+        confirm(f"Apply this to {', then '.join(changing)}?", _UNASKED)
+    for target in targets:
+        assert target.plan
+        if is_settled(target.plan):
+            target.result = "unchanged"
+            continue
+        with _stopping_at(target, targets, api):
+            target.operation = target.flags.send(target.work, api, target.plan.id if asking else target.flags.plan)
+            assert target.operation
+            api.show_unless_json(followed(target.operation, api), details.outcome)
+            target.result = "applied"
     if api.output == "json":
-        show_json(document)
+        show_json({"clusters": [target.wire() for target in targets]})
     else:
-        show_yaml(escaped(document))
+        _show_results(targets)
 
 
-def _secret_files(document: Document) -> list[Document]:
-    """Of a document that has passed."""
-    pools = [*(document.get("nodePools") or {}).values(), document.get("defaults") or {}]
-    files = [file for pool in pools for file in pool.get("files") or []]
-    return [file for file in files if file.get("encrypted") and file.keys() & {"content", "contentBase64"}]
+def _plan(target: _Target) -> None:
+    with target.work.source.locating():
+        plan = target.plan = target.plan or target.work.plan()
+    assert plan
+    tell(f"Cluster {target.work.cluster}: {summary(plan)}", "bold")
+    if not is_settled(plan):
+        show_plan(plan, tell)
+    if obstacle := obstacle_in(target.work.cluster, plan, target.flags.fail_on_risk):
+        raise obstacle
+
+
+@contextmanager
+def _stopping_at(target: _Target, targets: list[_Target], api: Connection) -> Iterator[None]:
+    try:
+        yield
+    except (PoolkeeperError, KeyboardInterrupt) as error:
+        cause = error if isinstance(error, PoolkeeperError) else Failure("Interrupted", "The command was interrupted.")
+        target.result = "stopped"
+        for line in in_words(cause):
+            tell(line, "red")
+        if api.output != "json":
+            _show_results(targets)
+        raise ClusterFailure(cause, cluster=target.work.cluster, clusters=[each.wire() for each in targets]) from None
+
+
+def _show_results(targets: list[_Target]) -> None:
+    show_rows(
+        [
+            {"CLUSTER": each.work.cluster, "RESULT": each.result, "OPERATION": each.operation and each.operation.id}
+            for each in targets
+        ]
+    )

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from poolkeeper_client.cli.times import seconds
 from poolkeeper_client.errors import PoolkeeperError
 
 if TYPE_CHECKING:
     from poolkeeper_client.client import Client
 
 _SUGGESTIONS = 100
+_LONGEST_REASON = 500
 
 
 def _completing(find: Callable[["Client", str], Iterable[str]]) -> Callable[[typer.Context, str], list[str]]:
@@ -37,6 +39,12 @@ def _is_one_word(name: str) -> bool:
     return all(character.isalnum() or character in "-_." for character in name)
 
 
+def _reason(text: str) -> str:
+    if not text.strip() or len(text) > _LONGEST_REASON:
+        raise typer.BadParameter(f"a reason has 1 to {_LONGEST_REASON} characters, and this has {len(text.strip())}")
+    return text
+
+
 _clusters = _completing(lambda client, _: (cluster.name for cluster in client.list_clusters()))
 _pools = _completing(lambda client, cluster: (pool.name for pool in client.list_pools(cluster)))
 _operations = _completing(lambda client, cluster: (operation.id for operation in client.list_operations(cluster)))
@@ -46,12 +54,14 @@ AnyCluster = Annotated[
     str | None, typer.Argument(metavar="CLUSTER", help="By default, all clusters.", autocompletion=_clusters)
 ]
 PoolName = Annotated[str, typer.Argument(metavar="NAME", help="The pool's name.", autocompletion=_pools)]
-OperationId = Annotated[str, typer.Argument(metavar="ID", help="The operation's id.", autocompletion=_operations)]
-ClusterOrAll = Annotated[
-    str | None, typer.Argument(metavar="CLUSTER", help="The cluster's name, unless --all.", autocompletion=_clusters)
+ClusterOrOperation = Annotated[
+    str | None, typer.Argument(metavar="CLUSTER", help="You may leave it out.", autocompletion=_clusters)
 ]
-OperationOrAll = Annotated[
-    str | None, typer.Argument(metavar="ID", help="The operation's id, unless --all.", autocompletion=_operations)
+OperationId = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="ID", help="The operation's id, or its first 6 or more characters.", autocompletion=_operations
+    ),
 ]
 File = Annotated[
     Path | None,
@@ -65,3 +75,11 @@ IdempotencyKey = Annotated[
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Return once the request is accepted.")]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", parser=_reason, help="Why. It is kept with your name.")]
+WaitForLock = Annotated[
+    int | None,
+    typer.Option(metavar="SECONDS", parser=seconds, help="Wait this long for another operation to end; else exit 5."),
+]
+FailOnRisk = Annotated[
+    bool, typer.Option("--fail-on-risk", help="Exit 1, and start nothing, if there is a blocker or a workload at risk.")
+]

@@ -6,11 +6,13 @@ from typing import Annotated, cast
 import typer
 
 from poolkeeper_client.bodies import CheckRequest, RegisterRequest
-from poolkeeper_client.cli import details, exits, rows
-from poolkeeper_client.cli.arguments import ClusterName, File, Yes
-from poolkeeper_client.cli.connection import Connection
+from poolkeeper_client.cli import details, rows
+from poolkeeper_client.cli.arguments import ClusterName, File, WaitForLock, Yes
+from poolkeeper_client.cli.connection import Connection, PlanConnection
 from poolkeeper_client.cli.documents import Document, read_document, read_source
+from poolkeeper_client.cli.failures import Failure
 from poolkeeper_client.cli.grouping import command, group
+from poolkeeper_client.cli.locks import when_unlocked
 from poolkeeper_client.cli.overlay import overlay
 from poolkeeper_client.cli.terminal import show, show_json
 from poolkeeper_client.cli.work import Work, WorkFlags, confirm
@@ -47,13 +49,18 @@ def register(
         bool | None,
         typer.Option(help="Install the confined right to patch pods, which moves them without a gap; or remove it."),
     ] = None,
+    deletion_protection: Annotated[bool | None, typer.Option(help="Refuse to decommission the cluster.")] = None,
     file: File = None,
     flags: WorkFlags,
-    api: Connection,
+    api: PlanConnection,
 ) -> None:
     """Register an EKS cluster. Registering it again replaces what you give, and keeps the rest."""
     source = read_source(file, RegisterRequest)
-    choices = {"encryptedFiles": encrypted_files or None, "successorFirst": successor_first}
+    choices = {
+        "encryptedFiles": encrypted_files or None,
+        "successorFirst": successor_first,
+        "deletionProtection": deletion_protection,
+    }
     document = overlay(address.over(source.document), choices)
     if not document.get("region"):
         raise UsageError("Give the cluster's region, with --region or in the file.")
@@ -71,12 +78,17 @@ def register(
 def check(cluster: ClusterName, *, address: AddressFlags, file: File = None, api: Connection) -> None:
     """Test every link to a cluster, and name the remedy for each failure. It need not be registered."""
     # The file is the one for `register`, of which these fields have no part in this.
-    unused = ("defaults", "encryptedFiles", "successorFirst")
+    unused = ("defaults", "encryptedFiles", "successorFirst", "deletionProtection", "reason")
     document = address.over(read_document(file, RegisterRequest))
     body = cast(CheckRequest, {name: value for name, value in document.items() if name not in unused})
     report = api.client.check_cluster(cluster, body)
+    if not report.ok:
+        api.show_unless_json(report, details.checks)
+        failed = ", ".join(each.name for each in report.checks if each.status == "failed")
+        raise Failure(
+            "CheckFailed", f"These checks of cluster {cluster} failed: {failed}.", shown=True, **report.wire()
+        )
     api.show(report, details.checks)
-    raise typer.Exit(exits.DONE if report.ok else exits.FAILED)
 
 
 @command(app, "list")
@@ -101,15 +113,17 @@ def stacks(cluster: ClusterName, api: Connection) -> None:
 def service_accounts(cluster: ClusterName, api: Connection) -> None:
     """List the service accounts that the cluster's document made."""
     found = api.client.list_service_accounts(cluster)
-    api.show_list("serviceAccounts", found, rows.service_account, "The cluster has no service accounts of ours.")
+    api.show_list(
+        "serviceAccounts", found, rows.service_account, "The cluster has no service accounts that Poolkeeper made."
+    )
 
 
 @command(app, "forget")
-def forget(cluster: ClusterName, *, yes: Yes = False, api: Connection) -> None:
+def forget(cluster: ClusterName, *, yes: Yes = False, wait_for_lock: WaitForLock = None, api: Connection) -> None:
     """Forget a cluster that has no pools. Nothing in AWS is touched."""
     if not yes:
         confirm(f"Forget cluster {cluster} and its defaults?", "Add --yes.")
-    api.client.forget_cluster(cluster)
+    when_unlocked(lambda: api.client.forget_cluster(cluster), wait_for_lock)
     if api.output == "json":
         show_json({})
     else:

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from poolkeeper_client.cli import rows
 from poolkeeper_client.cli.plans import show_plan, show_workloads
-from poolkeeper_client.cli.tables import show_fields, show_rows, spell
+from poolkeeper_client.cli.tables import show_fields, show_rows, spell, with_name
 from poolkeeper_client.cli.terminal import Write, show, status_colour, tell
 
 if TYPE_CHECKING:
     from poolkeeper_client import models
+    from poolkeeper_client.cli.connection import Connection
 
 
-def record(found: models.Model) -> None:
-    _fields(found.model_dump(by_alias=True, exclude_unset=True))
+def record(found: models.Model, leave_out: set[str] | None = None) -> None:
+    _fields(found.model_dump(by_alias=True, exclude_unset=True, exclude=leave_out))
 
 
 def _fields(fields: Mapping[str, object]) -> None:
@@ -33,11 +33,11 @@ def _heading(name: str) -> str:
 
 def pool(found: models.Pool) -> None:
     """A file's content is left to `-o json`."""
-    repeated, apart = {"instance_type", "subnet_id"}, {"karpenter", "additional_volumes", "files"}
+    repeated, apart = {"instance_type", "subnet_id", "image_name"}, {"karpenter", "additional_volumes", "files"}
     fields = found.model_dump(by_alias=True, exclude_unset=True, exclude=repeated | apart)
     karpenter = dict(found.karpenter or {})
     requirements = karpenter.pop("requirements", [])
-    _fields(fields | karpenter)
+    _fields(fields | {"image": with_name(found.image, found.image_name)} | karpenter)
     for table in (
         [rows.requirement(each) for each in requirements],
         [rows.volume(each) for each in found.additional_volumes],
@@ -59,6 +59,8 @@ def checks(found: models.CheckReport) -> None:
 def fleet(found: models.Fleet) -> None:
     if found.paused:
         show(f"The fleet is paused, by {found.paused_by} at {spell(found.paused_at)}.", "yellow")
+        if found.reason:
+            show(f"Reason: {found.reason}")
     else:
         show("The fleet is not paused.")
     show_rows([rows.fleet_operation(each) for each in found.operations], "No operation is under way.")
@@ -78,7 +80,7 @@ def history(found: models.PoolHistory) -> None:
 
 
 def operation(found: models.Operation) -> None:
-    apart = {"plan", "nodes", "blocked_by", "children", "tasks", "workloads"}
+    apart = {"plan", "nodes", "blocked_by", "children", "tasks", "workloads", "controls"}
     spelt = {"progress": rows.progress(found), "waitingFor": _wait(found.waiting_for)}
     _fields(found.model_dump(by_alias=True, exclude=apart) | spelt)
     show()
@@ -96,6 +98,9 @@ def operation(found: models.Operation) -> None:
     elif found.children:
         show()
         show_rows([{"OPERATION": c.id, "POOL": c.node_pool, "STATUS": c.status} for c in found.children])
+    if found.controls:
+        show()
+        show_rows([rows.control(control) for control in found.controls])
     _blockers(found, show)
 
 
@@ -113,7 +118,7 @@ def outcome(found: models.Operation) -> None:
         show_workloads(found.workloads)
 
 
-def advice(found: models.Operation) -> None:
+def advice(found: models.Operation, api: Connection) -> None:
     """What can be done next about an operation that did not succeed."""
     _blockers(found, tell)
     if found.tasks and found.at_rest and found.status != "SUCCEEDED":
@@ -121,16 +126,18 @@ def advice(found: models.Operation) -> None:
             tell(
                 f"  {task.status:<9}  {task.summary}{task.message and f': {task.message}'}", status_colour(task.status)
             )
+    next_commands(found, api)
+
+
+def next_commands(found: models.Operation, api: Connection) -> None:
     if found.status == "PAUSED":
-        tell(f"To go on:     {command_for('resume', found)}")
-        tell(f"To stop:      {command_for('cancel', found)}")
-        tell(f"To roll back: {command_for('cancel', found)} --rollback")
+        tell(f"To go on:     {command_for(api, 'resume', found)}")
+        tell(f"To stop:      {command_for(api, 'cancel', found)}")
+        tell(f"To roll back: {command_for(api, 'cancel', found, '--rollback')}")
     elif found.status == "FAILED":
-        failed = [child.id for child in found.children or [] if child.status == "FAILED"]
-        for operation_id in failed or [found.id]:
-            tell(f"For the evidence: {command_for('events', found, operation_id)}")
+        tell(f"To see what happened: {command_for(api, 'events', found)}")
     elif not found.at_rest:
-        tell(f"To follow it: {command_for('watch', found)}")
+        tell(f"To follow it: {command_for(api, 'watch', found)}")
 
 
 def title(found: models.Operation) -> str:
@@ -138,8 +145,9 @@ def title(found: models.Operation) -> str:
     return f"Operation {found.id} ({found.type} {subject})"
 
 
-def command_for(verb: str, found: models.Operation, operation_id: str | None = None) -> str:
-    return shlex.join(["poolkeeper", "operation", verb, found.cluster, operation_id or found.id])
+def command_for(api: Connection, verb: str, found: models.Operation, *flags: str) -> str:
+    """It names the cluster, because the reader may have rights in that one only."""
+    return api.command("operation", verb, found.cluster, found.id, *flags)
 
 
 def _blockers(found: models.Operation, write: Write) -> None:
@@ -156,10 +164,13 @@ def _blockers(found: models.Operation, write: Write) -> None:
             write(f"  {line}", "")
 
 
-def operation_events(events: Iterable[models.OperationEvent]) -> None:
+def operation_events(events: Iterable[models.OperationEvent], own_id: str | None = None) -> None:
     for event in events:
         node = f" [{event.node}]" if event.node and event.node not in event.message else ""
         by = f" (by {event.by})" if event.by else ""
-        show(f"{spell(event.at)}  {event.type:<18}  {event.message}{node}{by}")
+        child = f"{event.node_pool or event.operation_id}: " if event.operation_id not in (None, own_id) else ""
+        show(f"{spell(event.at)}  {event.type:<18}  {child}{event.message}{node}{by}")
+        if event.reason:
+            show(f"    Reason: {event.reason}")
         for line in (event.detail or "").splitlines():
             show(f"    | {line}", "dim")

@@ -35,6 +35,12 @@ class Command(TyperCommand):
 
 
 class Group(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        # `plan` is a command with flags of its own, so `plan show` is another whose name has two words.
+        if len(args) > 1 and (name := " ".join(args[:2])) in self.commands:
+            args = [name, *args[2:]]
+        return super().resolve_command(ctx, args)
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         # The groups come first, as most work is done through them.
         commands = sorted(self.commands.items(), key=lambda named: not isinstance(named[1], TyperGroup))

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from poolkeeper_client.cli import exits
 from poolkeeper_client.cli.arguments import ClusterName, PoolName
 from poolkeeper_client.cli.connection import Connection
+from poolkeeper_client.cli.failures import Failure
 from poolkeeper_client.cli.terminal import show, show_json, tell
 from poolkeeper_client.errors import ApiError, UsageError
 
@@ -79,9 +79,12 @@ def _write(api: Connection, path: Path, start: Callable[[list[dict[str, Any]]], 
             path.unlink()
     if not report:
         raise UsageError("There are no nodes, so no archive was written.")
+    result: dict[str, Any] = {"file": str(path), "nodes": report}
+    collected = sum(each["status"] == "COLLECTED" for each in report)
+    said = f"Wrote {path}: {collected} of {len(report)} collected."
+    if api.output != "json":
+        show(said)
+    if collected < len(report):
+        raise Failure("LogsIncomplete", said, shown=True, **result)
     if api.output == "json":
-        show_json({"file": str(path), "nodes": report})
-    else:
-        show(f"Wrote {path}: {sum(each['status'] == 'COLLECTED' for each in report)} of {len(report)} collected.")
-    if any(each["status"] != "COLLECTED" for each in report):
-        raise typer.Exit(exits.FAILED)
+        show_json(result)

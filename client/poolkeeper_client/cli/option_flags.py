@@ -4,20 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-import typer
-
 from poolkeeper_client.cli.documents import Document
 from poolkeeper_client.cli.help import flags_under
 from poolkeeper_client.cli.overlay import listed, overlay
+from poolkeeper_client.cli.times import seconds
 
 _flag = flags_under("Rollout")
-_UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
-
-
-def seconds(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,9}|([0-9]{1,9}[hms])+", text):
-        raise typer.BadParameter(f"{text!r} is not a duration such as 90, 90s, 15m or 1h30m")
-    return sum(int(number) * _UNITS[unit] for number, unit in re.findall("([0-9]+)([hms]?)", text))
 
 
 def _duration(help_text: str) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from poolkeeper_client.cli.tables import spell
+from poolkeeper_client.cli.tables import spell, with_name
 from poolkeeper_client.cli.terminal import Write, show
 
 if TYPE_CHECKING:
@@ -21,20 +21,71 @@ _EFFECTS = {
 
 def show_plan(found: models.Plan, write: Write = show) -> None:
     write(f"Plan {found.id}", "bold")
+    show_work(found, write)
+    show_risks(found, write)
+
+
+def has_work(found: models.Plan) -> bool:
+    return bool(found.changes or found.tasks or (found.tasks is None and found.steps))
+
+
+def has_risks(found: models.Plan) -> bool:
+    return bool(found.blockers or _at_risk(found.workloads))
+
+
+def risks(found: models.Plan) -> list[str]:
+    blockers, at_risk = len(found.blockers), _at_risk(found.workloads)
+    told = {counted(blockers, "blocker"): blockers, f"{counted(at_risk, 'workload')} at risk": at_risk}
+    return [words for words, count in told.items() if count]
+
+
+def summary(found: models.Plan) -> str:
+    """In our own words and in numbers only, so that it is safe in any markup."""
+    deletions = sum(change.effect == "delete" for change in found.changes)
+    changes, retired = len(found.changes) - deletions, len(found.nodes_to_retire)
+    work = {
+        counted(changes, "change"): changes,
+        counted(deletions, "deletion"): deletions,
+        counted(len(found.tasks or found.steps), "step"): has_work(found) and not found.changes,
+        f"{counted(found.nodes_to_replace, 'node')} to replace": found.nodes_to_replace,
+        f"{counted(retired, 'node')} to retire": retired and not found.nodes_to_replace,
+    }
+    parts = [words for words, applies in work.items() if applies] or ["nothing to do"]
+    parts += risks(found)
+    if found.warnings:
+        parts.append(counted(len(found.warnings), "warning"))
+    return ", ".join(parts) + (", once the work under way has ended" if found.assumes else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _at_risk(found: models.Workloads | None) -> int:
+    return len(found.at_risk) + (found.unlisted or 0) if found else 0
+
+
+def show_work(found: models.Plan, write: Write) -> None:
+    if found.assumes:
+        write(f"  It starts from the state that the work under way will leave: {', '.join(found.assumes)}", "yellow")
     if found.tasks == []:
-        write("  Nothing to do: the cluster is as asked.", "green")
+        said = "Nothing more to do after that." if found.assumes else "Nothing to do: the cluster is as asked."
+        write(f"  {said}", "green")
     several = found.tasks is not None or len({change.node_pool for change in found.changes}) > 1
     steps = _tree(found.tasks) if found.tasks else [f"{number}. {step}" for number, step in enumerate(found.steps, 1)]
     retired = found.nodes_to_retire
     named = ", ".join(retired[:_NODES_NAMED]) + (", and more" if len(retired) > _NODES_NAMED else "")
     new = {change.node_pool for change in found.changes if (change.field, change.before) == ("image", None)}
     sections = [
-        ("Changes", [line for each in found.changes for line in _change(each, several, each.node_pool in new)]),
+        ("Changes", [line for each in found.changes for line in change_lines(each, several, each.node_pool in new)]),
         ("Steps", steps),
         ("Nodes to retire", [named] if retired else []),
     ]
     for heading, lines in sections:
         _section(heading, lines, write, "")
+
+
+def show_risks(found: models.Plan, write: Write) -> None:
     show_workloads(found.workloads, write)
     for heading, style, findings in (("Blockers", "red", found.blockers), ("Warnings", "yellow", found.warnings)):
         _section(heading, [f"{finding.message} ({finding.code})" for finding in findings], write, style)
@@ -49,7 +100,7 @@ def flags_to_accept(found: models.Plan) -> str:
 def show_workloads(found: models.Workloads | None, write: Write = show) -> None:
     if found is None:
         return
-    at_risk = len(found.at_risk) + (found.unlisted or 0)
+    at_risk = _at_risk(found)
     write(f"  Workloads: {found.safe} safe, {at_risk or 'none'} at risk", "yellow" if at_risk else "")
     for each in found.at_risk:
         colour = "red" if each.outcome in ("data-loss", "blocked") else "yellow"
@@ -83,9 +134,10 @@ def _tree(tasks: list[models.PlannedTask]) -> list[str]:
     return lines
 
 
-def _change(change: models.Change, name_the_pool: bool, pool_is_new: bool) -> list[str]:
+def change_lines(change: models.Change, name_the_pool: bool = False, pool_is_new: bool = False) -> list[str]:
     field = f"{change.node_pool}: {change.field}" if name_the_pool and change.node_pool else change.field
-    before, after, effect = change.before, change.after, _EFFECTS.get(change.effect, change.effect)
+    before, after = with_name(change.before, change.from_name), with_name(change.after, change.to_name)
+    effect = _EFFECTS.get(change.effect, change.effect)
     if change.effect == "delete":
         return [f"{field}: {_value(before)} -> deleted"]
     if isinstance(before, dict) and isinstance(after, dict):

@@ -39,6 +39,7 @@ class PoolFlags(NodeFlags):
     private_networking: Annotated[bool | None, _flag("Choose private subnets, or public ones.")] = None
     security_group: Annotated[list[str] | None, _flag("Beside the cluster's. Repeatable.", "ID")] = None
     use_instance_store: Annotated[bool | None, _flag("Put pods' storage on the local disks.")] = None
+    deletion_protection: Annotated[bool | None, _flag("Refuse to delete or prune the pool.")] = None
 
     def over(self, body: Document) -> Document:
         bounded = self.min_size is not None or self.max_size is not None
@@ -65,6 +66,7 @@ class PoolFlags(NodeFlags):
             "privateNetworking": self.private_networking,
             "securityGroups": listed(self.security_group),
             "useInstanceStore": self.use_instance_store,
+            "deletionProtection": self.deletion_protection,
         }
         never_empty = {"image": self.image, "image-family": self.image_family, "instance-type": given["instanceTypes"]}
         # To the API these would mean "keep", so `--image "$UNSET"` would succeed and roll nothing.

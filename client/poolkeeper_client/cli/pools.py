@@ -8,7 +8,7 @@ import typer
 from poolkeeper_client.bodies import CreateRequest, OptionsRequest, PoolRequest, RequestOptions
 from poolkeeper_client.cli import details, rows
 from poolkeeper_client.cli.arguments import AnyCluster, ClusterName, File, Limit, PoolName
-from poolkeeper_client.cli.connection import Connection
+from poolkeeper_client.cli.connection import Connection, PlanConnection
 from poolkeeper_client.cli.documents import Document, read_document, read_source
 from poolkeeper_client.cli.grouping import command, group
 from poolkeeper_client.cli.option_flags import DrainFlags, HealthFlags, JoinFlags, RolloutFlags
@@ -30,7 +30,7 @@ def create(
     fields: PoolFlags,
     options: JoinFlags,
     flags: WorkFlags,
-    api: Connection,
+    api: PlanConnection,
 ) -> None:
     """Create a pool, or all the pools under `nodePools` in a file."""
     source = read_source(file, CreateRequest)
@@ -81,7 +81,7 @@ def update(
     fields: ChangeFlags,
     options: RolloutFlags,
     flags: WorkFlags,
-    api: Connection,
+    api: PlanConnection,
 ) -> None:
     """Change a pool. Shows the plan and asks first.
 
@@ -89,15 +89,29 @@ def update(
     replaces the pool's whole.
     """
     source = read_source(file, PoolRequest)
-    document = fields.over_pool(source.document, lambda: api.client.get_pool(cluster, name).wire())
-    if not document.keys() - {"name", "options"}:
+    readings: list[Document] = []
+
+    def read_pool() -> Document:
+        readings.append(api.client.get_pool(cluster, name).wire())
+        return readings[-1]
+
+    def refresh() -> bool:
+        """The operation that held the lock may have set labels or tags, which the first reading would undo."""
+        if readings:
+            body.update(cast(PoolRequest, options.over(fields.over_pool(source.document, read_pool))))
+        return not (readings and readings[-1].get("operationId"))
+
+    document = fields.over_pool(source.document, read_pool)
+    if not document.keys() - {"name", "options", "reason"}:
         raise UsageError("Name something to change, with flags such as --size or --image, or with -f FILE.")
     body = cast(PoolRequest, options.over(document))
     work = Work(
         cluster,
         plan=lambda: api.client.plan_update(cluster, name, body),
         start=lambda terms: api.client.update_pool(cluster, name, body, **terms),
+        pool=name,
         question=f"Update pool {name} of cluster {cluster}?",
+        refresh=refresh,
         if_unchanged="No field changes, and no node is replaced.",
         source=source,
     )
@@ -106,14 +120,21 @@ def update(
 
 @command(app, "delete")
 def delete(
-    cluster: ClusterName, name: PoolName, *, file: File = None, options: HealthFlags, flags: WorkFlags, api: Connection
+    cluster: ClusterName,
+    name: PoolName,
+    *,
+    file: File = None,
+    options: HealthFlags,
+    flags: WorkFlags,
+    api: PlanConnection,
 ) -> None:
     """Drain a pool's nodes and delete it. Shows the plan and asks first."""
-    chosen = _options_alone(file, options)
+    chosen = _options_alone(file, options, flags)
     work = Work(
         cluster,
         plan=lambda: api.client.plan_delete(cluster, name, chosen),
         start=lambda terms: api.client.delete_pool(cluster, name, chosen, **terms),
+        pool=name,
         question=f"Drain and delete pool {name} of cluster {cluster}?",
         if_nothing=f"Cluster {cluster} has no pool {name}, so there is nothing to delete.",
     )
@@ -122,22 +143,32 @@ def delete(
 
 @command(app, "repair")
 def repair(
-    cluster: ClusterName, name: PoolName, *, file: File = None, options: HealthFlags, flags: WorkFlags, api: Connection
+    cluster: ClusterName,
+    name: PoolName,
+    *,
+    file: File = None,
+    options: HealthFlags,
+    flags: WorkFlags,
+    api: PlanConnection,
 ) -> None:
     """Continue a failed rollback, retry a failed delete, and undo drift."""
-    chosen = _options_alone(file, options)
+    chosen = _options_alone(file, options, flags)
     work = Work(
         cluster,
         plan=lambda: api.client.plan_repair(cluster, name, chosen),
         start=lambda terms: api.client.repair_pool(cluster, name, chosen, **terms),
+        pool=name,
     )
     flags.carry_out(work, api)
 
 
-def _options_alone(file: Path | None, options: DrainFlags) -> RequestOptions:
+def _options_alone(file: Path | None, options: DrainFlags, flags: WorkFlags) -> RequestOptions:
+    """A reason in the file becomes that of `flags`, unless they have one."""
     document = options.over(read_document(file, OptionsRequest))
+    in_file = document.pop("reason", None)
+    flags.reason = flags.reason or in_file
     if others := sorted(document.keys() - {"options"}):
-        raise UsageError(f"This command takes only `options` from a file, not {', '.join(others)}.")
+        raise UsageError(f"This command takes only `options` and `reason` from a file, not {', '.join(others)}.")
     return cast(RequestOptions, map_at(document, "options"))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from poolkeeper_client.cli.tables import spell
+from poolkeeper_client.cli.tables import spell, with_name
 
 if TYPE_CHECKING:
     from poolkeeper_client import models
@@ -93,10 +93,11 @@ def pool(found: models.Pool) -> Row:
 
 
 def _image(found: models.Pool) -> str | None:
+    image = with_name(found.image, found.image_name)
     if not found.last_rolled_image or found.launched_nodes == 0:
-        return found.image
+        return image
     older = "" if found.last_rolled_image == found.image else f"; older nodes run {found.last_rolled_image}"
-    return f"{found.image} (not rolled{older})"
+    return f"{image} (not rolled{older})"
 
 
 def requirement(found: dict[str, Any]) -> Row:
@@ -161,8 +162,19 @@ def operation(found: models.Operation) -> Row:
         "STATUS": found.status,
         "PROGRESS": progress(found),
         "CREATED": found.created_at,
+        "BY": caller(found.requested_by),
         "MESSAGE": message(found),
+        "REASON": found.reason,
     }
+
+
+def caller(arn: str) -> str:
+    """The part of an ARN that tells callers apart, such as deployer/ada."""
+    return arn.partition("/")[2] or arn if arn.startswith("arn:") else arn
+
+
+def control(found: models.Control) -> Row:
+    return {"TIME": found.at, "ACTION": found.action, "BY": found.by, "MESSAGE": found.detail, "REASON": found.reason}
 
 
 def task(found: models.Task) -> Row:

@@ -1,4 +1,4 @@
-"""`poolkeeper pool scale`, `delete-nodes` and `decisions`, and `cluster node`."""
+"""`poolkeeper pool scale`, `delete-nodes` and `decisions`."""
 
 from itertools import islice
 from typing import Annotated, cast
@@ -6,9 +6,9 @@ from typing import Annotated, cast
 import typer
 
 from poolkeeper_client.bodies import DeleteNodesRequest, ScaleRequest
-from poolkeeper_client.cli import details, rows
+from poolkeeper_client.cli import rows
 from poolkeeper_client.cli.arguments import ClusterName, Limit, PoolName
-from poolkeeper_client.cli.connection import Connection
+from poolkeeper_client.cli.connection import Connection, PlanConnection
 from poolkeeper_client.cli.option_flags import HealthFlags
 from poolkeeper_client.cli.overlay import overlay
 from poolkeeper_client.cli.work import Work, WorkFlags
@@ -27,7 +27,7 @@ def scale(
     all_or_nothing: Annotated[bool, typer.Option("--all-or-nothing", help="The whole increase, or none.")] = False,
     options: HealthFlags,
     flags: WorkFlags,
-    api: Connection,
+    api: PlanConnection,
 ) -> None:
     """Change a pool's size, within its bounds. Shrinking shows the plan, asks, and drains."""
     if (size is None) == (delta is None):
@@ -38,7 +38,8 @@ def scale(
         cluster,
         plan=lambda: api.client.plan_scale(cluster, name, body),
         start=lambda terms: api.client.scale_pool(cluster, name, body, **terms),
-        question=None if unfulfilled_only or (delta or 0) > 0 else f"Drain and end these nodes of pool {name}?",
+        pool=name,
+        question=None if unfulfilled_only or (delta or 0) > 0 else f"Drain and terminate these nodes of pool {name}?",
         needs_asking=lambda plan: (
             bool(plan.nodes_to_retire)
             or any(change.field == "size" and change.after < change.before for change in plan.changes)
@@ -55,15 +56,16 @@ def delete_nodes(
     replace: Annotated[bool, typer.Option("--replace", help="Launch others first, and keep the size.")] = False,
     options: HealthFlags,
     flags: WorkFlags,
-    api: Connection,
+    api: PlanConnection,
 ) -> None:
-    """Drain and end named nodes. Shows the plan and asks first."""
+    """Drain and terminate named nodes. Shows the plan and asks first."""
     body = cast(DeleteNodesRequest, options.over({"nodes": nodes, "replace": replace}))
     work = Work(
         cluster,
         plan=lambda: api.client.plan_delete_nodes(cluster, name, body),
         start=lambda terms: api.client.delete_nodes(cluster, name, body, **terms),
-        question=f"Drain and end {len(nodes)} of the nodes of pool {name}?",
+        pool=name,
+        question=f"Drain and terminate {len(nodes)} of the nodes of pool {name}?",
     )
     flags.carry_out(work, api)
 
@@ -72,12 +74,3 @@ def decisions(cluster: ClusterName, name: PoolName, *, limit: Limit = 50, api: C
     """Show what the built-in autoscaler decided, newest first."""
     found = islice(api.client.list_decisions(cluster, name), limit or None)
     api.show_list("decisions", found, rows.decision, "The built-in autoscaler has decided nothing.")
-
-
-def node(
-    cluster: ClusterName,
-    node: Annotated[str, typer.Argument(metavar="NODE", help="An instance id, provider id or node name.")],
-    api: Connection,
-) -> None:
-    """Show a node, and which pool it is in."""
-    api.show(api.client.find_node(cluster, node), details.record)

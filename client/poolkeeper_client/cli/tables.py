@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from typing import TypeVar
 
 from rich.text import Text
 
 from poolkeeper_client.cli.terminal import console, plain, show, status_colour, tell, width_of
 
 Row = Mapping[str, object]
+T = TypeVar("T")
 
 _PROSE = ("MESSAGE", "REASON", "OBSTACLE")
 # What a narrow terminal does without, in this order.
 _SPARE = ("IMAGE", "LAUNCHED", "CREATED", "KIND", "CAPACITY", "ACCOUNT", "EKS-NAME", "SOURCE", "DIGEST", "GROUP")
-_SPARE_AT_LAST = ("PROGRESS", "TYPES", "TYPE", "ZONE", "INSTANCE")
+_SPARE_AT_LAST = ("PROGRESS", "BY", "TYPES", "TYPE", "ZONE", "INSTANCE")
 _GAP = 2
 
 
@@ -45,10 +47,14 @@ def _make_fit(columns: dict[str, list[str]], room: int | None) -> tuple[list[str
             break
         if cells := columns.pop(heading, None):
             if heading in _PROSE:
-                beneath = cells
+                beneath = [_joined(*both) for both in zip(beneath, cells, strict=True)]
             elif heading not in empty:
                 hidden.append(heading)
     return beneath, hidden
+
+
+def _joined(first: str, second: str) -> str:
+    return " | ".join(text for text in (first, second) if text != "-") or "-"
 
 
 def _fits(columns: dict[str, list[str]], room: int | None) -> bool:
@@ -93,6 +99,10 @@ def spell(value: object) -> str:
         case None | "" | dict() | list():
             return "-"
     return str(value)
+
+
+def with_name(image: T, release: str | None) -> T | str:
+    return f"{image} [{release}]" if image and release else image
 
 
 def _spell_inner(value: object) -> str:

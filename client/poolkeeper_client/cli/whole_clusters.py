@@ -5,13 +5,14 @@ from typing import Annotated, cast
 
 import typer
 
-from poolkeeper_client.cli import exits
-from poolkeeper_client.cli.arguments import ClusterName, File, IdempotencyKey, NoWait
-from poolkeeper_client.cli.connection import Connection
+from poolkeeper_client.cli.arguments import ClusterName, FailOnRisk, File, IdempotencyKey, NoWait, Reason, WaitForLock
+from poolkeeper_client.cli.connection import Connection, PlanConnection
 from poolkeeper_client.cli.documents import read_source
+from poolkeeper_client.cli.failures import Failure
 from poolkeeper_client.cli.option_flags import DrainFlags, RolloutFlags
 from poolkeeper_client.cli.overlay import overlay, pairs
 from poolkeeper_client.cli.plans import show_plan
+from poolkeeper_client.cli.review import obstacle_in
 from poolkeeper_client.cli.terminal import can_ask, show_json, show_yaml, tell
 from poolkeeper_client.cli.values import escaped
 from poolkeeper_client.cli.work import Work, WorkFlags
@@ -34,7 +35,10 @@ def export(
             tell(f"Pool {pool.name} is {pool.status}, and is left out.", "yellow")
             continue
         if pool.operation_id:
-            tell(f"Pool {pool.name} is {pool.status}; this is without that change.", "yellow")
+            tell(
+                f"Pool {pool.name} is being changed by operation {pool.operation_id}. It is exported as it was before.",
+                "yellow",
+            )
         pools.append(pool)
     document = escaped(document_of(found, pools, api.client.list_service_accounts(cluster), images))
     tell("Manifests are not kept, so none are exported. A document without that section leaves them alone.")
@@ -53,7 +57,7 @@ def upgrade(
     file: File = None,
     options: RolloutFlags,
     flags: WorkFlags,
-    api: Connection,
+    api: PlanConnection,
 ) -> None:
     """Upgrade the control plane, the add-ons and each pool in turn. Run again, it finishes what is left."""
     source = read_source(file, UpgradeRequest)
@@ -81,23 +85,32 @@ def decommission(
     plan: Annotated[str | None, typer.Option(metavar="ID", help="Remove what that dry run listed, or refuse.")] = None,
     idempotency_key: IdempotencyKey = None,
     no_wait: NoWait = False,
-    api: Connection,
+    reason: Reason = None,
+    wait_for_lock: WaitForLock = None,
+    fail_on_risk: FailOnRisk = False,
+    api: PlanConnection,
 ) -> None:
     """Remove a cluster's load balancers, pools and roles, and its control plane if Poolkeeper made it."""
     if confirm not in (None, cluster):
         raise UsageError(f"Nothing was changed: --confirm says {confirm!r}, and the cluster is {cluster}.")
     body = cast(DecommissionRequest, options.over({"confirm": cluster, "removeVolumes": remove_volumes}))
+    flags = WorkFlags(
+        dry_run, plan, idempotency_key, no_wait, reason=reason, wait_for_lock=wait_for_lock, fail_on_risk=fail_on_risk
+    )
+    flags.check(api)
     if not (confirm or dry_run):
         found = api.client.plan_decommission(cluster, body)
         show_plan(found, tell)
+        if obstacle := obstacle_in(cluster, found, fail_on_risk):
+            raise obstacle
         _ask_for_name(cluster)
-        plan = found.id if plan is None else plan
+        flags.plan = found.id if plan is None else plan
     work = Work(
         cluster,
         plan=lambda: api.client.plan_decommission(cluster, body),
         start=lambda terms: api.client.decommission_cluster(cluster, body, **terms),
     )
-    WorkFlags(dry_run, plan, idempotency_key, no_wait).carry_out(work, api)
+    flags.carry_out(work, api)
 
 
 def _ask_for_name(cluster: str) -> None:
@@ -105,5 +118,4 @@ def _ask_for_name(cluster: str) -> None:
         raise UsageError(f"Nothing was changed: there is no terminal to ask on. Add --confirm {cluster}.")
     tell("This cannot be undone. Type the cluster's name to go on:", "bold")
     if sys.stdin.readline().strip() != cluster:
-        tell("Nothing was changed.")
-        raise typer.Exit(exits.FAILED)
+        raise Failure("NotConfirmed", "Nothing was changed: that is not the cluster's name.")

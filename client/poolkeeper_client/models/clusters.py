@@ -17,6 +17,7 @@ class Cluster(Model):
     relay_function_arn: str | None = None
     encrypted_files: bool = False
     successor_first: bool = True
+    deletion_protection: bool = False
     control_plane: dict[str, Any] | None = None
     addons: dict[str, str | dict[str, Any]] | None = None
     version: str

@@ -20,6 +20,8 @@ class Change(Model):
     field: str
     before: Any = Field(default=None, alias="from")
     after: Any = Field(default=None, alias="to")
+    from_name: str | None = None
+    to_name: str | None = None
     effect: str
 
 
@@ -60,6 +62,8 @@ class Workloads(Model):
 
 
 class Plan(Model):
+    """`assumes` names the operations under way. The plan starts from the state that they will leave."""
+
     id: str
     changes: list[Change] = Field(default_factory=list)
     nodes_to_replace: int = 0
@@ -69,6 +73,7 @@ class Plan(Model):
     workloads: Workloads | None = None
     blockers: list[Finding] = Field(default_factory=list)
     warnings: list[Finding] = Field(default_factory=list)
+    assumes: list[str] | None = None
 
 
 class Progress(Model):
@@ -104,6 +109,16 @@ class WaitingFor(Model):
     until: datetime | None = None
 
 
+class Control(Model):
+    """Somebody's pause, resume or cancel of an operation."""
+
+    at: datetime
+    action: str
+    by: str
+    reason: str | None = None
+    detail: str | None = None
+
+
 class Operation(Model):
     id: str
     type: str
@@ -114,6 +129,8 @@ class Operation(Model):
     progress: Progress = Field(default_factory=Progress)
     nodes: list[NodeStage] = Field(default_factory=list)
     requested_by: str
+    reason: str | None = None
+    controls: list[Control] | None = None
     created_at: datetime
     finished_at: datetime | None = None
     execution_arn: str
@@ -147,6 +164,7 @@ class Fleet(Model):
     paused: bool
     paused_by: str | None = None
     paused_at: datetime | None = None
+    reason: str | None = None
     operations: list[FleetOperation]
 
 
@@ -156,4 +174,7 @@ class OperationEvent(Model):
     message: str
     node: str | None = None
     by: str | None = None
+    reason: str | None = None
     detail: str | None = None
+    operation_id: str | None = None
+    node_pool: str | None = None

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from poolkeeper_client.models.base import Model
+from poolkeeper_client.models.operations import Change
 
 
 class Autoscaling(Model):
@@ -79,6 +80,7 @@ class Pool(Model):
     size: int | None = None
     autoscaling: Autoscaling | None = None
     image: str | None = None
+    image_name: str | None = None
     image_family: str | None = None
     labels: dict[str, str] = Field(default_factory=dict)
     taints: list[Taint] = Field(default_factory=list)
@@ -115,6 +117,7 @@ class Pool(Model):
     files: list[File] = Field(default_factory=list)
     schedules: list[dict[str, Any]] = Field(default_factory=list)
     drain_on_termination: bool | None = None
+    deletion_protection: bool = False
     default_options: dict[str, Any] | None = None
     status: str
     status_message: str = ""
@@ -144,7 +147,31 @@ class Node(Model):
 
 
 class FoundNode(Node):
+    """`launched_by` and `retired_by` are operations' ids. `requested_by` and `reason` are those of the latter.
+
+    `cause` is roll, replacement, shrink, rollback, delete or evacuation.
+    """
+
     node_pool: str
+    gone: bool = False
+    launched_by: str | None = None
+    retired_at: datetime | None = None
+    retired_by: str | None = None
+    requested_by: str | None = None
+    reason: str | None = None
+    cause: str | None = None
+    moved_pods: list[str] | None = None
+
+
+class Revision(Model):
+    """One of a pool's specs. `changes` lead to it from the one before."""
+
+    revision: int
+    created_at: datetime
+    requested_by: str | None = None
+    reason: str | None = None
+    operation_id: str | None = None
+    changes: list[Change] = Field(default_factory=list)
 
 
 class Decision(Model):

@@ -69,7 +69,7 @@ def test_apply_follows_its_tasks_and_reports_each_one_s_result(run, server):
     child = operation("RUNNING", statusMessage="Launching nodes", progress={"done": 1, "total": 3})
     server.on(f"GET {CLUSTER}/operations/child", child)
     ran = run("apply -f - --yes -o json", DOCUMENT)
-    assert (ran.code, json.loads(ran.out)["id"]) == (1, ID)
+    assert (ran.code, json.loads(ran.out)["operation"]["id"]) == (1, ID)
     said = " ".join(ran.err.split())
     assert "Make a: RUNNING: 1/3 Launching nodes" in said
     assert "FAILED Make a: No capacity. SUCCEEDED Make b SKIPPED Make c" in said

@@ -110,7 +110,7 @@ FAULTS = {
     "cannot refer to another value": "name: ${values.a}\nvalues:\n  a: ${values.a}\n",
     "lacks its closing brace": "name: ${values.a\n",
     "put a ${values.NAME} in quotes": "name: a\nnodePools: {a: {size: ${values.n}}}",
-    "line 3: a second document begins. Choose one of a, b": "name: a\n---\nname: b\n",
+    "line 3: cluster a has a document already": "name: a\n---\nname: a\n",
     "Put all of a cluster into one": "name: a\n---\nnodePools: {}\n",
     "poolkeeper convert": "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\n",
     "Begin with the cluster's document": "apiVersion: v1\nkind: Namespace\n",
@@ -149,7 +149,7 @@ spec:
   volumes: [{secret: {defaultMode: 0644}}]
   containers: [{args: [1], env: [{name: N, value: 3}], ports: [{containerPort: 80}], resources: {limits: {cpu: 0.5}}}]
 """)
-    source = DocumentFlags(file, ["n=7"]).read()
+    [source] = DocumentFlags(file, ["n=7"]).read()
     settings, pod = source.document["manifests"]
     assert settings["metadata"] == {"name": "2024", "labels": {"app.kubernetes.io/version": "1.5", "live": "true"}}
     assert settings["data"] == {"port": "8080", "cluster": "7"}

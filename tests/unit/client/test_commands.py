@@ -103,13 +103,14 @@ def test_the_exit_code_tells_how_the_operation_ended(run, server, verb, status, 
     server.on(f"GET {OPERATION}", operation(status))
     server.on(f"POST {OPERATION}/{verb}", accepted(status))
     ran = run(f"operation {verb} demo {ID} -o json")
-    assert (ran.code, json.loads(ran.out)) == (code, operation(status))
+    printed = json.loads(ran.out)
+    assert (ran.code, printed["operation"] if code else printed) == (code, operation(status))
 
 
 @pytest.mark.parametrize(("status", "code"), [(400, 2), (403, 1), (404, 1), (409, 1), (413, 2), (422, 2)])
 def test_a_refusal_goes_to_stderr(run, server, status, code):
     server.on(f"GET {WEB}", problem(status, "Because"))
-    ran = run("pool get demo web -o json")
+    ran = run("pool get demo web")
     assert (ran.code, ran.out, ran.err) == (code, "", "Error: It went wrong. (Because)\n")
 
 

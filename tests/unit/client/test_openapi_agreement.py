@@ -4,7 +4,7 @@ import json
 import re
 import types
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
@@ -28,6 +28,7 @@ REPLIES = {
     "FleetView": models.Fleet,
     "CollectionView": models.LogCollection,
     "FoundNode": models.FoundNode,
+    "RevisionView": models.Revision,
     "Decision": models.Decision,
     "Adoptable": models.Adoptable,
     "ServiceAccountView": models.ServiceAccount,
@@ -113,6 +114,7 @@ def test_a_reply_model_has_the_documented_fields_and_types(name):
         "PoolRequest",
         "OptionsRequest",
         "ResumeRequest",
+        "RollbackRequest",
     ],
 )
 def test_a_request_body_has_the_documented_fields_and_types(name):
@@ -130,11 +132,12 @@ def query_names(route):
 
 def test_a_delete_can_send_every_option_that_the_route_takes():
     route = API["paths"]["/v1/clusters/{cluster}/nodepools/{pool}"]["delete"]
-    assert {*DELETE_PARAMETERS.values(), "dryRun", "plan"} == query_names(route)
+    assert {*DELETE_PARAMETERS.values(), "dryRun", "plan", "reason"} == query_names(route)
 
 
 def test_the_client_calls_every_route_with_only_documented_parameters(client, server):
     c, p, o = "{cluster}", "{pool}", "{id}"
+    filters = dict.fromkeys(("status", "pool", "requested_by", "type", "node"), "x") | {"since": datetime.now(UTC)}
     calls = [
         lambda: list(client.list_clusters()),
         lambda: client.get_cluster(c),
@@ -162,6 +165,10 @@ def test_the_client_calls_every_route_with_only_documented_parameters(client, se
         lambda: client.plan_adopt(c, p, {}),
         lambda: client.release_pool(c, p, plan="x"),
         lambda: client.plan_release(c, p),
+        lambda: list(client.list_revisions(c, p)),
+        lambda: client.rollback_pool(c, p, plan="x"),
+        lambda: client.plan_rollback(c, p),
+        lambda: client.find_operation(o),
         client.get_fleet,
         client.pause_fleet,
         client.resume_fleet,
@@ -178,14 +185,14 @@ def test_the_client_calls_every_route_with_only_documented_parameters(client, se
         lambda: client.plan_create(c, {}),
         lambda: client.update_pool(c, p, {}, plan="x"),
         lambda: client.plan_update(c, p, {}),
-        lambda: client.delete_pool(c, p, plan="x"),
+        lambda: client.delete_pool(c, p, plan="x", reason="x"),
         lambda: client.plan_delete(c, p),
         lambda: client.repair_pool(c, p, plan="x"),
         lambda: client.plan_repair(c, p),
-        lambda: list(client.list_operations(status="PAUSED", pool="web")),
-        lambda: list(client.list_operations(c, status="PAUSED", pool="web")),
+        lambda: list(client.list_operations(**filters)),
+        lambda: list(client.list_operations(c, **filters)),
         lambda: client.get_operation(c, o),
-        lambda: list(client.list_operation_events(c, o)),
+        lambda: list(client.list_operation_events(c, o, children=True)),
         lambda: client.pause_operation(c, o),
         lambda: client.resume_operation(c, o),
         lambda: client.cancel_operation(c, o),

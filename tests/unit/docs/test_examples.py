@@ -46,6 +46,8 @@ def mentions(page):
 def read(line, whole):
     """As far as the command would before it acts. A mention in a sentence may leave its arguments out."""
     command, words = POOLKEEPER, shlex.split(line)[1:]
+    if " ".join(words[:2]) in command.commands:
+        words[:2] = [" ".join(words[:2])]
     while words and words[0] in getattr(command, "commands", {}):
         command = command.commands[words.pop(0)]
     if hasattr(command, "commands") or not whole:
@@ -93,7 +95,7 @@ def validate(text, file):
                 allowed = [value for choice in field.get("anyOf", [field]) for value in choice["enum"]]
                 assert set(values) <= set(allowed)
         case {"name": _} as found if found.keys() & {"nodePools", "controlPlane", "serviceAccounts", "manifests"}:
-            check_document(DocumentFlags(file).read().document)
+            check_document(DocumentFlags(file).read()[0].document)
         case {"region": _}:
             parse(RegisterRequest, read_document(file, bodies.RegisterRequest))
         case _:
