@@ -82,12 +82,14 @@ def events(
     api: Connection,
 ) -> None:
     """Show what an operation did, oldest first, with its evidence."""
-    cluster, operation_id = name.locate(api)
-    found = sorted(api.client.list_operation_events(cluster, operation_id, children=children), key=lambda each: each.at)
+    operation = name.read(api)
+    with_children = children and bool(operation.children or operation.tasks)
+    grouped = api.client.list_operation_events(operation.cluster, operation.id, children=with_children)
+    found = sorted(grouped, key=lambda event: event.at)
     if api.output == "json":
         show_json({"events": [event.wire() for event in found]})
     else:
-        details.operation_events(found, operation_id)
+        details.operation_events(found, operation.id)
 
 
 @command(app, "watch")

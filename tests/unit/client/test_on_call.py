@@ -135,10 +135,11 @@ def test_a_parent_s_events_and_its_children_s_are_sorted_by_time(run, server):
         return {"at": f"2026-01-02T03:04:0{second}Z", "type": "Step", "message": f"m{second}", **more}
 
     events = [event(1, reason="Why"), event(3), event(2, operationId="child", nodePool="web")]
+    server.on(f"GET {OPERATION}", operation(children=[{"id": "child", "status": "RUNNING"}]))
     server.on(f"GET {OPERATION}/events", {"events": events})
     lines = run(f"operation events demo {ID}").out.splitlines()
     assert [line.rpartition("  ")[2] for line in lines] == ["m1", "Reason: Why", "web: m2", "m3"]
-    assert server.requests[0].query == {"children": "true"}
+    assert server.requests[-1].query == {"children": "true"}
 
 
 def test_a_node_that_is_gone_tells_what_happened_to_it(run, server):
