@@ -115,16 +115,22 @@ class OptionsRequest(TypedDict, total=False):
     reason: str
 
 
-class PoolRequest(PoolFields, OptionsRequest, total=False):
+class PoolRequest(PoolFields, total=False):
     """One pool to create, or the fields of a pool to change. Maps and lists are replaced whole."""
 
     name: str
+    options: RequestOptions
+
+
+class UpdateRequest(PoolRequest, total=False):
+    reason: str
 
 
 class CreateRequest(PoolRequest, total=False):
     """One pool, or several under `nodePools`."""
 
     nodePools: dict[str, PoolRequest]
+    reason: str
 
 
 class ScaleRequest(OptionsRequest, total=False):

@@ -16,6 +16,7 @@ from poolkeeper_client.bodies import (
     ResumeRequest,
     RollbackRequest,
     ScaleRequest,
+    UpdateRequest,
 )
 from poolkeeper_client.calls import Path, Terms, operation_in, parse, plan_in, with_reason
 from poolkeeper_client.cluster_calls import ClusterCalls
@@ -89,10 +90,12 @@ class Client(ClusterCalls):
     def plan_create(self, cluster: str, body: CreateRequest) -> Plan:
         return self._dry_run("POST", _pools(cluster), body)
 
-    def update_pool(self, cluster: str, pool: str, body: PoolRequest, **terms: Unpack[Terms]) -> Operation:
+    def update_pool(
+        self, cluster: str, pool: str, body: PoolRequest | UpdateRequest, **terms: Unpack[Terms]
+    ) -> Operation:
         return operation_in(self._start("PATCH", _pools(cluster, pool), body, {}, terms))
 
-    def plan_update(self, cluster: str, pool: str, body: PoolRequest) -> Plan:
+    def plan_update(self, cluster: str, pool: str, body: PoolRequest | UpdateRequest) -> Plan:
         # A route of its own, which IAM can grant to those who may change nothing.
         return plan_in(self._transport.send("POST", _pools(cluster, pool, "plan"), {}, body))
 

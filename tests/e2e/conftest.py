@@ -1,3 +1,7 @@
+import json
+import shlex
+import subprocess
+import sys
 from collections import Counter
 from contextlib import ExitStack
 
@@ -32,3 +36,14 @@ def recorded_calls():
 def box(shared_box):
     yield shared_box
     shared_box.reset()
+
+
+@pytest.fixture
+def cli(box):
+    def run(line, code=0, stdin=""):
+        command = [sys.executable, "-m", "poolkeeper_client", *shlex.split(line)]
+        ran = subprocess.run(command, env=box.environment, input=stdin, capture_output=True, text=True, timeout=300)
+        assert ran.returncode == code, ran.stdout + ran.stderr
+        return json.loads(ran.stdout) if "-o json" in line else ran.stdout + ran.stderr
+
+    return run

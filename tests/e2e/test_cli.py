@@ -2,15 +2,11 @@
 
 import json
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 from uuid import uuid4
 
-import pytest
-
-COMMAND = [sys.executable, "-m", "poolkeeper_client"]
 PAGE = Path(__file__).parents[2] / "docs/cli.md"
 BATCH = """\
 nodePools:
@@ -21,17 +17,6 @@ nodePools:
   green:
     <<: *pool
 """
-
-
-@pytest.fixture
-def cli(box):
-    def run(line, code=0, stdin=""):
-        command = [*COMMAND, *shlex.split(line)]
-        ran = subprocess.run(command, env=box.environment, input=stdin, capture_output=True, text=True, timeout=300)
-        assert ran.returncode == code, ran.stdout + ran.stderr
-        return json.loads(ran.stdout) if "-o json" in line else ran.stdout + ran.stderr
-
-    return run
 
 
 def test_a_pool_is_created_read_changed_and_deleted(cli, box):

@@ -132,6 +132,8 @@ def _plan(target: _Target) -> None:
     if not is_settled(plan):
         show_plan(plan, tell)
     if obstacle := obstacle_in(target.work.cluster, plan, target.flags.fail_on_risk):
+        if target.flags.plan and obstacle.code == "WouldHarm":
+            obstacle.add_note("A saved plan cannot be changed. Give that flag to `plan --out`.")
         raise obstacle
 
 

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from poolkeeper_client import models
     from poolkeeper_client.cli.connection import Connection
 
+# Deleting more pods than this despite their budgets should take more than a paste.
+_PODS_OFFERED = 3
+
 
 def record(found: models.Model, leave_out: set[str] | None = None) -> None:
     _fields(found.model_dump(by_alias=True, exclude_unset=True, exclude=leave_out))
@@ -123,17 +126,21 @@ def advice(found: models.Operation, api: Connection) -> None:
     _blockers(found, tell)
     if found.tasks and found.at_rest and found.status != "SUCCEEDED":
         for task in found.tasks:
-            tell(
-                f"  {task.status:<9}  {task.summary}{task.message and f': {task.message}'}", status_colour(task.status)
-            )
+            # What blocks a paused task has just been told in full.
+            message = "" if task.status == "PAUSED" and found.blocked_by else rows.task_message(task)
+            tell(": ".join(filter(None, [f"  {task.status:<9}  {task.summary}", message])), status_colour(task.status))
     next_commands(found, api)
 
 
 def next_commands(found: models.Operation, api: Connection) -> None:
     if found.status == "PAUSED":
-        tell(f"To go on:     {command_for(api, 'resume', found)}")
-        tell(f"To stop:      {command_for(api, 'cancel', found)}")
-        tell(f"To roll back: {command_for(api, 'cancel', found, '--rollback')}")
+        tell(f"To go on: {command_for(api, 'resume', found)}")
+        pods = sorted({blocker.pod for blocker in found.blocked_by or [] if blocker.pod})
+        if 0 < len(pods) <= _PODS_OFFERED:
+            forced = command_for(api, "resume", found, *(word for pod in pods for word in ("--force-pod", pod)))
+            tell(f"To delete {'those pods' if pods[1:] else 'that pod'} anyway, and go on: {forced}")
+        tell(f"To stop, and keep what has changed: {command_for(api, 'cancel', found)}")
+        tell(f"To stop, and undo it: {command_for(api, 'cancel', found, '--rollback')}")
     elif found.status == "FAILED":
         tell(f"To see what happened: {command_for(api, 'events', found)}")
     elif not found.at_rest:

@@ -129,7 +129,7 @@ def _review_several(outcomes: list["markdown.Outcome"], output: str, fail_on_ris
         show_json({"clusters": listed})
     for cluster, error in failures:
         for line in in_words(error):
-            tell(f"{cluster}: {line}", "red")
+            tell(f"{cluster}: {line}" if isinstance(error, ApiError) else line, "red")
     if failures:
         raise ClusterFailure(failures[0][1], cluster=failures[0][0], clusters=listed)
 

@@ -41,9 +41,11 @@ def risks(found: models.Plan) -> list[str]:
 
 def summary(found: models.Plan) -> str:
     """In our own words and in numbers only, so that it is safe in any markup."""
+    new, retired = _new_pools(found), len(found.nodes_to_retire)
     deletions = sum(change.effect == "delete" for change in found.changes)
-    changes, retired = len(found.changes) - deletions, len(found.nodes_to_retire)
+    changes = sum(change.effect != "delete" and change.node_pool not in new for change in found.changes)
     work = {
+        counted(len(new), "new pool"): len(new),
         counted(changes, "change"): changes,
         counted(deletions, "deletion"): deletions,
         counted(len(found.tasks or found.steps), "step"): has_work(found) and not found.changes,
@@ -51,14 +53,21 @@ def summary(found: models.Plan) -> str:
         f"{counted(retired, 'node')} to retire": retired and not found.nodes_to_replace,
     }
     parts = [words for words, applies in work.items() if applies] or ["nothing to do"]
+    if found.assumes:
+        parts[-1] += " once the work under way has ended"
     parts += risks(found)
     if found.warnings:
         parts.append(counted(len(found.warnings), "warning"))
-    return ", ".join(parts) + (", once the work under way has ended" if found.assumes else "")
+    return ", ".join(parts)
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _new_pools(found: models.Plan) -> set[str | None]:
+    """Every pool has an image, so only a new one has none before."""
+    return {change.node_pool for change in found.changes if (change.field, change.before) == ("image", None)}
 
 
 def _at_risk(found: models.Workloads | None) -> int:
@@ -75,7 +84,7 @@ def show_work(found: models.Plan, write: Write) -> None:
     steps = _tree(found.tasks) if found.tasks else [f"{number}. {step}" for number, step in enumerate(found.steps, 1)]
     retired = found.nodes_to_retire
     named = ", ".join(retired[:_NODES_NAMED]) + (", and more" if len(retired) > _NODES_NAMED else "")
-    new = {change.node_pool for change in found.changes if (change.field, change.before) == ("image", None)}
+    new = _new_pools(found)
     sections = [
         ("Changes", [line for each in found.changes for line in change_lines(each, several, each.node_pool in new)]),
         ("Steps", steps),

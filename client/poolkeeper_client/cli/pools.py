@@ -5,7 +5,7 @@ from typing import Annotated, cast
 
 import typer
 
-from poolkeeper_client.bodies import CreateRequest, OptionsRequest, PoolRequest, RequestOptions
+from poolkeeper_client.bodies import CreateRequest, OptionsRequest, RequestOptions, UpdateRequest
 from poolkeeper_client.cli import details, rows
 from poolkeeper_client.cli.arguments import AnyCluster, ClusterName, File, Limit, PoolName
 from poolkeeper_client.cli.connection import Connection, PlanConnection
@@ -88,7 +88,7 @@ def update(
     Flags for labels, taints, tags, files and limits keep the pool's other entries. A map or a list in a file
     replaces the pool's whole.
     """
-    source = read_source(file, PoolRequest)
+    source = read_source(file, UpdateRequest)
     readings: list[Document] = []
 
     def read_pool() -> Document:
@@ -98,13 +98,13 @@ def update(
     def refresh() -> bool:
         """The operation that held the lock may have set labels or tags, which the first reading would undo."""
         if readings:
-            body.update(cast(PoolRequest, options.over(fields.over_pool(source.document, read_pool))))
+            body.update(cast(UpdateRequest, options.over(fields.over_pool(source.document, read_pool))))
         return not (readings and readings[-1].get("operationId"))
 
     document = fields.over_pool(source.document, read_pool)
     if not document.keys() - {"name", "options", "reason"}:
         raise UsageError("Name something to change, with flags such as --size or --image, or with -f FILE.")
-    body = cast(PoolRequest, options.over(document))
+    body = cast(UpdateRequest, options.over(document))
     work = Work(
         cluster,
         plan=lambda: api.client.plan_update(cluster, name, body),

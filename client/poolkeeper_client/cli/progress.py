@@ -61,7 +61,7 @@ def _child_changes(before: Operation | None, now: Operation) -> Iterator[str]:
         was = {task.key: (task.status, task.message) for task in (before and before.tasks) or []}
         for task in now.tasks:
             if was.get(task.key, ("WAITING", "")) != (task.status, task.message):
-                yield "  " + ": ".join(filter(None, [task.summary, task.status, task.message]))
+                yield "  " + ": ".join(filter(None, [task.summary, task.status, rows.task_message(task)]))
         return
     known = {child.id: child.status for child in (before and before.children) or []}
     yield from (f"pool {c.node_pool}: {c.status}" for c in now.children or [] if known.get(c.id) != c.status)

@@ -178,7 +178,16 @@ def control(found: models.Control) -> Row:
 
 
 def task(found: models.Task) -> Row:
-    return {"STATUS": found.status, "OPERATION": found.operation_id, "TASK": found.summary, "MESSAGE": found.message}
+    return {
+        "STATUS": found.status,
+        "OPERATION": found.operation_id,
+        "TASK": found.summary,
+        "MESSAGE": task_message(found),
+    }
+
+
+def task_message(found: models.Task) -> str:
+    return found.message.removeprefix("Paused: ")
 
 
 def fleet_operation(found: models.FleetOperation) -> Row:

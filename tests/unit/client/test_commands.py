@@ -136,6 +136,7 @@ def test_a_pause_names_the_blocker_and_the_ways_on(run, server):
     server.on(f"GET {OPERATION}", operation("PAUSED", blockedBy=[blocker]))
     said = run(f"operation watch demo {ID}").err
     assert all(part in said for part in ("shop/ledger-0", "shop/pdb", "Relax it", f"operation resume demo {ID}"))
+    assert f"poolkeeper operation resume demo {ID} --force-pod shop/ledger-0\n" in said
 
 
 def test_losing_sight_of_an_operation_says_that_it_goes_on(run, server):

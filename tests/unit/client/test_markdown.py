@@ -73,6 +73,12 @@ def test_a_comment_fits_whatever_the_size_and_keeps_the_risks(clusters, lines, t
     assert tags(written).count("details") == tags(written).count("/details")
 
 
+def test_a_new_pool_counts_once_and_a_deletion_stands_out():
+    fields = [{"nodePool": "new", "field": name, "to": "x", "effect": "in-place"} for name in ("image", "size")]
+    found = Plan.model_validate(plan(changes=[*fields, {"nodePool": "old", "field": "pool", "effect": "delete"}]))
+    assert comment([("demo", found)]).startswith("**Plan for ` demo `:** 1 new pool, 1 deletion.")
+
+
 def test_a_short_plan_is_not_cut_for_a_long_one():
     long, short = (Plan.model_validate(plan(steps=[f"step {count}"] * count)) for count in (9000, 50))
     assert comment([("a", long), ("b", short)]).count("step 50") == 50

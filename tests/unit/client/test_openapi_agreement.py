@@ -112,6 +112,7 @@ def test_a_reply_model_has_the_documented_fields_and_types(name):
         "AdoptRequest",
         "CreateRequest",
         "PoolRequest",
+        "UpdateRequest",
         "OptionsRequest",
         "ResumeRequest",
         "RollbackRequest",
