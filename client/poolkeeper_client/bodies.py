@@ -106,23 +106,31 @@ class PoolFields(NodeFields, total=False):
     karpenter: Karpenter
     schedules: list[Schedule]
     drainOnTermination: bool
+    deletionProtection: bool
     defaultOptions: Options
 
 
 class OptionsRequest(TypedDict, total=False):
     options: RequestOptions
+    reason: str
 
 
-class PoolRequest(PoolFields, OptionsRequest, total=False):
+class PoolRequest(PoolFields, total=False):
     """One pool to create, or the fields of a pool to change. Maps and lists are replaced whole."""
 
     name: str
+    options: RequestOptions
+
+
+class UpdateRequest(PoolRequest, total=False):
+    reason: str
 
 
 class CreateRequest(PoolRequest, total=False):
     """One pool, or several under `nodePools`."""
 
     nodePools: dict[str, PoolRequest]
+    reason: str
 
 
 class ScaleRequest(OptionsRequest, total=False):
@@ -139,9 +147,16 @@ class DeleteNodesRequest(OptionsRequest, total=False):
     replace: bool
 
 
+class RollbackRequest(OptionsRequest, total=False):
+    """Without `revision`, the one before the newest."""
+
+    revision: int
+
+
 class AdoptRequest(TypedDict, total=False):
     group: str
     imageFamily: str
+    reason: str
 
 
 class ImageRule(TypedDict, total=False):
@@ -164,7 +179,9 @@ class RegisterRequest(TypedDict, total=False):
     relayFunctionArn: str
     encryptedFiles: bool
     successorFirst: bool
+    deletionProtection: bool
     defaults: ClusterDefaults
+    reason: str
 
 
 class CheckRequest(TypedDict, total=False):

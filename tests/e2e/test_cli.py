@@ -2,15 +2,11 @@
 
 import json
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 from uuid import uuid4
 
-import pytest
-
-COMMAND = [sys.executable, "-m", "poolkeeper_client"]
 PAGE = Path(__file__).parents[2] / "docs/cli.md"
 BATCH = """\
 nodePools:
@@ -21,17 +17,6 @@ nodePools:
   green:
     <<: *pool
 """
-
-
-@pytest.fixture
-def cli(box):
-    def run(line, code=0, stdin=""):
-        command = [*COMMAND, *shlex.split(line)]
-        ran = subprocess.run(command, env=box.environment, input=stdin, capture_output=True, text=True, timeout=300)
-        assert ran.returncode == code, ran.stdout + ran.stderr
-        return json.loads(ran.stdout) if "-o json" in line else ran.stdout + ran.stderr
-
-    return run
 
 
 def test_a_pool_is_created_read_changed_and_deleted(cli, box):
@@ -72,9 +57,9 @@ def test_a_blocked_roll_exits_3_and_can_be_resumed_paused_and_cancelled(cli, box
     box.create("web", 1)
     box.kube.serve("ledger", 1, min_available=1, pool="web")
     paused = cli(f"pool update demo web --image {box.image()} --drain-timeout 1 --health-soak 0 -y -o json", code=3)
-    operation = f"demo {paused['id']}"
+    operation = f"demo {paused['operation']['id']}"
     assert "ledger" in cli(f"operation get {operation}")
-    assert paused["id"] in cli("operation list --status paused")
+    assert paused["operation"]["id"] in cli("operation list --status paused")
 
     cli(f"operation resume {operation} --drain-timeout 10m --no-wait")
     assert cli(f"operation pause {operation} -o json")["status"] == "PAUSED"
@@ -133,8 +118,8 @@ def test_a_pipeline_plans_applies_twice_and_exports_a_document_that_plans_nothin
     # The fleet's pause holds the operation, so that the second job is sure to find it under way.
     cli("operation pause --all")
     try:
-        first = cli(f"apply --plan {saved} -o json", code=3)
-        assert cli("apply -f - --yes -o json", code=3, stdin=DOCUMENT)["id"] == first["id"]
+        first = cli(f"apply --plan {saved} -o json", code=3)["operation"]
+        assert cli("apply -f - --yes -o json", code=3, stdin=DOCUMENT)["operation"]["id"] == first["id"]
         assert {task["status"] for task in first["tasks"]} == {"WAITING"}
         assert box.api("PUT", "/v1/clusters/demo", {"region": "us-east-1"})[1]["code"] == "OperationInProgress"
         cli(f"operation pause demo {first['id']}")

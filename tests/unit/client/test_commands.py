@@ -103,13 +103,14 @@ def test_the_exit_code_tells_how_the_operation_ended(run, server, verb, status, 
     server.on(f"GET {OPERATION}", operation(status))
     server.on(f"POST {OPERATION}/{verb}", accepted(status))
     ran = run(f"operation {verb} demo {ID} -o json")
-    assert (ran.code, json.loads(ran.out)) == (code, operation(status))
+    printed = json.loads(ran.out)
+    assert (ran.code, printed["operation"] if code else printed) == (code, operation(status))
 
 
 @pytest.mark.parametrize(("status", "code"), [(400, 2), (403, 1), (404, 1), (409, 1), (413, 2), (422, 2)])
 def test_a_refusal_goes_to_stderr(run, server, status, code):
     server.on(f"GET {WEB}", problem(status, "Because"))
-    ran = run("pool get demo web -o json")
+    ran = run("pool get demo web")
     assert (ran.code, ran.out, ran.err) == (code, "", "Error: It went wrong. (Because)\n")
 
 
@@ -135,6 +136,7 @@ def test_a_pause_names_the_blocker_and_the_ways_on(run, server):
     server.on(f"GET {OPERATION}", operation("PAUSED", blockedBy=[blocker]))
     said = run(f"operation watch demo {ID}").err
     assert all(part in said for part in ("shop/ledger-0", "shop/pdb", "Relax it", f"operation resume demo {ID}"))
+    assert f"poolkeeper operation resume demo {ID} --force-pod shop/ledger-0\n" in said
 
 
 def test_losing_sight_of_an_operation_says_that_it_goes_on(run, server):
