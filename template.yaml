@@ -1760,6 +1760,7 @@ Resources:
               - cloudwatch:DescribeAlarms
               - ec2:DescribeCapacityReservations
               - ec2:DescribeImages
+              - ec2:DescribeInstanceStatus
               - ec2:DescribeInstanceTypeOfferings
               - ec2:DescribeInstanceTypes
               - ec2:DescribeKeyPairs

@@ -11,6 +11,7 @@ from poolkeeper.domain.cluster.service_accounts import ServiceAccountList
 from poolkeeper.domain.errors import Invalid
 from poolkeeper.domain.fleet.campaign import CampaignList, CampaignView
 from poolkeeper.domain.fleet.observation import FleetStatus, State
+from poolkeeper.domain.inventory.drift import DriftList
 from poolkeeper.domain.logs.collection import CollectionView
 from poolkeeper.domain.operation.fleet_pause import FleetView
 from poolkeeper.domain.operation.operation import OperationStatus, OperationType, OperationView
@@ -23,6 +24,7 @@ from poolkeeper.services.execution import fleet_pause
 from poolkeeper.services.pools import discovery
 from poolkeeper.services.pools.logs import get_logs
 from poolkeeper.services.queries import fleet, nodes, operations, records, stacks
+from poolkeeper.services.queries.drift import read_drift
 
 CHOICES = {"status": get_args(OperationStatus), "type": get_args(OperationType)}
 FILTERED = {
@@ -64,6 +66,16 @@ def list_adoptable(call: Call) -> AdoptableList:
 @api.route("GET", f"{CLUSTER}/nodes/<node>", {200: FoundNode})
 def find_node(call: Call) -> FoundNode:
     return nodes.find_node(wiring(), call.path["cluster"], call.path["node"])
+
+
+@api.route("GET", f"{CLUSTER}/drift", {200: DriftList})
+def get_cluster_drift(call: Call) -> DriftList:
+    return read_drift(wiring(), call.path["cluster"], None)
+
+
+@api.route("GET", f"{POOL}/drift", {200: DriftList})
+def get_pool_drift(call: Call) -> DriftList:
+    return read_drift(wiring(), call.path["cluster"], call.path["pool"])
 
 
 @api.route("GET", f"{POOL}/revisions", {200: RevisionList})

@@ -201,6 +201,14 @@ def cancel_operation(call: Call) -> Accepted:
     )
 
 
+@api.route("POST", f"{OPERATION}/hooks/<hook>", {202: Accepted}, requests.HookAnswer)
+def answer_hook(call: Call) -> Accepted:
+    asked = parse(requests.HookAnswer, call.body)
+    return _accepted(
+        control.answer_hook(wiring(), call.path["cluster"], call.path["id"], call.path["hook"], asked, call.caller)
+    )
+
+
 @api.route("POST", "/v1/fleet/pause", {200: FleetView}, Reasoned)
 def pause_fleet(call: Call) -> FleetView:
     return fleet_pause.pause_fleet(wiring(), call.caller, _fleet_reason(call))

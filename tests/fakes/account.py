@@ -129,7 +129,7 @@ class FakeLoadBalancers:
 class FakeAccount:
     def __init__(self, clock, kubernetes, changed, catalog=None):
         self._catalog = catalog or FakeCatalog()
-        self.groups = self.instances = FakeAutoScaling(clock, kubernetes, self._catalog, changed)
+        self.groups = self.instances = self.discovery = FakeAutoScaling(clock, kubernetes, self._catalog, changed)
         self.stacks = FakeStacks(clock, self.groups, changed)
         self.load_balancers = FakeLoadBalancers(clock, changed)
         self.alarm_states = {}

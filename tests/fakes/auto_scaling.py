@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from poolkeeper.aws.autoscaling import LaunchReply
+from poolkeeper.aws.discovery import settings_of
 from poolkeeper.domain.inventory.nodes import Group, GroupMember, Instance
 from poolkeeper.domain.names import CONFIG_TAG
 from tests.support.workloads import ZONE
@@ -57,7 +58,7 @@ class FakeAutoScaling:
         self.reaction_seconds = self._acts_from = 0  # How long a group takes to act on a new size.
         self.dies_after = None  # The seconds after which every new instance ends by itself.
         self.detach_seconds = 0
-        self.pod_slots = 29
+        self.pod_slots, self.troubled = 29, {}
         self.most_instances = 0
 
     def live(self, group=None):
@@ -68,6 +69,16 @@ class FakeAutoScaling:
         asked = resources["Group"]["Properties"]
         group = self.groups.setdefault(asked["AutoScalingGroupName"], FakeGroup(asked["AutoScalingGroupName"]))
         group.launch_data = resources["LaunchTemplate"]["Properties"]["LaunchTemplateData"]
+        mixed = asked.get("MixedInstancesPolicy")
+        group.overrides = (
+            {
+                "instance_types": tuple(one["InstanceType"] for one in mixed["LaunchTemplate"]["Overrides"]),
+                "on_demand_percent": mixed["InstancesDistribution"]["OnDemandPercentageAboveBaseCapacity"],
+            }
+            if mixed
+            else {}
+        )
+        group.traffic_sources |= dict.fromkeys(asked.get("TargetGroupARNs", []), "elbv2")
         group.subnet_ids = frozenset(asked["VPCZoneIdentifier"])
         group.zones = tuple(sorted({subnet.zone for subnet in self._catalog.subnets(group.subnet_ids).values()}))
         group.tags |= {tag["Key"]: tag["Value"] for tag in asked["Tags"]}
@@ -217,6 +228,13 @@ class FakeAutoScaling:
 
     def of_groups(self, groups):
         return {i: m.instance for i, m in self.machines.items() if m.group in groups and not m.member.released}
+
+    def troubles(self, instances):
+        return {one: trouble for one, trouble in self.troubled.items() if one in instances}
+
+    def launch_settings(self, name, with_role=True):
+        group = self.groups[name]
+        return replace(settings_of(group.launch_data), **group.overrides)
 
     def ended(self, instances):
         gone = (one for one in instances if not self.is_running(one))

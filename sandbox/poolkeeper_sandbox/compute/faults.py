@@ -1,6 +1,7 @@
 """The faults that the control API can inject into stacks, launches and commands."""
 
 from collections import defaultdict
+from datetime import UTC, datetime
 from typing import Any
 
 from poolkeeper_sandbox.fault_fields import check_fault_fields, fault_number
@@ -15,6 +16,8 @@ FIELDS: dict[str, set[str]] = {
     "slow-stacks": {"seconds"},
     "quota": {"vcpus"},
     "command-failure": {"instanceId"},
+    "impaired": {"instanceId"},
+    "scheduled-retirement": {"instanceId"},
     "no-stock": {"zone", "instanceType"},
 }
 
@@ -27,6 +30,8 @@ class Faults:
         self.stack_seconds = STACK_SECONDS
         self.vcpu_quota = VCPU_QUOTA
         self.failing_commands: set[str] = set()
+        self.impaired_since: dict[str, datetime] = {}
+        self.retiring: set[str] = set()
         # What early validation finds wrong with every pool's group.
         self.validation_error: str | None = None
         # AWS does not say whether an update of a cluster compares Version with the last template or with the cluster.
@@ -51,9 +56,11 @@ class Faults:
         elif kind == "slow-stacks":
             self.stack_seconds = fault_number(fault, "seconds", most=86_400)
         elif kind == "command-failure":
-            if not isinstance(fault.get("instanceId"), str):
-                raise ValueError("command-failure needs an instanceId")
-            self.failing_commands.add(fault["instanceId"])
+            self.failing_commands.add(_instance(fault))
+        elif kind == "impaired":
+            self.impaired_since[_instance(fault)] = datetime.now(UTC)
+        elif kind == "scheduled-retirement":
+            self.retiring.add(_instance(fault))
         elif kind == "quota":
             self.vcpu_quota = _count(fault.get("vcpus"), "vcpus")
         else:
@@ -65,6 +72,12 @@ class Faults:
 
     def out_of_stock(self, zone: str, instance_type: str) -> bool:
         return any(where in (None, zone) and what in (None, instance_type) for where, what in self._shortages)
+
+
+def _instance(fault: dict[str, Any]) -> str:
+    if not isinstance(instance := fault.get("instanceId"), str):
+        raise ValueError(f"{fault['kind']} needs an instanceId")
+    return instance
 
 
 def _count(value: object, field: str) -> int:

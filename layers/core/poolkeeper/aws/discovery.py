@@ -2,6 +2,7 @@
 
 import base64
 import re
+from dataclasses import replace
 from typing import Any
 
 from poolkeeper.aws.clients import Adapter, filters_of, paged, tags_in
@@ -41,37 +42,13 @@ class Discovery(Adapter):
         pages = self._autoscaling.get_paginator("describe_auto_scaling_groups").paginate(Filters=tagged)
         return list(pages.search("AutoScalingGroups[].AutoScalingGroupName"))
 
-    def launch_settings(self, name: str) -> LaunchSettings | None:
+    def launch_settings(self, name: str, with_role: bool = True) -> LaunchSettings | None:
         """None if the group, or what it launches from, is gone."""
         groups: Any = self._autoscaling.describe_auto_scaling_groups(AutoScalingGroupNames=[name])["AutoScalingGroups"]
         if not groups or (data := self._launch_data(group := groups[0])) is None:
             return None
-        mixed = group.get("MixedInstancesPolicy", {})
-        types = mixed.get("LaunchTemplate", {}).get("Overrides", [])
-        overrides = [each["InstanceType"] for each in types if "InstanceType" in each]
-        market, interfaces = data.get("InstanceMarketOptions", {}), data.get("NetworkInterfaces", [])
-        shares, metadata = mixed.get("InstancesDistribution", {}), data.get("MetadataOptions", {})
-        on_demand = 0 if market.get("MarketType") == "spot" else shares.get("OnDemandPercentageAboveBaseCapacity", 100)
-        reservation = data.get("CapacityReservationSpecification", {}).get("CapacityReservationTarget", {})
-        security_groups = [*data.get("SecurityGroupIds", []), *(g for i in interfaces for g in i.get("Groups", []))]
-        return LaunchSettings(
-            image=data["ImageId"] if re.fullmatch("ami-[0-9a-f]+", data.get("ImageId", "")) else None,
-            instance_types=tuple(overrides or filter(None, [data.get("InstanceType")])),
-            on_demand_percent=max(on_demand, min(shares.get("OnDemandBaseCapacity", 0), 1)),
-            spot_price=shares.get("SpotMaxPrice") or market.get("SpotOptions", {}).get("MaxPrice"),
-            disks={d["DeviceName"]: _disk(d["Ebs"]) for d in data.get("BlockDeviceMappings", []) if "Ebs" in d},
-            security_groups=tuple(dict.fromkeys(security_groups)),
-            role=self._role_in(next(iter(data.get("IamInstanceProfile", {}).values()), None)),
-            key_name=data.get("KeyName"),
-            hop_limit=metadata.get("HttpPutResponseHopLimit", 1),
-            tokens_required=metadata.get("HttpTokens") == "required",
-            monitoring=data.get("Monitoring", {}).get("Enabled", False),
-            placement_group=group.get("PlacementGroup") or data.get("Placement", {}).get("GroupName"),
-            reservation=next(iter(reservation.values()), None),
-            efa=any(interface.get("InterfaceType", "").startswith("efa") for interface in interfaces),
-            tags=next((tags_in(s) for s in data.get("TagSpecifications", []) if s["ResourceType"] == "instance"), {}),
-            user_data=base64.b64decode(data.get("UserData", "")),
-        )
+        found = settings_of(data, group)
+        return replace(found, role=self._role_in(found.profile)) if with_role else found
 
     def _role_in(self, profile: str | None) -> str | None:
         with tolerating("NoSuchEntity"):
@@ -92,6 +69,37 @@ class Discovery(Adapter):
             )
             return found["LaunchTemplateVersions"][0]["LaunchTemplateData"]
         return None
+
+
+def settings_of(data: Any, group: Any = None) -> LaunchSettings:
+    """From a launch template's data, and from what its group overrides."""
+    group = group or {}
+    mixed = group.get("MixedInstancesPolicy", {})
+    types = mixed.get("LaunchTemplate", {}).get("Overrides", [])
+    overrides = [each["InstanceType"] for each in types if "InstanceType" in each]
+    market, interfaces = data.get("InstanceMarketOptions", {}), data.get("NetworkInterfaces", [])
+    shares, metadata = mixed.get("InstancesDistribution", {}), data.get("MetadataOptions", {})
+    on_demand = 0 if market.get("MarketType") == "spot" else shares.get("OnDemandPercentageAboveBaseCapacity", 100)
+    reservation = data.get("CapacityReservationSpecification", {}).get("CapacityReservationTarget", {})
+    security_groups = [*data.get("SecurityGroupIds", []), *(g for i in interfaces for g in i.get("Groups", []))]
+    return LaunchSettings(
+        image=data["ImageId"] if re.fullmatch("ami-[0-9a-f]+", data.get("ImageId", "")) else None,
+        instance_types=tuple(overrides or filter(None, [data.get("InstanceType")])),
+        on_demand_percent=max(on_demand, min(shares.get("OnDemandBaseCapacity", 0), 1)),
+        spot_price=shares.get("SpotMaxPrice") or market.get("SpotOptions", {}).get("MaxPrice"),
+        disks={d["DeviceName"]: _disk(d["Ebs"]) for d in data.get("BlockDeviceMappings", []) if "Ebs" in d},
+        security_groups=tuple(dict.fromkeys(security_groups)),
+        profile=next(iter(data.get("IamInstanceProfile", {}).values()), None),
+        key_name=data.get("KeyName"),
+        hop_limit=metadata.get("HttpPutResponseHopLimit", 1),
+        tokens_required=metadata.get("HttpTokens") == "required",
+        monitoring=data.get("Monitoring", {}).get("Enabled", False),
+        placement_group=group.get("PlacementGroup") or data.get("Placement", {}).get("GroupName"),
+        reservation=next(iter(reservation.values()), None),
+        efa=any(interface.get("InterfaceType", "").startswith("efa") for interface in interfaces),
+        tags=next((tags_in(s) for s in data.get("TagSpecifications", []) if s["ResourceType"] == "instance"), {}),
+        user_data=base64.b64decode(data.get("UserData", "")),
+    )
 
 
 def _node_group(group: Any) -> EksNodeGroup:

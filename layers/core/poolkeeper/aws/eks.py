@@ -1,8 +1,8 @@
 """EKS clusters, with their access entries, issuers, managed node groups, versions and add-ons."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -98,6 +98,9 @@ class NodeGroup:
     group: str | None  # its Auto Scaling group, once EKS has made it
     desired: int  # as EKS last saw it
     bounds: tuple[int, int] = (0, 0)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Any, ...] = ()  # As EKS writes them.
+    repairs_nodes: bool = False
 
     @property
     def busy(self) -> bool:
@@ -121,6 +124,9 @@ class NodeGroups(Adapter):
                 group=next((group["name"] for group in found.get("resources", {}).get("autoScalingGroups", [])), None),
                 desired=sizes.get("desiredSize", 0),
                 bounds=(sizes.get("minSize", 0), sizes.get("maxSize", 0)),
+                labels=found.get("labels") or {},
+                taints=tuple(found.get("taints") or []),
+                repairs_nodes=found.get("nodeRepairConfig", {}).get("enabled", False),
             )
         return None
 
@@ -129,6 +135,13 @@ class NodeGroups(Adapter):
         with tolerating("ResourceInUseException"):
             sizes: Any = {"minSize": low, "desiredSize": desired, "maxSize": high}
             self._eks.update_nodegroup_config(clusterName=self._cluster, nodegroupName=name, scalingConfig=sizes)
+
+    def restore(self, name: str, labels: Mapping[str, str], taints: list[Any]) -> None:
+        """Adds these, or gives them their values again."""
+        asked: Any = {"labels": {"addOrUpdateLabels": labels}} if labels else {}
+        asked |= {"taints": {"addOrUpdateTaints": taints}} if taints else {}
+        with tolerating("ResourceInUseException"):
+            self._eks.update_nodegroup_config(clusterName=self._cluster, nodegroupName=name, **asked)
 
 
 def described_node_groups(eks: Any, cluster: str) -> Iterator[Any]:

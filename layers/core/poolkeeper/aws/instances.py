@@ -7,7 +7,7 @@ from typing import Any
 
 from poolkeeper.aws.clients import Adapter, chunks, filters_of, paged, tags_in
 from poolkeeper.aws.errors import tolerating
-from poolkeeper.domain.inventory.nodes import Instance
+from poolkeeper.domain.inventory.nodes import Instance, InstanceTrouble
 from poolkeeper.domain.names import CLUSTER_TAG, CONFIG_TAG, POOL_TAG
 
 # Family -> the quota codes for on-demand and spot. Any other family of the standard letters shares one pair.
@@ -24,6 +24,23 @@ _QUOTAS = {
     "x": ("L-7295265B", "L-E3A00192"),
     **dict.fromkeys(("a", "c", "d", "h", "i", "im", "is", "m", "r", "t", "z"), _STANDARD),
 }
+
+
+def _trouble(status: Any) -> InstanceTrouble:
+    checks = (status.get(name, {}) for name in ("SystemStatus", "InstanceStatus", "AttachedEbsStatus"))
+    details = (detail for check in checks if check.get("Status") == "impaired" for detail in check.get("Details", []))
+    # An event that is over stays listed for a week, and only its description tells.
+    events = (
+        one
+        for one in status.get("Events", [])
+        if not one.get("Description", "").startswith(("[Completed]", "[Canceled]"))
+    )
+    return InstanceTrouble(
+        impaired_since=min(
+            (one["ImpairedSince"].timestamp() for one in details if "ImpairedSince" in one), default=None
+        ),
+        retires=any(event["Code"] in ("instance-retirement", "instance-stop") for event in events),
+    )
 
 
 class Instances(Adapter):
@@ -57,6 +74,16 @@ class Instances(Adapter):
     def tags_of(self, instance: str) -> dict[str, str]:
         """The result is empty if EC2 does not know the instance."""
         return tags_in(self._describe(instance))
+
+    def troubles(self, instances: Sequence[str]) -> dict[str, InstanceTrouble]:
+        """Of those that fail a status check or are to be retired."""
+        found: dict[str, InstanceTrouble] = {}
+        for start in range(0, len(instances), 100):
+            # One that has just gone fails the call, and the next look makes up for that.
+            with tolerating("InvalidInstanceID.NotFound"):
+                reply = self._ec2.describe_instance_status(InstanceIds=list(instances[start : start + 100]))
+                found |= {status["InstanceId"]: _trouble(status) for status in reply["InstanceStatuses"]}
+        return {instance: trouble for instance, trouble in found.items() if trouble != InstanceTrouble()}
 
     def ended(self, instances: Sequence[str]) -> dict[str, str]:
         """The state of each that is shutting down or terminated. One that EC2 does not know yet is left out."""

@@ -9,6 +9,7 @@ from poolkeeper.domain.adoption.groups import Adoption
 from poolkeeper.domain.cluster.addons import AddonInput
 from poolkeeper.domain.cluster.holds import Freeze
 from poolkeeper.domain.cluster.records import NodeGroupStatus, Status
+from poolkeeper.domain.fleet.observation import Health
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.operation.operation import OperationEvent, OperationView
 from poolkeeper.domain.plan.plan import Plan
@@ -66,6 +67,11 @@ class PoolView(PoolConfig):
     last_rolled_image: str | None = Field(
         None, description="Set while a change has not been rolled: the image of the nodes that are older than it"
     )
+    health: Health = Field("UNKNOWN", description="As the background pass last saw it")
+    health_reason: str | None = None
+    repair: str | None = Field(None, description="What node repair is doing, or why it brakes")
+    outdated_nodes: int | None = Field(None, description="As the background pass last saw it")
+    observed_at: datetime | None = None
     launched_nodes: int | None = Field(None, description="Absent if Auto Scaling was not read")
     ready_nodes: int | None = Field(None, description="Absent if Kubernetes was not read")
     created_at: datetime
@@ -163,7 +169,7 @@ class FoundNode(NodeView):
     retired_by: str | None = Field(None, description="An operation. Absent for a node that went without one")
     requested_by: str | None = Field(None, description="Who asked for that operation")
     reason: str | None = None
-    cause: str | None = Field(None, description="roll, replacement, shrink, rollback, delete or evacuation")
+    cause: str | None = Field(None, description="roll, replacement, shrink, rollback, delete, repair or evacuation")
     moved_pods: list[str] | None = Field(None, description="Up to 250 pods that had to leave it")
 
 

@@ -11,7 +11,7 @@ from poolkeeper.domain.inventory.workloads import Budget, DaemonSet, Detachment,
 from poolkeeper.kube import objects
 from poolkeeper.kube.api import CONNECTIONS, MERGE_PATCH, KubeApi, Reply
 from poolkeeper.kube.detaching import DETACHED, HASH, STRATEGIC_MERGE, detach_patch, restore_patch
-from poolkeeper.kube.marks import ending_patch, patch_for, taint_patch
+from poolkeeper.kube.marks import ending_patch, finalizer_patch, out_of_service_patch, patch_for, taint_patch
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -95,13 +95,21 @@ class Kube:
         """Keeps pods and load balancers away from a node that is about to end. Without a cause, it lets them back."""
         self._patch(node, lambda found: ending_patch(found, cause, cordon))
 
+    def keep_node(self, node: str, instance: str, kept: bool) -> None:
+        self._patch(node, lambda found: finalizer_patch(found, kept) if _is_of(found, instance) else {})
+
+    def put_out_of_service(self, node: str, instance: str) -> None:
+        """Kubernetes then deletes its pods and detaches their volumes without waiting for its kubelet."""
+        self._patch(node, lambda found: out_of_service_patch(found) if _is_of(found, instance) else {})
+
     def _patch(self, node: str, patch_of: Callable[[Any], dict[str, Any]]) -> None:
         path = f"/api/v1/nodes/{node}"
         for _ in range(5):
             found = self.api.call("GET", path, expect=[404])
             if found.status == 404:
                 return
-            patch = patch_of(found.body)
+            if not (patch := patch_of(found.body)):
+                return
             if self.api.call("PATCH", path, patch, content_type=MERGE_PATCH, expect=[404, 409]).status != 409:
                 return
         raise Unreachable(f"node {node} keeps changing under our patch")
@@ -138,6 +146,11 @@ class Kube:
 
     def delete(self, pod: Pod) -> None:
         self.api.call("DELETE", _path(pod), {"preconditions": {"uid": pod.uid}}, expect=[404, 409])
+
+
+def _is_of(node: Any, instance: str) -> bool:
+    """A node is named for its address, which a new instance may have been given since."""
+    return bool(node["spec"].get("providerID", "").endswith(f"/{instance}"))
 
 
 def _path(pod: Pod) -> str:

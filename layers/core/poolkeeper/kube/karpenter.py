@@ -1,5 +1,6 @@
 """Karpenter's NodePools, EC2NodeClasses and NodeClaims."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -27,6 +28,7 @@ class KarpenterObject:
     failing: bool
     trouble: str
     images: frozenset[str]
+    spec: Mapping[str, Any]
 
 
 class KarpenterApi:
@@ -39,6 +41,16 @@ class KarpenterApi:
 
     def allows_us(self) -> bool:
         return self._api.call("GET", f"{_PATHS['NodeClaim']}?limit=1", expect=[403]).status != 403
+
+    def repairs_nodes(self) -> bool:
+        """It is a feature gate of the controller, for all NodePools at once."""
+        pods = self._api.items("/api/v1/pods", labelSelector="app.kubernetes.io/name=karpenter")
+        containers = [container for pod in pods for container in pod["spec"]["containers"]]
+        given = [
+            *(one.get("value", "") for c in containers for one in c.get("env", [])),
+            *(one for c in containers for one in c.get("args", [])),
+        ]
+        return any("noderepair=true" in text.lower() for text in given)
 
     def has_claims(self) -> bool:
         return bool(self._api.call("GET", f"{_PATHS['NodeClaim']}?limit=1", expect=[403, 404]).body.get("items"))
@@ -95,6 +107,7 @@ def _resource(found: Any) -> KarpenterObject:
         failing=current and ready.get("status") == "False",
         trouble=_trouble(conditions.values()),
         images=frozenset(image["id"] for image in status.get("amis", [])),
+        spec=found.get("spec", {}),
     )
 
 

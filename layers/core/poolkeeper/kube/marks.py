@@ -15,6 +15,9 @@ TAINT = {"key": "poolkeeper.io/outdated", "effect": "PreferNoSchedule"}
 # Taints that outlast an operation: the built-in autoscaler's, with the time, and that of a node which AWS is ending.
 IDLE = "poolkeeper.io/idle"
 ENDING = "poolkeeper.io/ending"
+FINALIZER = "poolkeeper.io/stuck-pods"
+OUT_OF_SERVICE = {"key": "node.kubernetes.io/out-of-service", "value": "nodeshutdown", "effect": "NoExecute"}
+FORCE_REMOVAL = ("poolkeeper.io/force-removal", "atlassian.com/escalator-force")
 NO_DELETE = "poolkeeper.io/no-delete"
 NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 NO_LOAD_BALANCER = "node.kubernetes.io/exclude-from-external-load-balancers"
@@ -69,6 +72,25 @@ def taint_patch(node: Any, key: str, value: str | None) -> dict[str, Any]:
     taints = [taint for taint in node.get("spec", {}).get("taints", []) if taint["key"] != key]
     taints += [] if value is None else [{"key": key, "value": value, "effect": "NoSchedule"}]
     return {"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "spec": {"taints": taints}}
+
+
+def finalizer_patch(node: Any, kept: bool) -> dict[str, Any]:
+    """Kubernetes takes no new finalizer on a node that is being deleted."""
+    meta = node["metadata"]
+    others = [name for name in meta.get("finalizers", []) if name != FINALIZER]
+    if kept and ("deletionTimestamp" in meta or FINALIZER in meta.get("finalizers", [])):
+        return {}
+    return {"metadata": {"resourceVersion": meta["resourceVersion"], "finalizers": others + [FINALIZER] * kept}}
+
+
+def out_of_service_patch(node: Any) -> dict[str, Any]:
+    taints = node.get("spec", {}).get("taints", [])
+    if any(taint["key"] == OUT_OF_SERVICE["key"] for taint in taints):
+        return {}
+    return {
+        "metadata": {"resourceVersion": node["metadata"]["resourceVersion"]},
+        "spec": {"taints": [*taints, OUT_OF_SERVICE]},
+    }
 
 
 def ending_patch(node: Any, cause: str | None, cordon: bool) -> dict[str, Any]:

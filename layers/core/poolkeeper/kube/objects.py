@@ -10,6 +10,7 @@ from poolkeeper.domain.inventory.workloads import (
     SUCCESSOR_FIRST,
     BoundVolume,
     Budget,
+    Condition,
     DaemonSet,
     KubeNode,
     Owner,
@@ -35,6 +36,7 @@ def read_node(node: Any) -> KubeNode:
     spec, status = node.get("spec", {}), node.get("status", {})
     taints = tuple(Taint(key=t["key"], value=t.get("value", ""), effect=t["effect"]) for t in spec.get("taints", []))
     starting = any(t.key.startswith(_STILL_STARTING) and t.effect != "PreferNoSchedule" for t in taints)
+    created = node["metadata"]["creationTimestamp"]
     return KubeNode(
         name=node["metadata"]["name"],
         provider_id=spec.get("providerID", ""),
@@ -43,11 +45,18 @@ def read_node(node: Any) -> KubeNode:
         labels=node["metadata"].get("labels", {}),
         taints=taints,
         allocatable=read_resources(status.get("allocatable", {})),
-        created_at=_time(node["metadata"]["creationTimestamp"]),
+        created_at=_time(created),
         marks=marks_of(node),
         ending=any(taint.key == ENDING for taint in taints),
         kept_by=kept_by(node),
         kubelet_version=status.get("nodeInfo", {}).get("kubeletVersion", ""),
+        conditions={
+            one["type"]: Condition(
+                one["status"], _time(one.get("lastTransitionTime") or created), one.get("reason", "")
+            )
+            for one in status.get("conditions", [])
+        },
+        finalizers=tuple(node["metadata"].get("finalizers", [])),
     )
 
 

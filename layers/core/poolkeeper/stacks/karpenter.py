@@ -111,7 +111,7 @@ def node_class_spec(spec: PoolSpec, foundation: ClusterFoundation) -> dict[str, 
         "instanceProfile": foundation.profile_for(spec).rpartition("/")[2],
         "subnetSelectorTerms": [{"id": subnet} for subnet in spec.subnet_ids],
         "securityGroupSelectorTerms": [{"id": group} for group in foundation.security_groups_for(spec)],
-        "blockDeviceMappings": [_mapping(device, n == 0) for n, device in enumerate(block_devices(spec))],
+        "blockDeviceMappings": block_device_mappings(spec),
         "metadataOptions": {
             "httpEndpoint": "enabled",
             "httpTokens": "required",
@@ -124,6 +124,10 @@ def node_class_spec(spec: PoolSpec, foundation: ClusterFoundation) -> dict[str, 
         "capacityReservationSelectorTerms": spec.capacity_reservation and [{"id": spec.capacity_reservation}],
     }
     return {name: value for name, value in fields.items() if value}
+
+
+def block_device_mappings(spec: PoolSpec) -> list[dict[str, Any]]:
+    return [_mapping(device, n == 0) for n, device in enumerate(block_devices(spec))]
 
 
 def _boot(spec: PoolSpec, foundation: ClusterFoundation, other_settings: dict[str, Any]) -> tuple[str, str]:

@@ -15,7 +15,7 @@ from poolkeeper.stacks.launch import LATEST_VERSION, group_template, launch_temp
 from poolkeeper.stacks.tags import instance_tags
 from poolkeeper.stacks.template import Template, resource, tag_list
 
-_EFFECTS = {"NoSchedule": "NO_SCHEDULE", "PreferNoSchedule": "PREFER_NO_SCHEDULE", "NoExecute": "NO_EXECUTE"}
+TAINT_EFFECTS = {"NoSchedule": "NO_SCHEDULE", "PreferNoSchedule": "PREFER_NO_SCHEDULE", "NoExecute": "NO_EXECUTE"}
 
 
 def managed_template(
@@ -33,7 +33,7 @@ def managed_template(
         "ScalingConfig": {"MinSize": bounds[0], "MaxSize": min(max(bounds[1], 1), limits.MANAGED_NODES)},
         "Labels": {**spec.labels, POOL_LABEL: spec.name},
         "Taints": [
-            {"Key": taint.key, "Effect": _EFFECTS[taint.effect], **({"Value": taint.value} if taint.value else {})}
+            {"Key": taint.key, "Effect": TAINT_EFFECTS[taint.effect], **({"Value": taint.value} if taint.value else {})}
             for taint in spec.taints
         ],
         "Tags": {**spec.tags, CLUSTER_TAG: foundation.cluster, POOL_TAG: spec.name},

@@ -17,10 +17,15 @@ def read_observations(table: Table, cluster: str | None, after: str | None, limi
 
 
 def write_observation(table: Table, seen: Observation, earlier: Observation | None) -> None:
-    item = items.item_of(seen) | {"phase": seen.health}
-    if seen.health != (earlier.health if earlier else "HEALTHY"):
+    """A pool counts as healthy until it is first seen, so that a healthy one's first observation is no news."""
+    item = items.item_of(seen) | {"phase": _phase(seen)}
+    if _phase(seen) != (_phase(earlier) if earlier else "HEALTHY"):
         item["announce"] = "yes"
     table.write([Write("Put", _key(seen.cluster, seen.node_pool), item)])
+
+
+def _phase(seen: Observation) -> str:
+    return f"{seen.health} braked" if seen.is_braked else seen.health
 
 
 def forgetting(cluster: str, pool: str) -> Write:

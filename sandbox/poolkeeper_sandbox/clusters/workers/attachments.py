@@ -36,6 +36,7 @@ class Attachments:
         self._detach_seconds = DETACH_SECONDS
         self._queue = WorkQueue("ebs-attach", self._sync)
         mirrors.attachments.subscribe(lambda attachment: self._queue.add(key_of(attachment)))
+        mirrors.nodes.subscribe(lambda node: self._look_at(mirrors.attachments.on_node(node["metadata"]["name"])))
         nodes.subscribe(lambda node_name: self._look_at(mirrors.attachments.on_node(node_name)))
 
     def set_detach_seconds(self, seconds: float) -> None:
@@ -56,7 +57,9 @@ class Attachments:
         if attachment is None or attachment["spec"]["attacher"] != DRIVER:
             return None
         disk, now = self._disks.get(name), time.monotonic()
-        if disk and disk.host.is_terminated:
+        if disk and disk.host.is_terminated and self._is_out_of_service(attachment["spec"]["nodeName"]):
+            disk.stuck_since = None
+        elif disk and disk.host.is_terminated:
             disk.stuck_since = disk.stuck_since or now
             self._report_stuck(attachment, disk)
         if "deletionTimestamp" not in attachment["metadata"]:
@@ -73,6 +76,11 @@ class Attachments:
         others = [each for each in attachment["metadata"].get("finalizers", []) if each != FINALIZER]
         self._set_finalizers(attachment, others)
         return None
+
+    def _is_out_of_service(self, node_name: str) -> bool:
+        """Kubernetes then waits for no kubelet."""
+        taints = (self._mirrors.nodes.get(node_name) or {}).get("spec", {}).get("taints", [])
+        return any(taint["key"] == "node.kubernetes.io/out-of-service" for taint in taints)
 
     def _attach(self, attachment: Object) -> None:
         name, finalizers = key_of(attachment), attachment["metadata"].get("finalizers", [])

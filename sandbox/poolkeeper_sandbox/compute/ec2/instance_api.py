@@ -74,6 +74,28 @@ class InstanceApi:
         page, token = call.page(found, min(size, 1_000) if size else len(found), "InvalidParameterValue")
         return {"Reservations": _reservations(list(page)), "NextToken": token}
 
+    def describe_instance_status(self, call: Call) -> Document:
+        """Of running instances only, as by default."""
+        if len(ids := call.params.get("InstanceIds") or []) > 100:
+            raise AwsError("InvalidParameterValue", "The maximum number of instance IDs is 100.")
+        found = self._named(call, ids) if ids else [i for i in self._fleet.instances.values() if i.place == call.place]
+        return {"InstanceStatuses": [self._status_of(instance) for instance in found if instance.state == "running"]}
+
+    def _status_of(self, instance: Instance) -> Document:
+        faults, passing = (
+            self._fleet.faults,
+            {"Status": "ok", "Details": [{"Name": "reachability", "Status": "passed"}]},
+        )
+        status: Document = {"InstanceId": instance.id, "InstanceStatus": passing, "SystemStatus": passing}
+        if since := faults.impaired_since.get(instance.id):
+            failed = {"Name": "reachability", "Status": "failed", "ImpairedSince": since}
+            status["SystemStatus"] = {"Status": "impaired", "Details": [failed]}
+        if instance.id in faults.retiring:
+            status["Events"] = [
+                {"Code": "instance-stop", "Description": "The instance is running on degraded hardware"}
+            ]
+        return status
+
     def terminate_instances(self, call: Call) -> Document:
         instances, changes = self._named(call, call.required("InstanceIds")), []
         _stop_dry_run(call)

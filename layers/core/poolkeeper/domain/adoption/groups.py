@@ -12,7 +12,7 @@ from poolkeeper.domain.pool.families import FamilyChoice
 Origin = Literal["eksctl", "eks", "auto-scaling"]
 
 # The fields that need no other launch template. A change of any other moves the pool to a group of ours.
-IN_PLACE = ("size", "autoscaling", "schedules", "defaultOptions", "deletionProtection")
+IN_PLACE = ("size", "autoscaling", "schedules", "defaultOptions", "deletionProtection", "nodeRepair")
 
 
 class AdoptRequest(Reasoned):
@@ -93,6 +93,7 @@ class LaunchSettings:
     spot_price: str | None = None
     disks: Mapping[str, Disk] = field(default_factory=dict)
     security_groups: tuple[str, ...] = ()
+    profile: str | None = None
     role: str | None = None
     key_name: str | None = None
     hop_limit: int = 1

@@ -13,6 +13,7 @@ from poolkeeper.domain.versions import minor
 
 State = Literal["current", "behind", "recalled", "unknown"]
 Health = Literal["HEALTHY", "DEGRADED", "UNKNOWN"]
+BRAKED = "Repair brakes, because "
 _WORST_FIRST: tuple[State, ...] = ("recalled", "behind", "unknown", "current")
 
 
@@ -31,7 +32,12 @@ class Observation(Model):
     support_ends_at: datetime | None = Field(None, description="Standard support, for the oldest of those versions")
     health: Health = "UNKNOWN"
     health_reason: str | None = None
+    repair: str | None = Field(None, description="What node repair is doing about it, or why it brakes")
     observed_at: datetime | None = None
+
+    @property
+    def is_braked(self) -> bool:
+        return bool(self.repair and self.repair.startswith(BRAKED))
 
 
 class FleetStatus(Model):
@@ -86,9 +92,9 @@ def _judge(image_id: str, image: Image | None, newest: Image | None, is_by_rule:
 
 def as_shown(found: Observation | None, cluster: str, pool: str, stale_before: datetime) -> Observation:
     """What was seen long ago says nothing about today."""
-    if not found or not found.observed_at:
+    if not found:
         return Observation(cluster=cluster, node_pool=pool, reason="It has not been observed yet.")
-    if found.observed_at < stale_before:
+    if found.observed_at and found.observed_at < stale_before:
         return found.model_copy(
             update={"state": "unknown", "health": "UNKNOWN", "reason": "Its last observation is too old."}
         )

@@ -71,6 +71,12 @@ class Instance:
 
 
 @dataclass(frozen=True)
+class InstanceTrouble:
+    impaired_since: float | None = None  # It fails a status check.
+    retires: bool = False  # AWS has scheduled its end.
+
+
+@dataclass(frozen=True)
 class Node:
     """One machine as Auto Scaling, EC2 and Kubernetes each see it. The last two may not know it yet."""
 

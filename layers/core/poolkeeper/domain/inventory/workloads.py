@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from poolkeeper.domain.inventory.needs import HOST_LABEL, NODE_NAME, Needs, Resources
 from poolkeeper.domain.pool.spec import Taint
@@ -177,6 +178,12 @@ class Marks:
     no_load_balancer: bool = False
 
 
+class Condition(NamedTuple):
+    status: str
+    since: float
+    reason: str = ""
+
+
 @dataclass(frozen=True)
 class KubeNode:
     name: str
@@ -191,6 +198,8 @@ class KubeNode:
     ending: bool = False  # AWS is about to end it
     kept_by: str | None = None  # The annotation by which someone keeps it from being chosen for removal.
     kubelet_version: str = ""
+    conditions: Mapping[str, Condition] = field(default_factory=dict, compare=False)
+    finalizers: tuple[str, ...] = ()
 
     def taint_value(self, key: str) -> str | None:
         return next((taint.value for taint in self.taints if taint.key == key), None)

@@ -10,12 +10,22 @@ from poolkeeper.domain.cluster.records import Record
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.plan.plan import Plan
 from poolkeeper.domain.plan.tasks import ClusterTaskType, Task
-from poolkeeper.domain.pool.options import Options
+from poolkeeper.domain.pool.options import HookPoint, Options
 from poolkeeper.domain.rollout.journal import Blocker
 from poolkeeper.domain.rollout.outcomes import Workloads
 
 _OnPools = Literal[
-    "create", "update", "rollback", "delete", "repair", "adopt", "release", "scale", "delete-nodes", "evacuate"
+    "create",
+    "update",
+    "rollback",
+    "delete",
+    "repair",
+    "adopt",
+    "release",
+    "scale",
+    "delete-nodes",
+    "repair-nodes",
+    "evacuate",
 ]
 _OnClusters = Literal["register", "create-many", "apply", "upgrade", "decommission"]
 OperationType = Literal[_OnPools, _OnClusters, ClusterTaskType]
@@ -80,6 +90,25 @@ class WaitingFor(Model):
     until: datetime | None = Field(None, description="When the wait ends or is given up, if that is known")
 
 
+class PendingHook(Model):
+    id: str
+    name: str
+    at: HookPoint
+    node: str
+    instance_id: str
+    deadline: datetime | None = None
+    operation_id: str | None = Field(None, description="In a parent, the child that takes the answer")
+
+
+class HookNotice(PendingHook):
+    """What a hook's event says."""
+
+    cluster: str
+    node_pool: str
+    cause: str
+    withdrawn: bool | None = None
+
+
 class OperationView(Model):
     id: str
     type: OperationType
@@ -99,6 +128,7 @@ class OperationView(Model):
     plan: Plan
     blocked_by: list[Blocker] | None = None
     waiting_for: WaitingFor | None = None
+    pending_hooks: list[PendingHook] | None = None
     workloads: Workloads | None = Field(None, description="What the workloads whose pods were moved have gone through")
     parent: str | None = None
     children: list[Child] | None = None
@@ -141,6 +171,7 @@ class Operation(OperationView, Record):
     only_adds: bool = False  # It only adds nodes, which nothing holds up.
     mends: bool = False  # It only repairs, or retires nodes that are dead, which no freeze or window holds up.
     is_held: bool = False  # It sleeps until a freeze ends or a window opens.
+    sleeps_until: float = 0  # It waits for the answers to its hooks, each of which wakes it sooner.
     control_keys: dict[str, str] = Field(default_factory=dict)  # From an idempotency key's digest to its request's.
 
     task_token: str | None = None

@@ -8,7 +8,7 @@ from pydantic import Field
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.inventory.nodes import Node
 from poolkeeper.domain.model import Model
-from poolkeeper.domain.operation.operation import Operation, OperationView
+from poolkeeper.domain.operation.operation import Operation, OperationView, PendingHook
 from poolkeeper.domain.pool.options import Pace
 from poolkeeper.domain.rollout.causes import Cause, binds
 from poolkeeper.domain.rollout.journal import Journal
@@ -45,8 +45,15 @@ class Evacuation(Model):
     detached_in: str | None = None  # Its zone, once we have begun to take it out of its group.
 
 
+class Replacement(Model):
+    """The repair of nodes while another operation holds the pool."""
+
+    job: Literal["replacement"] = "replacement"
+    earlier_maximum: int | None = None  # The group's, if we have had to raise it.
+
+
 # This work takes no lock and touches no stack, so it can run while another operation holds the pool.
-Unlocked = Annotated[Growth | Withdrawal | Evacuation, Field(discriminator="job")]
+Unlocked = Annotated[Growth | Withdrawal | Evacuation | Replacement, Field(discriminator="job")]
 
 
 class PoolOperation(Operation):
@@ -68,6 +75,8 @@ class PoolOperation(Operation):
             return "rollback"
         if not work.goal:
             return "delete"
+        if work.repairs_nodes:
+            return "repair"
         return "roll" if work.is_rollout else "replacement" if work.retire and not work.resize else "shrink"
 
     @property
@@ -106,6 +115,13 @@ class PoolOperation(Operation):
         return not self.began or (self.work.is_rollout and not (self.journal.canary_passed or self.journal.retired > 1))
 
     @property
+    def lets_repair_in(self) -> bool:
+        """One that is moving nodes counts them, and takes the unhealthy ones first by itself."""
+        journal = self.journal
+        is_busy = journal.joining or journal.pending_launch or any(one.ending for one in journal.retirements.values())
+        return self.work.allows_growth and (self.rests or bool(self.waiting_for and not is_busy))
+
+    @property
     def pace(self) -> Pace:
         return self.options.pace(self.work.reference_size)
 
@@ -125,6 +141,10 @@ class PoolOperation(Operation):
 
     def view(self) -> OperationView:
         view = super().view()
+        waiting = [
+            PendingHook(id=its_id, **call.shown) for its_id, call in self.journal.hooks.items() if not call.result
+        ]
+        view.pending_hooks = waiting or None
         # The way back takes the same steps, whose messages alone would read as progress.
         if self.abort and self.status == "RUNNING" and self.status_message != self._way_back:
             view.status_message = f"{self._way_back}: {self.status_message}"

@@ -95,7 +95,7 @@ def situation(
             id=node.id,
             zone=node.member.zone,
             old=operation.work.must_go(node),
-            ready=node.ready and node.id not in journal.joining and not (node.kube and node.kube.ending),
+            ready=_counts_as_ready(operation, node),
             joining=node.id in journal.joining,
             first=bool(node.kube and node.kube.cordoned) or _is_preferred(operation, node),
             exempt=operation.skips(node) or (only_named and not work.must_go(node)),
@@ -127,6 +127,14 @@ def situation(
         canary=binds("canary", operation.cause) and not journal.canary_passed,
         may_strand=operation.may_strand_pods,
     )
+
+
+def _counts_as_ready(operation: PoolOperation, node: Node) -> bool:
+    if node.id in operation.journal.joining:
+        return False
+    # A repair takes nothing away before it has replaced it, so other nodes that are down need not stand in its way.
+    is_bystander = operation.cause == "repair" and not operation.work.must_go(node)
+    return is_bystander or (node.ready and not (node.kube and node.kube.ending))
 
 
 def wanted_marks(operation: PoolOperation, node: Node, replacing: bool, finishing: bool) -> Marks:

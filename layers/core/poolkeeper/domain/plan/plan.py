@@ -9,6 +9,7 @@ from pydantic import Field
 from poolkeeper.domain.adoption.groups import IN_PLACE
 from poolkeeper.domain.errors import Finding
 from poolkeeper.domain.ids import digest
+from poolkeeper.domain.inventory.drift import Drift
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.pool.kinds import DEFAULT_KIND, Effect, Kind, traits_of
 from poolkeeper.domain.pool.requests import PoolFields
@@ -25,6 +26,7 @@ EFFECTS: dict[str, Effect] = {
     "schedules": "in-place",
     "drainOnTermination": "in-place",
     "deletionProtection": "in-place",
+    "nodeRepair": "in-place",
     "targetGroupArns": "in-place",
     # The first of either gives the pool a security group or a role of its own, and that rolls.
     "ingress": "in-place",
@@ -99,6 +101,7 @@ class Plan(Model):
     workloads: Workloads | None = Field(None, description="Absent if no pod would move, or if pods could not be read")
     blockers: list[Finding] = Field(default_factory=list)
     warnings: list[Finding] = Field(default_factory=list)
+    drift: list[Drift] | None = Field(None, description="Of a document's pools, or of one that is repaired")
     assumes: list[str] | None = Field(None, description="The running operations whose outcome it takes for granted")
 
 

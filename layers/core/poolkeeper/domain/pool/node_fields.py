@@ -9,6 +9,7 @@ from poolkeeper.domain.model import Input, Model, Unset, like
 from poolkeeper.domain.pool.files import File, FileInput
 from poolkeeper.domain.pool.ingress import parse_rules
 from poolkeeper.domain.pool.kubelet import Kubelet
+from poolkeeper.domain.pool.repair_fields import NodeRepair
 from poolkeeper.domain.pool.scaling_fields import Schedule, Schedules
 
 
@@ -69,6 +70,7 @@ class NodeFields(Input):
     schedules: Schedules | None = None
     drain_on_termination: bool | None = None
     deletion_protection: bool | None = None
+    node_repair: NodeRepair | None = None
 
 
 class NodeSettings(Model):
@@ -93,6 +95,7 @@ class NodeSettings(Model):
     schedules: list[Schedule] | None = None
     drain_on_termination: bool | None = None
     deletion_protection: bool | None = None
+    node_repair: NodeRepair | None = None
 
 
 def merged(fields: NodeFields, current: NodeSettings | None, files: list[File]) -> NodeSettings:
@@ -107,6 +110,7 @@ def merged(fields: NodeFields, current: NodeSettings | None, files: list[File]) 
     kubelet = values["kubelet"].wire() if values["kubelet"] else {}
     kubelet = {name: value for name, value in kubelet.items() if value not in ({}, [])}
     values["kubelet"] = kubelet and Kubelet.model_validate(kubelet)
+    values["node_repair"] = repair if (repair := values["node_repair"]) and repair.enabled else None
     given = {name: value for name, value in values.items() if value}
     # The one setting whose default can be true.
     return NodeSettings.model_validate(given | {"drain_on_termination": values["drain_on_termination"]})

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, PlainValidator
 
 from poolkeeper.domain import limits
-from poolkeeper.domain.model import Input, Model
+from poolkeeper.domain.model import Input, Model, like
 from poolkeeper.domain.selectors import parse_selector
 
 
@@ -30,6 +30,8 @@ Seconds = Annotated[int, Field(ge=0, le=limits.SECONDS)]
 Alarms = Annotated[list[Annotated[str, Field(min_length=1, max_length=255)]], Field(max_length=limits.ALARMS)]
 
 SuccessorFirst = Literal["last", "always", "never"]
+HookPoint = Literal["node-ready", "before-drain", "after-drain"]
+HookResult = Literal["continue", "abort"]
 Harm = Literal["PodsWouldNotFit", "NotCarriedOver", "DataLoss"]
 
 
@@ -50,6 +52,18 @@ class HealthInput(Input):
     gates: Alarms | None = None
 
 
+class Hook(Input):
+    name: Annotated[str, like("[a-z0-9][a-z0-9-]{0,62}", "switchover")]
+    at: HookPoint
+    timeout: Annotated[int, Field(ge=1, le=limits.SECONDS)] = Field(900, description="Then the operation pauses")
+
+
+def _distinct(hooks: list[Hook]) -> list[Hook]:
+    if len({(hook.name, hook.at) for hook in hooks}) < len(hooks):
+        raise ValueError("two hooks at one point have the same name")
+    return hooks
+
+
 class OptionsInput(Input):
     max_surge: Amount | None = None
     max_unavailable: Amount | None = None
@@ -59,6 +73,7 @@ class OptionsInput(Input):
     health: HealthInput | None = None
     on_failure: Literal["rollback", "pause"] | None = None
     roll: bool | None = None
+    hooks: Annotated[list[Hook], Field(max_length=5), AfterValidator(_distinct)] | None = None
     in_window: bool | None = Field(
         None, description="Changes and retires only within the cluster's maintenance windows"
     )
@@ -96,6 +111,7 @@ class Options(Model):
     health: Health = Field(default_factory=Health)
     on_failure: Literal["rollback", "pause"] = "rollback"
     roll: bool = True
+    hooks: list[Hook] | None = None
     in_window: bool | None = None
     accept: list[Harm] = Field(default_factory=list)
 

@@ -12,7 +12,7 @@ from poolkeeper.domain.pool.families import FamilyChoice
 from poolkeeper.domain.pool.karpenter_fields import KarpenterFields
 from poolkeeper.domain.pool.kinds import Kind
 from poolkeeper.domain.pool.node_fields import NodeFields
-from poolkeeper.domain.pool.options import OptionsInput, RequestOptions
+from poolkeeper.domain.pool.options import HookResult, OptionsInput, RequestOptions
 from poolkeeper.domain.pool.scaling_fields import BuiltIn
 from poolkeeper.domain.pool.windows import Windows
 from poolkeeper.domain.versions import satisfies
@@ -203,6 +203,10 @@ class ResumeRequest(OptionsRequest):
 
 class CancelRequest(Reasoned):
     rollback: bool | None = None
+
+
+class HookAnswer(Reasoned):
+    result: HookResult
 
 
 class Command(Input):

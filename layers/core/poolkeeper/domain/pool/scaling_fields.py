@@ -88,6 +88,13 @@ class BuiltIn(Input):
     scale_on_starve: bool = False
     max_node_age: Annotated[int, Field(ge=0, le=366 * 86400)] = 0
     dry_mode: bool = False
+    unhealthy_node_grace_period: _Seconds | None = Field(
+        None, description="Turns the health check on: a node that is not Ready this long after its launch is unhealthy"
+    )
+    health_check_newest_nodes_percent: Annotated[int, Field(ge=1, le=100)] | None = Field(
+        None, description="100 if absent"
+    )
+    max_unhealthy_nodes_percent: Annotated[int, Field(ge=0, le=99)] | None = Field(None, description="0 if absent")
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -95,6 +102,9 @@ class BuiltIn(Input):
             raise ValueError("needs taintLowerThreshold < taintUpperThreshold < scaleUpThreshold")
         if self.slow_removal_rate > self.fast_removal_rate:
             raise ValueError("needs slowRemovalRate <= fastRemovalRate")
+        shares = self.health_check_newest_nodes_percent, self.max_unhealthy_nodes_percent
+        if not self.unhealthy_node_grace_period and shares != (None, None):
+            raise ValueError("needs unhealthyNodeGracePeriod, which turns the health check on")
         if self.soft_grace_period >= self.hard_grace_period:
             raise ValueError("needs softGracePeriod < hardGracePeriod")
         return self

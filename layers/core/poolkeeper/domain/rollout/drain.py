@@ -43,10 +43,14 @@ class DrainState:
     overdue: bool = False
     forced: Collection[str] = ()
     undoing: bool = False
+    node_is_dead: bool = False  # Repair has found it so for long enough.
 
 
 def action_for(pod: Pod, drain: DrainState) -> PodAction:
     if not is_drained(pod, drain.options):
+        return PodAction.STAYS
+    # Its budget counts it as lost already, and might never let it go. Only the instance's end proves it stopped.
+    if drain.node_is_dead and not pod.ready:
         return PodAction.STAYS
     forced = str(pod) in drain.forced or (drain.overdue and drain.options.force)
     if pod.gone_by is not None:

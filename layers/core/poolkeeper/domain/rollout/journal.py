@@ -1,10 +1,12 @@
 """What a rollout must remember between steps. Each entry is stored before the change that it describes is made."""
 
-from typing import NamedTuple
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from poolkeeper.domain.model import Model
+from poolkeeper.domain.pool.options import HookPoint, HookResult
 
 
 class Target(Model):
@@ -107,6 +109,27 @@ class MovedWorkload(Model):
         return min(replicas, replicas if self.replicas is None else self.replicas) - self.lacking
 
 
+class DeadNode(Model):
+    name: str
+    since: float
+
+
+class HookCall(Model):
+    """One hook for one node. Its key is its id."""
+
+    name: str
+    at: HookPoint
+    node: str
+    instance_id: str
+    deadline: datetime | None = None  # None until it has been published, and again after a pause.
+    result: HookResult | None = None
+    answer: str = ""  # Who gave the result, and why.
+
+    @property
+    def shown(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"result", "answer"})
+
+
 class Journal(Model):
     # `net` is what we launched less what we retired, and `delta` is what that should come to.
     net: int = 0
@@ -150,6 +173,9 @@ class Journal(Model):
     retagged: bool = False
     hook_placed: bool = False
     hooks_copied: bool = False
+    # By instance, the nodes that we keep in Kubernetes past their end, to free the pods that are stuck on them.
+    dead_nodes: dict[str, DeadNode] = Field(default_factory=dict)
+    hooks: dict[str, HookCall] = Field(default_factory=dict)
     has_detached: bool = False  # A pod may have been taken from its ReplicaSet.
 
     @property
@@ -214,6 +240,8 @@ class Journal(Model):
             retirement.since, retirement.blockers = now, []
         for node in self.joining.values():
             node.since = now
+        for call in self.hooks.values():
+            call.deadline, call.result = None, None if call.result == "abort" else call.result
 
     def discount_outage(self, now: float) -> None:
         """Moves every timer on by the time since the cluster was last found unreachable."""

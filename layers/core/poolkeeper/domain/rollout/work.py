@@ -33,6 +33,7 @@ class Work(Model):
     unrolled_taints: list[str] = Field(default_factory=list)  # The keys of those that the old nodes never had.
     resize: bool = False  # The request named a size.
     retire: list[str] = Field(default_factory=list)  # The instances that it named, replaced unless it resizes.
+    repairs_nodes: bool = False  # Those instances are unhealthy.
     on_shortage: Literal["keep", "undo"] | None = None  # What a scale does when EC2 gives only part of an increase.
 
     direction: Direction = "forward"

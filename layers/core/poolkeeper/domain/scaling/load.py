@@ -49,6 +49,7 @@ class Host:
     cordoned: bool = False
     tainted_at: float | None = None
     kept: bool = False  # someone has protected it
+    forced_out: bool = False  # Someone has tainted it to go as soon as it is empty.
 
 
 @dataclass(frozen=True)
@@ -69,17 +70,18 @@ class PoolLoad:
     node_size: Amounts = field(default_factory=dict)  # as last seen
     cools_until: float = 0
     absent: int = 0  # launched long ago and never joined: they take up room, and will hold no pod
+    readiness: Sequence[tuple[float, bool]] = ()  # Of every instance, when it was launched and whether it is Ready.
     # The placement model answers these, and only when a decision depends on them.
     starves: Callable[[], bool] = lambda: False  # a pending pod fits no node in use, and would fit a new one
     can_go: Callable[[str], bool] = lambda host: True  # its pods have a place, after those of the hosts asked before
 
     @property
     def working(self) -> list[Host]:
-        return [host for host in self.hosts if host.tainted_at is None and not host.cordoned]
+        return [host for host in self.hosts if host.tainted_at is None and not (host.cordoned or host.forced_out)]
 
     @property
     def tainted(self) -> list[Host]:
-        return [host for host in self.hosts if host.tainted_at is not None and not host.cordoned]
+        return [host for host in self.hosts if host.tainted_at is not None and not (host.cordoned or host.forced_out)]
 
 
 def decide(settings: BuiltIn, seen: PoolLoad) -> Decision:
@@ -101,11 +103,34 @@ def decide(settings: BuiltIn, seen: PoolLoad) -> Decision:
     )
     if seen.now < seen.cools_until:
         decision.delta, decision.reason = 0, "Cooling down after a launch"
+    elif delta and (unhealthy := _unhealthy(settings, seen)):
+        decision.delta, decision.reason = 0, unhealthy
     elif delta > 0:
         _grow(decision, seen)
     else:
         _shrink(decision, settings, seen)
+    if not decision.launch:
+        _remove_forced(decision, seen)
     return decision
+
+
+def _unhealthy(settings: BuiltIn, seen: PoolLoad) -> str | None:
+    """More nodes of a kind that does not come up would not help, and the old ones are all that works."""
+    if not (grace := settings.unhealthy_node_grace_period):
+        return None
+    judged = sorted((one for one in seen.readiness if seen.now - one[0] > grace), reverse=True)
+    newest = judged[: math.ceil(len(judged) * (settings.health_check_newest_nodes_percent or 100) / 100)]
+    down = sum(not is_ready for _, is_ready in newest)
+    if down * 100 <= len(newest) * (settings.max_unhealthy_nodes_percent or 0):
+        return None
+    return f"{down} of the {len(newest)} newest nodes are not Ready, so the pool is not scaled"
+
+
+def _remove_forced(decision: Decision, seen: PoolLoad) -> None:
+    """It has no grace period, and no pod is evicted for it. A pool at its minimum grows first, as it is not in use."""
+    occupied = {demand.host for demand in seen.demands}
+    empty = sorted(host.name for host in seen.hosts if host.forced_out and not host.kept and host.name not in occupied)
+    decision.remove = [*empty, *decision.remove][: max(0, min(len(seen.hosts) + seen.coming - seen.bounds[0], 100))]
 
 
 def _total(amounts: Iterable[Amounts]) -> dict[str, int]:

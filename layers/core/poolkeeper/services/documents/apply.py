@@ -1,5 +1,6 @@
 """Planning the apply of a cluster document, and an upgrade, which applies only a version."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -7,6 +8,7 @@ from poolkeeper.domain.cluster.records import Cluster, Pool, StackRef
 from poolkeeper.domain.cluster.service_accounts import object_of
 from poolkeeper.domain.document.document import REGISTRATION_FIELDS, ClusterDocument, UpgradeRequest
 from poolkeeper.domain.errors import Conflict, Finding, Invalid
+from poolkeeper.domain.inventory.drift import Drift
 from poolkeeper.domain.names import cluster_stack_name
 from poolkeeper.domain.parsing import Document, parse
 from poolkeeper.domain.plan.plan import Change, Plan, fitted, plan_id, without_live_size
@@ -50,7 +52,8 @@ def plan_document(planning: DocumentPlanner, document: ClusterDocument, registra
 
     tree = planning.tree
     tree.stage(foundation, at_once=1, vital=True)
-    tree.stage([*pools.new, *pools.repairs])
+    tree.stage([*pools.new, *(proposal for proposal in pools.repairs if not proposal.moves_nodes)])
+    tree.stage([proposal for proposal in pools.repairs if proposal.moves_nodes], at_once=1)
     # A label that moves from one pool to another leaves the first only once the second has it.
     given = frozenset().union(*(proposal.gives_labels for proposal in pools.changed))
     for hands_over in (False, True):
@@ -73,6 +76,8 @@ def _plan_pools(planning: DocumentPlanner, planner: PoolPlanner, document: Clust
     touched = [pool for name, pool in live.items() if name in declared or prune or document.version]
     live_pools = planning.read_live(touched) if planning.takes_pools else {}
 
+    drift = planning.read_drift([live_pools[name] for name in sorted(declared) if name in live_pools])
+
     # New pools are planned first, as they are made first, so that the others' pods can count on their nodes.
     for name, asked in sorted(declared.items(), key=lambda item: (item[0] in live_pools, item[0])):
         with planning.gathering(f"nodePools.{name}"):
@@ -80,7 +85,7 @@ def _plan_pools(planning: DocumentPlanner, planner: PoolPlanner, document: Clust
                 raise Invalid.of("name", f"differs from the pool's key, {name}")
             if name in live_pools and live[name].exists:
                 new_image = needs_new_image(planning, live[name].spec, asked, document.version, upgrading)
-                _change(planner, live_pools[name], asked, new_image, found)
+                _change(planner, live_pools[name], asked, new_image, found, drift[name])
             else:
                 _create(planning, planner, name, asked, installs, found)
     for name in sorted(live.keys() - declared.keys()):
@@ -102,9 +107,14 @@ def _plan_pools(planning: DocumentPlanner, planner: PoolPlanner, document: Clust
 
 
 def _change(
-    planner: PoolPlanner, live_pool: LivePool, asked: PoolRequest | None, new_image: bool, found: _Pools
+    planner: PoolPlanner,
+    live_pool: LivePool,
+    asked: PoolRequest | None,
+    new_image: bool,
+    found: _Pools,
+    drift: Sequence[Drift] = (),
 ) -> None:
-    repair, change = planner.repair(live_pool.pool), planner.change(live_pool, asked, new_image)
+    repair, change = planner.repair(live_pool, drift), planner.change(live_pool, asked, new_image)
     if repair or change or _would_undo_running_work(planner, live_pool.pool, asked):
         refuse_if_busy(live_pool.pool)
     found.repairs += filter(None, [repair])
@@ -187,6 +197,7 @@ def drafted(
         workloads=Workloads.total(proposal.workloads for proposal in proposals),
         steps=[proposal.summary for proposal in proposals],
         tasks=planning.tree.tasks,
+        drift=planning.drift,
         blockers=planning.blockers + [blocker for proposal in proposals for blocker in proposal.blockers],
         warnings=planning.warnings + [warning for proposal in proposals for warning in proposal.warnings],
     )
@@ -321,7 +332,7 @@ def draft_upgrade(intake: Intake) -> TaskParentDraft:
     for name, live_pool in planning.read_live(behind).items():
         refuse_if_busy(live_pool.pool)
         with planning.gathering(f"nodePools.{name}"):
-            proposals += [pools.repair(live_pool.pool), pools.change(live_pool, None, new_image=True)]
+            proposals += [pools.repair(live_pool), pools.change(live_pool, None, new_image=True)]
     proposals.append(addons.propose_health_check())
     # An image that breaks one pool would most likely break the next.
     planning.tree.stage([*filter(None, proposals)], at_once=1, vital=True)

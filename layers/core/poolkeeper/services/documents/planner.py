@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.document.document import check_pool
 from poolkeeper.domain.errors import Conflict, Finding, Invalid, Violation
+from poolkeeper.domain.inventory.drift import Drift
 from poolkeeper.domain.paging import all_pages
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.harm import refuse_harm
@@ -34,8 +36,10 @@ from poolkeeper.services.pools.update import (
     LivePool,
     draft_change,
     draft_delete,
+    draft_mending,
     draft_removal,
     draft_repair,
+    read_drift_of,
     read_live,
 )
 from poolkeeper.stacks.foundation import ClusterFoundation
@@ -43,6 +47,7 @@ from poolkeeper.store.scaling import recall
 
 _NO_ID = "planned"
 _THREADS = 8
+_DRIFT_THREADS = 4  # CloudFormation's request rates are low.
 
 
 @dataclass
@@ -53,6 +58,7 @@ class DocumentPlanner:
     violations: list[Violation] = field(default_factory=list)
     blockers: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
+    drift: list[Drift] | None = None
     new_zones: list[str] | None = None  # of a VPC that the request makes
 
     def __post_init__(self) -> None:
@@ -83,6 +89,12 @@ class DocumentPlanner:
         with ThreadPoolExecutor(_THREADS) as threads:
             live_pools += threads.map(lambda pool: read_live(self.planner, pool), pools[1:])
         return {live_pool.pool.name: live_pool for live_pool in live_pools}
+
+    def read_drift(self, live_pools: Sequence[LivePool]) -> dict[str, list[Drift]]:
+        with ThreadPoolExecutor(_DRIFT_THREADS) as threads:
+            found = list(threads.map(lambda live_pool: read_drift_of(self.planner, live_pool), live_pools))
+        self.drift = [one for of_pool in found for one in of_pool[: limits.DRIFT_PER_POOL]]
+        return {live_pool.pool.name: of_pool for live_pool, of_pool in zip(live_pools, found, strict=True)}
 
     @contextmanager
     def gathering(self, path: str = "") -> Iterator[None]:
@@ -195,11 +207,20 @@ class PoolPlanner:
         )
         return [Finding(code="ImageKept", message=message)]
 
-    def repair(self, pool: Pool) -> Proposal | None:
+    def repair(self, live_pool: LivePool, drift: Sequence[Drift] = ()) -> Proposal | None:
         """A NodePool that is not ready is mended by the change itself."""
-        if pool.status != "ERROR" or not pool.spec.traits.has_stack:
+        pool = live_pool.pool
+        if pool.status == "ERROR" and pool.spec.traits.has_stack:
+            return Proposal("repair", f"Repair pool {pool.name}", node_pool=pool.name)
+        stays = (
+            f"{one.field} of {one.resource} has drifted, and stays so. {one.remedy}." for one in drift if one.remedy
+        )
+        self.warnings.extend(_of_pool(pool.name, [Finding(code="DriftStays", message=message) for message in stays]))
+        if all(one.remedy for one in drift):
             return None
-        return Proposal("repair", f"Repair pool {pool.name}", node_pool=pool.name)
+        body = self._with_options({})
+        draft = draft_mending(self.planner, live_pool, body, _NO_ID, drift)
+        return self._propose(draft, f"Mend the drift of pool {pool.name}", body)
 
     def delete(self, live_pool: LivePool, pruned: bool) -> Proposal:
         body = self._with_options({})

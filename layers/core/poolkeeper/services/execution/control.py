@@ -6,13 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from poolkeeper.domain.errors import Conflict, Invalid, Unavailable, WriteConflict
+from poolkeeper.domain.errors import Conflict, Invalid, NotFound, Unavailable, WriteConflict
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.operation.operation import Abort, Control, ControlAction, Operation
 from poolkeeper.domain.operation.parent import ParentOperation
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.parsing import Document
-from poolkeeper.domain.pool.requests import ResumeRequest
+from poolkeeper.domain.pool.requests import HookAnswer, ResumeRequest
 from poolkeeper.services.context import Context
 from poolkeeper.services.execution.run import Run
 from poolkeeper.store.fleet_pause import read_pause
@@ -102,6 +102,28 @@ def cancel_operation(
     return change_operation(context, cluster, operation_id, change, key)
 
 
+def answer_hook(
+    context: Context, cluster: str, operation_id: str, hook_id: str, asked: HookAnswer, by: str
+) -> Operation:
+    """Events come at least once, so the same answer again changes nothing."""
+
+    def change(run: Run[Operation]) -> None:
+        operation = run.operation
+        if not isinstance(operation, PoolOperation) or not (call := operation.journal.hooks.get(hook_id)):
+            message = (
+                f"Operation {operation.id} waits for no hook {hook_id[:100]}. It may have been answered or withdrawn."
+            )
+            raise NotFound("HookNotFound", message)
+        if call.result not in (None, asked.result):
+            raise Conflict("HookAnswered", f"Hook {hook_id} was answered with {call.result} by {call.answer}.")
+        if not call.result:
+            call.result, call.answer = asked.result, f"{by}: {asked.reason}" if asked.reason else by
+            told = f"Hook {call.name} of {call.node} was answered with {asked.result}"
+            run.note("HookAnswered", told, node=call.instance_id, by=by, detail=asked.reason)
+
+    return change_operation(context, cluster, operation_id, change)
+
+
 def control_by(
     run: Run[Operation], action: ControlAction, by: str, reason: str | None, more: Document | None = None
 ) -> Control:
@@ -165,6 +187,7 @@ def change_operation(
         if operation.finished:
             raise Conflict("OperationEnded", f"Operation {operation.id} has ended as {operation.status}.")
         change(run)
+        operation.sleeps_until = 0
         if key:
             keys = [*operation.control_keys.items(), (digest(key.key), digest(key.request))]
             operation.control_keys = dict(keys[-_KEYS_KEPT:])

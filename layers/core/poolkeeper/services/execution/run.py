@@ -60,7 +60,7 @@ class Run(Generic[Shape_co]):
     context: Context
     operation: Shape_co
     _events: list[OperationEvent] = field(default_factory=list)
-    _node_entries: list[Write] = field(default_factory=list)
+    _notes: list[Write] = field(default_factory=list)
     _stored: str = ""
 
     def __post_init__(self) -> None:
@@ -119,23 +119,25 @@ class Run(Generic[Shape_co]):
         self.operation.controls = [*(self.operation.controls or []), shown][-_CONTROLS_KEPT:]
 
     def note_node(self, entry: NodeEntry) -> None:
-        writes = entry_writes(self.context.store.table, entry, self.context.settings.retention_days)
-        self._node_entries = list({write.key: write for write in (*self._node_entries, *writes)}.values())
+        self.write_with_events(*entry_writes(self.context.store.table, entry, self.context.settings.retention_days))
+
+    def write_with_events(self, *writes: Write) -> None:
+        self._notes = list({write.key: write for write in (*self._notes, *writes)}.values())
 
     def save(self, *records: Record, delete: tuple[Record, ...] = (), also: tuple[Write, ...] = ()) -> None:
         """Raises WriteConflict after a pause, a cancel or a takeover, so that what comes after a save is never late."""
         store, operation = self.context.store, self.operation
         if (
-            not (records or delete or also or self._events or self._node_entries)
+            not (records or delete or also or self._events or self._notes)
             and operation.model_dump_json() == self._stored
         ):
             return
         tell_parent = operation.parent and operation.status != operation.stored_status
-        events = [*self._node_entries, *store.log(operation, self._events)]
+        events = [*self._notes, *store.log(operation, self._events)]
         store.commit(operation, *records, delete=delete, also=[*also, *events[:_EVENTS_PER_TRANSACTION]])
         for event in self._events:
             log.info("%s: %s", event.type, event.message, extra={"operation_id": operation.id})
-        self._events, self._node_entries, self._stored = [], [], operation.model_dump_json()
+        self._events, self._notes, self._stored = [], [], operation.model_dump_json()
         for start in range(_EVENTS_PER_TRANSACTION, len(events), _EVENTS_PER_TRANSACTION):
             store.table.write(events[start : start + _EVENTS_PER_TRANSACTION])
         if tell_parent and (parent := store.operation(operation.cluster, operation.parent or "")):

@@ -19,6 +19,7 @@ from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.hardware import image_by_rule
 from poolkeeper.domain.versions import minor
 from poolkeeper.services.context import Context
+from poolkeeper.services.fleet.health import judge_health, unreachable_words
 from poolkeeper.services.kinds.drivers import read_inventory
 from poolkeeper.services.queries.fleet import stale_before
 from poolkeeper.store import observations
@@ -62,7 +63,7 @@ def observe_fleet(context: Context) -> dict[str, float]:
             observer = Observer(context, cluster, lookups)
             for pool in due[name]:
                 if context.clock.now() < began + _PASS_SECONDS:
-                    seen[name, pool.name] = observer.observe(pool, seen.get((name, pool.name)))[0]
+                    seen[name, pool.name] = observer.observe(pool, seen.get((name, pool.name)))
 
     with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as threads:
         list(threads.map(observe_cluster, due))
@@ -76,19 +77,25 @@ class Observer:
     lookups: Lookups = field(default_factory=Lookups)
     _unreachable: Unreachable | None = None  # One timeout is enough for all of a cluster's pools.
 
-    def observe(self, pool: Pool, earlier: Observation | None) -> tuple[Observation, PoolInventory | None]:
-        """Stores what it sees. The inventory is None unless Kubernetes has answered too."""
+    def observe(self, pool: Pool, earlier: Observation | None) -> Observation:
+        """Stores what it sees."""
         seen = Observation(cluster=pool.cluster, node_pool=pool.name, observed_at=self.context.clock.timestamp())
-        inventory = None
         try:
-            inventory = self._look(pool, seen)
+            if inventory := self._look(pool, seen):
+                judge_health(self.context, self.cluster, pool, inventory, seen)
+            else:
+                seen.health_reason = seen.reason if not self._unreachable else unreachable_words(self._unreachable)
         except AWS_FAILURES as error:
             log.warning("Pool %s of %s could not be observed: %s", pool.name, pool.cluster, error)
-            seen.state, seen.reason = "unknown", f"AWS could not be read: {error}"[:300]
+            seen.state = "unknown"
+            seen.reason = seen.health_reason = f"AWS could not be read: {error}"[:300]
+        if earlier and pool.spec.node_repair and seen.health != "HEALTHY":
+            seen.repair = earlier.repair
         observations.write_observation(self.context.store.table, seen, earlier)
-        return seen, inventory
+        return seen
 
     def _look(self, pool: Pool, seen: Observation) -> PoolInventory | None:
+        """Returns the inventory, if Kubernetes has answered too."""
         if not self._plane:
             seen.reason = f"EKS has no cluster {self.cluster.eks_name}."
             return None
@@ -105,7 +112,7 @@ class Observer:
             seen.oldest_node_age = int(now - min(one.launched_at for one in instances)) if instances else None
         if self._unreachable:
             if seen.state == "current" or seen.nodes is None:
-                seen.state, seen.reason = "unknown", f"The Kubernetes API cannot be used: {self._unreachable}"[:300]
+                seen.state, seen.reason = "unknown", unreachable_words(self._unreachable)
             return None
         seen.kubelet_versions = sorted({node.kube.kubelet_version for node in live if node.kube} - {""})
         oldest = min(map(minor, [self._plane.version, *seen.kubelet_versions]))

@@ -10,6 +10,7 @@ from dataclasses import replace
 from poolkeeper.domain.adoption.groups import Adoption
 from poolkeeper.domain.cluster.records import ObservedStatus, Pool
 from poolkeeper.domain.errors import OperationFailed
+from poolkeeper.domain.inventory.drift import Drift
 from poolkeeper.domain.inventory.nodes import Group, Instance, PoolInventory
 from poolkeeper.domain.names import AUTOSCALER_TAG, CLUSTER_TAG, POOL_LABEL, POOL_TAG
 from poolkeeper.domain.pool.spec import PoolSpec
@@ -31,6 +32,12 @@ class Adopted(Driver):
 
     def group(self) -> Group | None:
         return self._inner.group()
+
+    def drift(self, spec: PoolSpec, group: Group) -> list[Drift]:
+        return self._inner.drift(spec, group)
+
+    def own_repair(self) -> str | None:
+        return self._inner.own_repair()
 
     def close(self, run: PoolRun, group: Group) -> None:
         self._inner.close(run, group)

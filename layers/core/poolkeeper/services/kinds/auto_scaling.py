@@ -1,11 +1,15 @@
 """Pools whose nodes are in an Auto Scaling group: what all such kinds share, and the self-managed kind."""
 
+import hashlib
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from poolkeeper.aws.discovery import settings_of
+from poolkeeper.domain.adoption.groups import LaunchSettings
 from poolkeeper.domain.cluster.records import ObservedStatus, status_of, tells_of_failure
 from poolkeeper.domain.errors import OperationFailed, Transient
+from poolkeeper.domain.inventory.drift import NEEDED_PROCESSES, Drift, differences, drift_of_group
 from poolkeeper.domain.inventory.nodes import Group, Instance, PoolInventory
 from poolkeeper.domain.names import AUTOSCALER_TAG
 from poolkeeper.domain.pool.spec import PoolSpec
@@ -37,6 +41,30 @@ class GroupDriver(Driver):
     def with_health(self, found: ObservedStatus) -> ObservedStatus:
         """Adds what the group's owner says of it."""
         return found
+
+    def drift(self, spec: PoolSpec, group: Group) -> list[Drift]:
+        tags = {} if spec.adopted else group_tags(spec, self.cluster.name, self.cluster.eks_name)
+        return [*drift_of_group(spec, group, tags), *self._drift_of_launches(spec, group)]
+
+    def _drift_of_launches(self, spec: PoolSpec, group: Group) -> Iterator[Drift]:
+        """Only a launch template in a stack of ours that we may change can be put right."""
+        ours, resource = self.ref.is_our_stack and not spec.traits.in_node_group, f"launch template of {group.name}"
+        remedy = None if ours else "Undo that by hand, or change the image, which moves the pool to a new group"
+        if not (found := self.aws.discovery.launch_settings(group.name, with_role=False)):
+            yield from differences(spec, resource, {"exists": True}, {"exists": False}, remedy=remedy)
+            return
+        expected = {
+            "image": spec.image,
+            "instanceTypes": sorted(spec.instance_types),
+            "capacityType": spec.capacity_type,
+        }
+        actual: dict[str, object] = {"image": found.image or spec.image, "instanceTypes": sorted(found.instance_types)}
+        actual["capacityType"] = "on-demand" if found.on_demand_percent else "spot"
+        yield from differences(spec, resource, expected, actual, remedy=remedy)
+        # The stack says what it made, where today's recipe might make something else of the same spec.
+        if ours and isinstance(template := self.aws.stacks.template(self.ref.id or self.ref.name), dict):
+            made = template["Resources"]["LaunchTemplate"]["Properties"]["LaunchTemplateData"]
+            yield from differences(spec, resource, _comparable(settings_of(made)), _comparable(found))
 
     def widen(self, run: PoolRun, spec: PoolSpec) -> Outcome | None:
         work, journal = run.operation.work, run.operation.journal
@@ -77,8 +105,9 @@ class GroupDriver(Driver):
     def allow_launches(self, run: PoolRun, group: Group) -> bool:
         """Returns whether the group is ours to put right: we have closed it, or this is a repair."""
         ours = group.name in run.operation.journal.held_groups or run.operation.work.intent == "repair"
-        if ours and "Launch" in group.suspended:
-            self.aws.groups.resume(group.name, "Launch")
+        needed = NEEDED_PROCESSES if run.operation.work.intent == "repair" and not self.ref.adopted else {"Launch"}
+        for process in sorted(group.suspended & needed) if ours else ():
+            self.aws.groups.resume(group.name, process)
         return ours
 
     def guard(self, run: PoolRun, inventory: PoolInventory, goal: PoolSpec) -> None:
@@ -168,6 +197,20 @@ class GroupDriver(Driver):
         return ObservedStatus(status, "" if status == "READY" else f"Its stack is {stack.status}.", stack.status)
 
 
+def _comparable(settings: LaunchSettings) -> dict[str, object]:
+    """User data may hold secrets, so only its digest is shown."""
+    return {
+        "userData": f"sha256:{hashlib.sha256(settings.user_data).hexdigest()[:16]}",
+        "securityGroups": sorted(settings.security_groups),
+        "instanceProfile": settings.profile,
+        "keyName": settings.key_name,
+        "metadataHopLimit": settings.hop_limit,
+        "metadataTokensRequired": settings.tokens_required,
+        "detailedMonitoring": settings.monitoring,
+        "volumes": {name: [disk.size, disk.type, disk.encrypted] for name, disk in settings.disks.items()},
+    }
+
+
 class SelfManaged(GroupDriver):
     def converge(self, run: PoolRun, spec: PoolSpec, bounds: tuple[int, int], purpose: str) -> Outcome | None:
         # A repair makes a new launch template version, which brings back a group that was pointed elsewhere by hand.
@@ -178,5 +221,9 @@ class SelfManaged(GroupDriver):
 
     def reopen(self, run: PoolRun, group: Group, goal: PoolSpec) -> None:
         if self.allow_launches(run, group):
+            if run.operation.work.intent == "repair" and (
+                lost := set(goal.target_group_arns or []) - set(group.traffic_sources)
+            ):
+                self.aws.groups.attach(group.name, dict.fromkeys(sorted(lost), "elbv2"))
             wanted = group_tags(goal, self.cluster.name, self.cluster.eks_name)
             self.aws.groups.tag(group.name, {key: text for key, text in wanted.items() if group.tags.get(key) != text})

@@ -7,6 +7,7 @@ from dataclasses import replace
 from poolkeeper.aws.errors import AwsError, code_of
 from poolkeeper.domain.cluster.records import Cluster, ObservedStatus, Pool, StackRef
 from poolkeeper.domain.errors import Transient
+from poolkeeper.domain.inventory.drift import Drift
 from poolkeeper.domain.inventory.nodes import Group, Instance, PoolInventory
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.pool.kinds import Kind
@@ -44,6 +45,14 @@ class Driver(ABC):
 
     def status_without_event(self, pool: Pool) -> ObservedStatus | None:
         """The status of a pool at rest, if it can change without an event that would have told us."""
+        return None
+
+    @abstractmethod
+    def drift(self, spec: PoolSpec, group: Group) -> list[Drift]:
+        """Of what holds the nodes, while no operation is at work on it."""
+
+    def own_repair(self) -> str | None:
+        """Says so, if its owner replaces unhealthy nodes too. Two repairs would each end the other's replacements."""
         return None
 
     @abstractmethod

@@ -3,11 +3,13 @@
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import ObservedStatus
 from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.ids import digest
+from poolkeeper.domain.inventory.drift import Drift, differences, unmet
 from poolkeeper.domain.inventory.nodes import Claim, Group, GroupMember, Instance, PoolInventory
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.resolve.karpenter_rules import required_labels
@@ -16,7 +18,14 @@ from poolkeeper.kube.karpenter import POOL_OBJECTS, KarpenterApi, KarpenterObjec
 from poolkeeper.services.context import ClusterGone
 from poolkeeper.services.execution.run import Outcome, PoolRun
 from poolkeeper.services.kinds.driver import Driver, foundation_of
-from poolkeeper.stacks.karpenter import DisruptionMode, node_claim, node_class, node_pool, requests_of
+from poolkeeper.stacks.karpenter import (
+    DisruptionMode,
+    block_device_mappings,
+    node_claim,
+    node_class,
+    node_pool,
+    requests_of,
+)
 
 # A NodeClaim has its instance within seconds, so a step waits a little before the state machine does.
 _LAUNCH_SECONDS = 10
@@ -57,6 +66,26 @@ class Karpenter(Driver):
             trouble = cause.trouble if cause and cause.failing else found.trouble
             return ObservedStatus("ERROR", f"Its NodePool is not ready: {trouble}", "NotReady")
         return ObservedStatus("READY", source="Ready")
+
+    def drift(self, spec: PoolSpec, group: Group) -> list[Drift]:
+        """The API server fills in defaults, so only what we have said is compared."""
+        name, found = self.ref.name, []
+        of_class: dict[str, Any] = {
+            "amiSelectorTerms": [{"id": spec.image}],
+            "subnetSelectorTerms": [{"id": one} for one in spec.subnet_ids],
+        }
+        of_class["blockDeviceMappings"] = block_device_mappings(spec)
+        of_pool = {"limits": None, "weight": None} | node_pool(name, spec, self.cluster.name, "free")["spec"]
+        wanted: dict[ObjectKind, Any] = {"NodePool": of_pool, "EC2NodeClass": of_class}
+        for kind, expected in wanted.items():
+            live = self._api.get(kind, name)
+            for path, said, has in unmet(expected, live.spec if live else {}):
+                remedy = None if said is not None else "Remove it by hand, or put it into the pool's karpenter field"
+                found += differences(spec, f"{kind} {name}", {path: said}, {path: has}, remedy=remedy)
+        return found
+
+    def own_repair(self) -> str | None:
+        return "Karpenter's own NodeRepair gate is on; turn one of the two off" if self._api.repairs_nodes() else None
 
     def widen(self, run: PoolRun, spec: PoolSpec) -> Outcome | None:
         work, journal, name = run.operation.work, run.operation.journal, self.ref.name

@@ -57,7 +57,8 @@ def wake_if_due(context: Context, operation: Operation) -> None:
     live = _live_children(context, operation)
     news = any(entry.status != child.status or _must_cancel(operation, child) for entry, child in live)
     rests = operation.paused or (operation.is_held and not operation.pause_requested_by and hold_on(context, operation))
-    if operation.parked and (news or not (live or rests)):
+    naps = context.clock.now() < operation.sleeps_until
+    if operation.parked and (news or not (live or rests or naps)):
         context.workflows.wake(operation.task_token)
 
 

@@ -28,7 +28,7 @@ from poolkeeper.services.planning.planner import Planner
 from poolkeeper.services.pools.adopt import draft_adopt, draft_release
 from poolkeeper.services.pools.create import draft_creates
 from poolkeeper.services.pools.revisions import draft_rollback
-from poolkeeper.services.pools.scale import draft_delete_nodes, draft_evacuation, draft_scale
+from poolkeeper.services.pools.scale import draft_delete_nodes, draft_evacuation, draft_node_repair, draft_scale
 from poolkeeper.services.pools.update import draft_delete, draft_repair, draft_update
 
 _Drafter = Callable[[Intake], Draft | None]
@@ -90,6 +90,7 @@ TYPES: Mapping[OperationType, OperationRow] = {
     "release": _on_pool("update-node-pool", draft_release),
     "scale": _on_pool("update-node-pool", draft_scale),
     "delete-nodes": _on_pool("update-node-pool", draft_delete_nodes),
+    "repair-nodes": _on_pool("update-node-pool", draft_node_repair),
     "evacuate": _on_pool("update-node-pool", draft_evacuation),
     "delete": _on_pool("delete-node-pool", draft_delete),
     "register": OperationRow("register-cluster", draft_registration),

@@ -55,6 +55,13 @@ class Outlook:
         same = json.dumps([proposal.type, proposal.node_pool, proposal.payload], sort_keys=True)
         return same in self._unended_as_text
 
+    def will_create(self, name: str) -> bool:
+        return (
+            any(task.type == "create" and task.node_pool == name for task, _ in self._unended)
+            if self.assumed
+            else False
+        )
+
     def will_delete(self, name: str) -> bool:
         return name in self._deleted
 

@@ -13,6 +13,7 @@ from poolkeeper.domain.syntax import check_name
 from poolkeeper.kube.karpenter import POOL_OBJECTS
 from poolkeeper.services.planning.drafts import BatchDraft, PoolDraft
 from poolkeeper.services.planning.planner import Planner, ResolvedRequest, refuse_if_busy
+from poolkeeper.services.pools.update import refuse_second_repair
 
 
 def draft_creates(planner: Planner, body: Document, new_id: str) -> PoolDraft | BatchDraft:
@@ -85,6 +86,8 @@ def draft_create(planner: Planner, resolved: ResolvedRequest, new_id: str) -> Po
     if not stack.traits.has_stack:
         stack.name = spec.name
         _require_karpenter(planner, spec.name)
+        if spec.node_repair:
+            refuse_second_repair(planner, stack, resolved)
         steps = [f"Apply EC2NodeClass and NodePool {stack.name}, and wait until Karpenter finds them ready"]
     pool.stack = stack
     plan = Plan(

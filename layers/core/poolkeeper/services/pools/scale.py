@@ -4,7 +4,7 @@ from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.errors import Conflict, Invalid
 from poolkeeper.domain.inventory.nodes import Node
 from poolkeeper.domain.operation.operation import OperationType
-from poolkeeper.domain.operation.pool import Evacuation, Growth, Withdrawal
+from poolkeeper.domain.operation.pool import Evacuation, Growth, Replacement, Withdrawal
 from poolkeeper.domain.parsing import Document, parse
 from poolkeeper.domain.plan.plan import Change, Plan, plan_id, without_live_size
 from poolkeeper.domain.pool.options import Options
@@ -49,6 +49,38 @@ def draft_delete_nodes(planner: Planner, name: str, body: Document, new_id: str)
     draft = _draft(planner, "delete-nodes", live_pool, work, before.options(asked.options), [going, size], new_id)
     draft.mends = not live_pool.warnings and not any(live_pool.inventory.nodes[instance].ready for instance in going)
     return draft
+
+
+def draft_node_repair(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:
+    """No door offers this. Beside an operation that holds the pool, it takes no lock."""
+    pool, going = planner.context.require_pool(planner.cluster.name, name), list(body["nodes"])
+    holder = planner.context.store.holder(pool)
+    # It fails where another would pause, and never forces the pods of a node that still works.
+    options = pool.spec.options()
+    options.on_failure, options.drain.fail_on_error, options.drain.force, options.drain.pod_selector = (
+        "rollback",
+        True,
+        False,
+        "",
+    )
+    if not holder:
+        live_pool = read_changeable(planner, pool)
+        work = live_pool.work(live_pool.before.holding(live_pool.before.size), retire=going, repairs_nodes=True)
+        options.max_surge, options.max_unavailable = len(going), 0
+        draft = _draft(planner, "repair-nodes", live_pool, work, options, going, new_id)
+        draft.mends = True
+        return draft
+    spec, ref = holder.work.launching
+    if not (spec and ref):
+        refuse_if_busy(pool)
+    assert spec and ref
+    work = Work(before=spec, after=spec, before_stack=ref.name, after_stack=ref.name, stacks=holder.work.stacks)
+    work.retire, work.repairs_nodes = going, True
+    steps = [f"Replace {len(going)} of the nodes beside operation {holder.id}"]
+    plan = Plan(
+        id=plan_id("repair-nodes", going), nodes_to_replace=len(going), nodes_to_retire=going[:100], steps=steps
+    )
+    return PoolDraft(new_id, "repair-nodes", plan, pool, work, options, Replacement(), mends=True)
 
 
 def draft_evacuation(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:

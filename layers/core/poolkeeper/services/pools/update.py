@@ -1,11 +1,15 @@
 """A pool that exists: reading it as it is now, and drafting its update, repair or deletion."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from poolkeeper.aws.errors import AWS_FAILURES
+from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.protection import refuse_to_delete_pool
 from poolkeeper.domain.cluster.records import Pool, StackRef
-from poolkeeper.domain.errors import Conflict, Finding, Invalid, Unreachable
+from poolkeeper.domain.errors import Conflict, Finding, Invalid, Unreachable, Violation
+from poolkeeper.domain.inventory.drift import Drift
 from poolkeeper.domain.inventory.nodes import PoolInventory
 from poolkeeper.domain.names import POOL_LABEL, group_name
 from poolkeeper.domain.parsing import Document, parse
@@ -14,7 +18,8 @@ from poolkeeper.domain.plan.plan import Change, Plan, changes_between, names_a_r
 from poolkeeper.domain.pool.requests import OptionsRequest
 from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.rollout.work import Work
-from poolkeeper.services.kinds.drivers import read_inventory
+from poolkeeper.services.kinds.drift import drift_of
+from poolkeeper.services.kinds.drivers import driver_for, read_inventory
 from poolkeeper.services.planning.drafts import PoolDraft
 from poolkeeper.services.planning.planner import Planner, ResolvedRequest, refuse_if_busy
 from poolkeeper.services.pools.carry_over import judge_move
@@ -114,6 +119,8 @@ def draft_change(
         # The pool leaves its adopted group, so from here it is held to all that a group of ours needs.
         own = planner.read({}, name, after.model_copy(update={"adopted": None})).resolution
         after, resolved.resolution.violations = own.spec, resolved.resolution.violations + own.violations
+    if after and after.node_repair and not before.node_repair and not replaced:
+        refuse_second_repair(planner, stack, resolved)
     if resolved.resolution.violations or not after:
         raise Invalid(resolved.resolution.violations)
 
@@ -142,6 +149,12 @@ def draft_change(
     return forecast(planner, live_pool, draft)
 
 
+def refuse_second_repair(planner: Planner, stack: StackRef, resolved: ResolvedRequest) -> None:
+    with suppress(Unreachable):  # Repair looks again before it acts.
+        if other := driver_for(planner.context, planner.cluster, stack).own_repair():
+            raise Invalid([*resolved.resolution.violations, Violation(field="nodeRepair", message=other)])
+
+
 def _with_image_name(planner: Planner, spec: PoolSpec) -> PoolSpec:
     """A pool records the name with its next change."""
     image = None if spec.image_name else planner.catalog.image(spec.image)
@@ -150,21 +163,50 @@ def _with_image_name(planner: Planner, spec: PoolSpec) -> PoolSpec:
 
 def draft_repair(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:
     pool = planner.context.require_pool(planner.cluster.name, name)
-    options = pool.spec.options(parse(OptionsRequest, body).options)
+    parse(OptionsRequest, body)
     refuse_if_busy(pool)
+    live_pool = read_live(planner, pool)
+    return draft_mending(planner, live_pool, body, new_id, read_drift_of(planner, live_pool))
+
+
+def draft_mending(
+    planner: Planner, live_pool: LivePool, body: Document, new_id: str, drift: Sequence[Drift]
+) -> PoolDraft:
+    pool = live_pool.pool
+    options = pool.spec.options(parse(OptionsRequest, body).options)
     remains = [*pool.leftovers, *filter(None, [pool.identity_stack])]
     ref = remains[0] if remains and not pool.stack else require_stack(pool)
     ours = ref.is_our_stack
     stack = planner.context.aws(planner.cluster).stacks.describe(ref.id or ref.name) if ours else None
-    live_pool = read_live(planner, pool)
     # A stack that failed to go can only be deleted, so repairing it means finishing that.
     going = not pool.stack or (stack and stack.status == "DELETE_FAILED")
     after = None if going else pool.spec.holding(pool.spec.clamp(live_pool.before.size))
     plan = Plan(id=plan_id("repair", ref.name, without_live_size(after), options.wire()))
     if stack and stack.status == "UPDATE_ROLLBACK_FAILED":
         plan.steps.append("Continue the stack's rollback")
-    work = live_pool.work(after, intent="repair")
-    return forecast(planner, live_pool, PoolDraft(new_id, "repair", plan, pool, work, options, mends=True))
+    plan.drift = list(drift[: limits.DRIFT_PER_POOL]) or None
+    work = live_pool.work(after, intent="repair", retire=sorted({one.replaces for one in drift if one.replaces}))
+    draft = forecast(planner, live_pool, PoolDraft(new_id, "repair", plan, pool, work, options))
+    # A freeze lets a pool out of ERROR, but not take healthy nodes away.
+    draft.mends = pool.status == "ERROR" or not (
+        work.retire or len(live_pool.inventory.live) > (after.size if after else 0)
+    )
+    return draft
+
+
+def read_drift_of(planner: Planner, live_pool: LivePool) -> list[Drift]:
+    """What cannot be read is a warning, because drift must not stand in the way of a change."""
+    pool = live_pool.pool
+    if planner.outlook.is_changing(pool) or planner.outlook.will_create(pool.name) or live_pool.warnings:
+        return []
+    try:
+        if planner.context.clock.now() < planner.deadline:
+            return drift_of(planner.context, planner.cluster, pool, live_pool.inventory)
+        why: object = "there was no time left"
+    except (Unreachable, *AWS_FAILURES) as error:
+        why = error
+    live_pool.warnings.append(Finding(code="NotPredicted", message=f"Could not look for drift: {why}"))
+    return []
 
 
 def draft_delete(planner: Planner, name: str, body: Document, new_id: str, pruned: bool = False) -> PoolDraft | None:

@@ -1,11 +1,12 @@
 """The fleet's status and its campaigns. These read only the table, so they never fan out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TypeVar
 
+from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.fleet.campaign import CampaignList
-from poolkeeper.domain.fleet.observation import FleetStatus, as_shown
+from poolkeeper.domain.fleet.observation import FleetStatus, Observation, as_shown
 from poolkeeper.domain.paging import Paging, token_for
 from poolkeeper.services.context import Context
 from poolkeeper.store.campaigns import read_campaigns
@@ -31,23 +32,28 @@ def fleet_status(
     pools, after = store.pools(cluster, paging.after, paging.limit)
     if not pools:
         return FleetStatus(node_pools=[])
-    last = pools[-1].cluster, pools[-1].name
-    found = _read_as_far_as(
-        lambda after: read_observations(store.table, cluster, after, 2 * paging.limit),
-        paging.after,
-        lambda one: (one.cluster, one.node_pool) >= last,
-    )
+    found, last = observations_of(context, cluster, paging, pools), pools[-1].cluster
     if labels:
         # Any name that sorts just before the page's first cluster will do.
         before = pools[0].cluster[:-1] + chr(ord(pools[0].cluster[-1]) - 1) + "~"
         clusters = _read_as_far_as(
-            lambda after: store.clusters(after, 2 * paging.limit), before, lambda one: one.name >= last[0]
+            lambda after: store.clusters(after, 2 * paging.limit), before, lambda one: one.name >= last
         )
         chosen = {one.name for one in clusters if labels.items() <= one.labels.items()}
         pools = [pool for pool in pools if pool.cluster in chosen]
     seen, limit = {(one.cluster, one.node_pool): one for one in found}, stale_before(context)
     rows = (as_shown(seen.get((pool.cluster, pool.name)), pool.cluster, pool.name, limit) for pool in pools)
     return FleetStatus(node_pools=[row for row in rows if state in (None, row.state)], next_token=token_for(after))
+
+
+def observations_of(context: Context, cluster: str | None, paging: Paging, pools: Sequence[Pool]) -> list[Observation]:
+    """Of a page of pools, and perhaps of a few more."""
+    last = max(((pool.cluster, pool.name) for pool in pools), default=("", ""))
+    return _read_as_far_as(
+        lambda after: read_observations(context.store.table, cluster, after, 2 * paging.limit),
+        paging.after,
+        lambda one: (one.cluster, one.node_pool) >= last,
+    )
 
 
 def _read_as_far_as(

@@ -74,7 +74,10 @@ def get_operation(context: Context, cluster: str, operation_id: str) -> Operatio
     operation = context.require_operation(cluster, operation_id)
     # A parent hears from its children only when their status changes, and a running one may be blocked too.
     if live := [child.id for child in operation.children or [] if child.status in _UNFINISHED]:
-        operation.show_blockers_of(filter(None, (context.store.operation(cluster, child) for child in live)))
+        children = list(filter(None, (context.store.operation(cluster, child) for child in live)))
+        operation.show_blockers_of(children)
+        hooks = ((child, hook) for child in children for hook in child.view().pending_hooks or [])
+        operation.pending_hooks = [hook.model_copy(update={"operation_id": child.id}) for child, hook in hooks] or None
     return operation.view()
 
 

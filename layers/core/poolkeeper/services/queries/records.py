@@ -9,6 +9,7 @@ from poolkeeper.domain import views
 from poolkeeper.domain.cluster.records import Cluster, Pool
 from poolkeeper.domain.cluster.service_accounts import KeptAccount, ServiceAccountList, ServiceAccountView, part_of
 from poolkeeper.domain.errors import Unreachable
+from poolkeeper.domain.fleet.observation import Observation, as_shown
 from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.inventory.workloads import KubeNode
 from poolkeeper.domain.names import POOL_LABEL
@@ -17,7 +18,9 @@ from poolkeeper.domain.plan.revisions import RevisionList, RevisionView
 from poolkeeper.domain.pool.spec import PoolConfig
 from poolkeeper.services.context import Context
 from poolkeeper.services.kinds.drivers import driver_for
+from poolkeeper.services.queries.fleet import observations_of, stale_before
 from poolkeeper.store.freezes import read_freeze
+from poolkeeper.store.observations import read_observation
 from poolkeeper.store.revisions import read_revisions
 from poolkeeper.store.scaling import read_decisions
 
@@ -54,6 +57,7 @@ def list_pools(context: Context, cluster_name: str | None, paging: Paging) -> vi
     cluster = context.require_cluster(cluster_name) if cluster_name else None
     pools, after = context.store.pools(cluster_name, paging.after, paging.limit)
     found = _live_views(context, cluster, pools) if cluster else [_view(pool, None, None) for pool in pools]
+    _add_health(context, found, observations_of(context, cluster_name, paging, pools))
     return views.PoolList(node_pools=found, next_token=token_for(after))
 
 
@@ -65,7 +69,21 @@ def get_pool(context: Context, cluster_name: str, name: str) -> views.PoolView:
             found = driver_for(context, cluster, pool.stack).status_without_event(pool)
             if found and found.differs_from(pool):
                 found.apply_to(pool)
-    return _live_views(context, cluster, [pool])[0]
+    [view] = _live_views(context, cluster, [pool])
+    _add_health(context, [view], [*filter(None, [read_observation(context.store.table, cluster.name, name)])])
+    return view
+
+
+def _add_health(context: Context, pools: list[views.PoolView], observed: list[Observation]) -> None:
+    seen, limit = {(one.cluster, one.node_pool): one for one in observed}, stale_before(context)
+    for view in pools:
+        found = as_shown(seen.get((view.cluster, view.name)), view.cluster, view.name, limit)
+        view.health, view.health_reason, view.repair = found.health, found.health_reason, found.repair
+        # A count from before the pool's last change would be wrong.
+        view.observed_at = found.observed_at
+        view.outdated_nodes = (
+            found.outdated_nodes if found.observed_at and found.observed_at >= view.updated_at else None
+        )
 
 
 def _live_views(context: Context, cluster: Cluster, pools: Sequence[Pool]) -> list[views.PoolView]:

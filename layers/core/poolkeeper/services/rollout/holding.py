@@ -1,4 +1,4 @@
-"""How an operation comes to rest under the fleet's pause, a freeze or a closed window, and how it goes on."""
+"""How an operation comes to rest under the fleet's pause, a freeze or a closed window, or for its hooks."""
 
 from poolkeeper.domain.rollout.answers import Hold
 from poolkeeper.services.execution.holds import hold_on, withhold
@@ -9,6 +9,7 @@ from poolkeeper.services.rollout.step import Step
 
 # The nodes' state machine waits on a task token for this word, whatever the operation's status is.
 _ASLEEP = Outcome(next="paused")
+_LONGEST_NAP = 300
 
 
 def pause_as_asked(run: PoolRun) -> None:
@@ -22,7 +23,9 @@ def pause_as_asked(run: PoolRun) -> None:
 
 def is_at_rest(step: Step) -> bool:
     journal = step.journal
-    return not (journal.retirements or journal.joining or journal.pending_launch or step.recovering)
+    return not (
+        journal.retirements or journal.joining or journal.pending_launch or journal.dead_nodes or step.recovering
+    )
 
 
 def come_to_rest(step: Step, hold: Hold) -> Outcome:
@@ -37,6 +40,18 @@ def stay_withheld(run: PoolRun) -> Outcome:
         return AT_ONCE
     _launch_from_the_earlier_group(run)
     return _sleep(run, hold.why, hold.until.timestamp())
+
+
+def sleep_for_hooks(step: Step) -> Outcome | None:
+    """None if anything but an answer is waited for. It wakes now and then all the same, to see to its alarms."""
+    operation, journal = step.operation, step.journal
+    calls = [call for call in journal.hooks.values() if not call.result]
+    deadlines = [call.deadline.timestamp() for call in calls if call.deadline]
+    others = {*journal.retirements, *journal.joining} - {call.instance_id for call in calls}
+    if not calls or len(deadlines) < len(calls) or others or step.recovering or operation.paused or journal.dead_nodes:
+        return None
+    operation.sleeps_until = min(*deadlines, step.run.now + _LONGEST_NAP)
+    return _ASLEEP
 
 
 def _may_be_withheld(run: PoolRun) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from poolkeeper.domain.inventory.nodes import Node
 from poolkeeper.domain.inventory.workloads import KubeNode
+from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.operation.pool import Evacuation
 from poolkeeper.domain.operation.survey import wanted_marks
 from poolkeeper.kube.cluster import Kube, in_parallel
@@ -33,9 +34,11 @@ def mark_nodes(step: Step, finishing: bool = False) -> bool:
 def relabel_nodes(step: Step) -> bool:
     work, kube = step.operation.work, step.kube
     # EKS labels a managed node only some time after it has joined, and pods may be about to need that.
-    if not (kube and work.goal and (work.relabels or work.traits.in_node_group)):
+    if not (kube and work.goal and (work.relabels or work.traits.in_node_group or work.intent == "repair")):
         return True
     wanted = {key: work.goal.labels.get(key) for spec in (work.before, work.after) if spec for key in spec.labels}
+    if work.intent == "repair":
+        wanted[POOL_LABEL] = work.goal.name
     nodes = (node.kube for node in step.inventory.live if node.kube)
     wrong = [node.name for node in nodes if any(node.labels.get(key) != value for key, value in wanted.items())]
     if wrong:
@@ -50,7 +53,7 @@ def _mark_as_ending(step: Step, kube: Kube) -> bool:
     Only an evacuation also cordons, because it is never undone and so cannot lift someone else's cordon.
     """
     evacuation = unlocked if isinstance(unlocked := step.operation.unlocked, Evacuation) else None
-    cause, cordon = evacuation.notice if evacuation else "rollback", evacuation is not None
+    cause, cordon = evacuation.notice if evacuation else step.operation.cause, evacuation is not None
     wrong = [
         (node, replace(node.kube, ending=not retirement.returning, cordoned=node.kube.cordoned or cordon))
         for node, retirement in step.leaving()

@@ -2,7 +2,7 @@
 
 from poolkeeper.domain.cluster.address import register_command, registered_at
 from poolkeeper.domain.errors import MissingRight, Unreachable
-from poolkeeper.domain.operation.pool import Evacuation, Growth, Withdrawal
+from poolkeeper.domain.operation.pool import Evacuation, Growth, Replacement, Withdrawal
 from poolkeeper.kube.rbac import missing_rights
 from poolkeeper.services.execution.run import DONE, Outcome, PoolRun
 from poolkeeper.services.rollout.detached_pods import restore_own_pods
@@ -11,6 +11,7 @@ from poolkeeper.services.rollout.holding import pause_as_asked, stay_withheld
 from poolkeeper.services.rollout.pool_change import change_pool
 from poolkeeper.services.rollout.unlocked.evacuation import evacuate
 from poolkeeper.services.rollout.unlocked.growth import grow
+from poolkeeper.services.rollout.unlocked.replacement import replace_nodes
 from poolkeeper.services.rollout.unlocked.withdrawal import withdraw
 
 
@@ -18,7 +19,7 @@ def move_nodes(run: PoolRun) -> Outcome:
     operation, work = run.operation, run.operation.work
     if operation.paused:
         return _stay_paused(run)
-    operation.parked = operation.is_held = False
+    operation.parked, operation.is_held, operation.sleeps_until = False, False, 0
     if operation.touches_nothing or (operation.gave_up and operation.unlocked):
         return DONE
     deploys = work.intent != "delete" and not (operation.unlocked or operation.gave_up or work.committed)
@@ -63,6 +64,8 @@ def _take_step(run: PoolRun) -> Outcome:
             return grow(run, unlocked)
         case Withdrawal():
             return withdraw(run, unlocked)
+        case Replacement():
+            return replace_nodes(run, unlocked)
         case Evacuation():
             return evacuate(run, unlocked)
 

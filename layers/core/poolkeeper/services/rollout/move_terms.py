@@ -30,6 +30,7 @@ def drain_state(step: Step, one: Leaving) -> DrainState:
         node_ready=one.node.ready,
         overdue=step.is_overdue(one.retirement),
         forced=operation.force_pods,
+        node_is_dead=operation.cause == "repair" and not one.node.ready,
         undoing=(failed or work.direction == "rollback") and replaced and operation.is_new(one.node),
     )
 

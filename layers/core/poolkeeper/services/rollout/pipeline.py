@@ -12,10 +12,13 @@ from poolkeeper.domain.rollout.journal import Retirement
 from poolkeeper.services.rollout.gates.alarms import alarms, health_gates
 from poolkeeper.services.rollout.gates.fleet_pause import fleet_pause
 from poolkeeper.services.rollout.gates.holds import holds
+from poolkeeper.services.rollout.gates.hooks import hooks
 from poolkeeper.services.rollout.gates.moved_pods import moved_pods
 from poolkeeper.services.rollout.gates.new_nodes import new_nodes
 from poolkeeper.services.rollout.gates.soak import soak
 from poolkeeper.services.rollout.stages import (
+    after_drain_hooks,
+    before_drain_hooks,
     cordon,
     detach_volumes,
     keep_data,
@@ -43,14 +46,25 @@ class Stage(Protocol):
 STAGES: tuple[Stage, ...] = (
     cordon,
     keep_data,
+    before_drain_hooks,
     leave_load_balancers,
     move_pods,
     detach_volumes,
+    after_drain_hooks,
     keep_late_data,
     terminate,
 )
 # The first answer that is not a pass counts, so the gates that can fail come before those that hold.
-GATES: tuple[Callable[[Step], Answer], ...] = (fleet_pause, new_nodes, alarms, moved_pods, soak, holds, health_gates)
+GATES: tuple[Callable[[Step], Answer], ...] = (
+    fleet_pause,
+    new_nodes,
+    hooks,
+    alarms,
+    moved_pods,
+    soak,
+    holds,
+    health_gates,
+)
 
 
 def ask_gates(step: Step) -> Answer:

@@ -19,7 +19,7 @@ from poolkeeper.services.kinds.drivers import read_groups
 from poolkeeper.services.rollout import pipeline
 from poolkeeper.services.rollout.attachments import carry_attachments
 from poolkeeper.services.rollout.failure_policy import on_failure, on_shortage, on_stuck
-from poolkeeper.services.rollout.holding import come_to_rest, is_at_rest, pause_as_asked
+from poolkeeper.services.rollout.holding import come_to_rest, is_at_rest, pause_as_asked, sleep_for_hooks
 from poolkeeper.services.rollout.idle_taints import lift_taints
 from poolkeeper.services.rollout.launching import complete_launch, launch
 from poolkeeper.services.rollout.loads import MOST_BLOCKED, read_keepers, read_loads
@@ -76,6 +76,9 @@ def change_pool(run: PoolRun) -> Outcome:
         return AT_ONCE
     if not actions and journal.on_trial:
         return AT_ONCE  # The trial node has joined, so the next look retires it.
+    if not actions and journal.dead_nodes:
+        operation.wait_for("Waiting for the volumes of a dead node to be freed")
+        return run.poll()
     if not actions and not (binds("moved_pods", operation.cause) and step.recovering):
         report(step, now)
         report_unrecovered(step)
@@ -86,7 +89,7 @@ def change_pool(run: PoolRun) -> Outcome:
         if not look_again and not any(isinstance(action, Stuck) for action in actions):
             report_wait(step, hold)
     report(step, now)
-    return AT_ONCE if look_again else _wait(run, hold)
+    return AT_ONCE if look_again else sleep_for_hooks(step) or _wait(run, hold)
 
 
 def _look_for_early_losses(step: Step) -> None:

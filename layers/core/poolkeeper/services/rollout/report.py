@@ -36,6 +36,11 @@ def report_wait(step: Step, hold: Hold | None = None) -> None:
     blocked = (found for found in journal.retirements.values() if found.blockers and found.under_way)
     if first := min(blocked, key=step.deadline, default=None):
         operation.wait_for(f"Waiting: {first.blockers[0]}", step.deadline(first))
+    elif call := next((call for call in journal.hooks.values() if call.deadline and not call.result), None):
+        operation.wait_for(
+            f"Waiting: hook {call.name} of {call.node} has no answer",
+            call.deadline.timestamp() if call.deadline else None,
+        )
     elif operation.status_message.startswith("Waiting: "):
         operation.status_message = "Retiring nodes"  # The pod that it named has moved in this step.
     elif journal.joining:

@@ -33,6 +33,7 @@ class Step:
     inventory: PoolInventory
     kube: Kube | None  # None if the cluster is gone, and its pods with it.
     must_stay_alert: bool = False  # A stage needs the next look to follow at once.
+    hooks_published: int = 0
 
     @classmethod
     def look(cls, run: PoolRun, kube: Kube | None) -> "Step":

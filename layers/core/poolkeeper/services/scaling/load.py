@@ -15,7 +15,7 @@ from poolkeeper.domain.rollout.keepers import protection_of
 from poolkeeper.domain.scaling.load import RESOURCES, Demand, Host, PoolLoad
 from poolkeeper.domain.scaling.room import Room
 from poolkeeper.kube.cluster import Kube
-from poolkeeper.kube.marks import IDLE
+from poolkeeper.kube.marks import FORCE_REMOVAL, IDLE
 from poolkeeper.kube.reading import LazyReading
 from poolkeeper.store.scaling import ScalingMemory
 
@@ -59,6 +59,7 @@ def look(
     seen = PoolLoad(hosts, demands, spec.bounds, now, coming, memory.node_size, memory.cools_until, absent)
     return replace(
         seen,
+        readiness=[(node.instance.launched_at, node.ready) for node in inventory.live if node.instance],
         starves=lambda: bool(waiting) and _if_allowed(lambda: room().starves(waiting, like)),
         can_go=lambda name: _if_allowed(lambda: room().can_go(name)),
     )
@@ -95,6 +96,7 @@ def _host(node: Node, found: KubeNode, now: float, named: bool) -> Host:
         cordoned=found.cordoned or found.ending or (named and since is not None),
         tainted_at=None if since is None else float(since) if since.isdecimal() else 0,
         kept=protection_of(node, None) is not None,
+        forced_out=any(taint.key in FORCE_REMOVAL for taint in found.taints),
     )
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from poolkeeper.domain.errors import WriteConflict
 from poolkeeper.domain.model import Model
 from poolkeeper.services.context import Context
+from poolkeeper.services.fleet.repair import repair_nodes
 from poolkeeper.services.rollout.detached_pods import restore_forgotten_pods
 from poolkeeper.services.rollout.idle_taints import lift_taints
 from poolkeeper.services.scaling.autoscaler import autoscale
@@ -20,6 +21,7 @@ class Tick(Model):
     node_pool: str
     timer: str | None = None  # None from the sweeper, for what has had to wait
     schedule: str | None = None
+    repairs: bool = False
     at: str = ""
     restores_pods: bool = False  # From the sweeper, which has seen pods that were left detached.
 
@@ -29,11 +31,13 @@ def on_tick(context: Context, tick: Tick) -> None:
     if tick.restores_pods:
         restore_forgotten_pods(context, context.require_cluster(tick.cluster))
     elif tick.timer and tick.timer not in timers_of(pool):
-        if pool and not tick.schedule:
+        if pool and not (tick.schedule or tick.repairs):
             lift_taints(context, context.require_cluster(pool.cluster), pool)
         context.scheduler.delete(tick.timer)
     elif not pool:
         forget(context.store.table, tick.cluster, tick.node_pool)
+    elif tick.repairs:
+        repair_nodes(context, pool)
     elif tick.timer and not tick.schedule:
         with suppress(WriteConflict):  # another look is under way
             autoscale(context, pool)

@@ -10,6 +10,7 @@ from typing import Any
 from poolkeeper.aws.errors import AwsError, is_retryable, message_of
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.ids import digest
+from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.pool.scaling_fields import scheduler_expression
 from poolkeeper.services.context import Context
 from poolkeeper.store import items
@@ -23,7 +24,12 @@ log = logging.getLogger(__name__)
 class Timer:
     expression: str
     time_zone: str = "UTC"
-    schedule: str | None = None  # None for the autoscaler's
+    schedule: str | None = None  # None for the autoscaler's, and for node repair's
+    repairs: bool = False
+
+    @property
+    def purpose(self) -> str:
+        return self.schedule or ("node-repair" if self.repairs else "autoscaler")
 
 
 def timers_of(pool: Pool | None) -> dict[str, Timer]:
@@ -31,12 +37,13 @@ def timers_of(pool: Pool | None) -> dict[str, Timer]:
         return {}
     timers = [Timer(scheduler_expression(s.cron), s.time_zone, s.name) for s in pool.spec.schedules or []]
     timers += [Timer("rate(1 minute)")] if pool.spec.autoscaling.built_in else []
+    timers += [Timer("rate(1 minute)", repairs=True)] if pool.spec.node_repair else []
     return {_name(pool, timer): timer for timer in timers}
 
 
 def _name(pool: Pool, timer: Timer) -> str:
     identity = digest(json.dumps([pool.cluster, pool.name, timer.expression, timer.time_zone, timer.schedule]), 12)
-    return f"{pool.cluster[:15]}-{pool.name[:20]}-{(timer.schedule or 'autoscaler')[:14]}-{identity}"
+    return f"{pool.cluster[:15]}-{pool.name[:20]}-{timer.purpose[:14]}-{identity}"
 
 
 def follow_pool(context: Context, change: Mapping[str, Any]) -> None:
@@ -51,21 +58,28 @@ def follow_pool(context: Context, change: Mapping[str, Any]) -> None:
             _create(context, new, name, timer)
     for name, timer in had.items():
         # An autoscaler that is turned off runs once more, to lift its taints, and then deletes its own.
-        if name not in wanted and (timer.schedule or not new):
+        if name not in wanted and (timer.schedule or timer.repairs or not new):
             context.scheduler.delete(name)
     if old and had and not new:
         forget(context.store.table, old.cluster, old.name)
 
 
 def _create(context: Context, pool: Pool, name: str, timer: Timer) -> None:
-    payload = {"cluster": pool.cluster, "nodePool": pool.name, "schedule": timer.schedule}
+    payload: Document = {"cluster": pool.cluster, "nodePool": pool.name, "schedule": timer.schedule}
+    payload |= {"repairs": True} if timer.repairs else {}
     try:
         context.scheduler.create(name, timer.expression, timer.time_zone, payload)
     except AwsError as error:
         if is_retryable(error):
             raise
         # A retry could not help, and would hold up the status changes of every pool behind this one.
-        what = f"schedule {timer.schedule}" if timer.schedule else "the built-in autoscaler"
+        what = (
+            f"schedule {timer.schedule}"
+            if timer.schedule
+            else "node repair"
+            if timer.repairs
+            else "the built-in autoscaler"
+        )
         message = (
             f"EventBridge Scheduler refused the timer of {what}, which therefore does not run: {message_of(error)}\n\n"
             f"When the cause is gone, run: poolkeeper pool repair {pool.cluster} {pool.name}"

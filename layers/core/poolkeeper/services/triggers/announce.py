@@ -8,10 +8,11 @@ from typing import Any
 from poolkeeper.aws.errors import AwsError, is_retryable
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.fleet.campaign import notification_of_campaign
+from poolkeeper.domain.fleet.observation import Observation
 from poolkeeper.domain.operation.notifications import Notification, measures_of, notification_of
-from poolkeeper.domain.operation.operation import Operation
+from poolkeeper.domain.operation.operation import HookNotice, Operation
 from poolkeeper.services.context import Context
-from poolkeeper.store import campaigns, items
+from poolkeeper.store import campaigns, hooks, items, observations
 from poolkeeper.store.table import decode
 
 # Of the 256 KB that EventBridge takes. Only the plan of a large document comes near it.
@@ -35,6 +36,12 @@ def announce(context: Context, change_id: str, change: Mapping[str, Any]) -> dic
             "statusMessage": pool.status_message if new else "",
         }
         context.bus.publish("Node Pool Status Change", {**detail, "changeId": change_id})
+    elif new and new["pk"] == observations.PARTITION:
+        return _announce_health(context, items.read(Observation, new), old.get("phase", ""), change_id)
+    elif new and new["pk"].startswith(hooks.PREFIX):
+        notice = items.read(HookNotice, new)
+        kind = "Node Hook Withdrawn" if notice.withdrawn else "Node Hook"
+        context.bus.publish(kind, notice.wire() | {"changeId": change_id})
     elif new and new["pk"] == campaigns.PARTITION:
         campaign = campaigns.campaign_of(new)
         detail = campaign.view(with_targets=False).wire() | {
@@ -59,6 +66,27 @@ def announce(context: Context, change_id: str, change: Mapping[str, Any]) -> dic
         )
         return measures_of(operation) | ({"NotificationsLost": 1} if lost else {})
     return {}
+
+
+def _announce_health(context: Context, seen: Observation, earlier_phase: str, change_id: str) -> dict[str, float]:
+    detail = seen.model_dump(
+        mode="json", by_alias=True, include={"cluster", "node_pool", "health", "health_reason", "repair"}
+    )
+    previous = earlier_phase.partition(" ")[0] or None
+    context.bus.publish("Node Pool Health Change", detail | {"previousHealth": previous, "changeId": change_id})
+    if not seen.is_braked or earlier_phase.endswith("braked"):
+        return {}
+    lines = [
+        f"{seen.repair}.",
+        f"Unhealthy: {seen.health_reason}",
+        f"Its nodes: poolkeeper pool nodes {seen.cluster} {seen.node_pool}",
+    ]
+    notification = Notification(f"Poolkeeper BRAKED: node repair {seen.cluster}/{seen.node_pool}", "\n\n".join(lines))
+    return (
+        {}
+        if _deliver(context, notification, {"status": "BRAKED", "cluster": seen.cluster})
+        else {"NotificationsLost": 1}
+    )
 
 
 def _deliver(context: Context, notification: Notification, attributes: dict[str, str]) -> bool:

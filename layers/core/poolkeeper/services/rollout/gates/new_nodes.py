@@ -7,6 +7,7 @@ from poolkeeper.domain.inventory.needs import GPU, TYPE_LABEL, is_device
 from poolkeeper.domain.inventory.workloads import DaemonSet, KubeNode, Pod
 from poolkeeper.domain.rollout.answers import Answer, Fail, Pass
 from poolkeeper.kube.cluster import Kube
+from poolkeeper.services.rollout.hooks import passes_hooks
 from poolkeeper.services.rollout.step import Step
 
 _PER_STEP = 200
@@ -55,6 +56,8 @@ def _check(step: Step, kube: Kube) -> dict[str, str]:
     for instance, joining in list(journal.joining.items()):
         up = ready.get(instance)
         lacking = (_lacking(up, pods[up.name], required) or _not_set_up(step, up)) if up else ""
+        if up and not lacking and not passes_hooks(step, inventory.nodes[instance], "node-ready", 0):
+            continue  # It has joined, and the hook has a timeout of its own.
         if up and not lacking:
             del journal.joining[instance]
             journal.lost_in_a_row = 0

@@ -1,5 +1,6 @@
 """Ending the node's instance. Its retirement stays in the journal until the instance has gone."""
 
+from poolkeeper.services.rollout.dead_nodes import free_stuck_pods, note_dead_nodes
 from poolkeeper.services.rollout.step import Leaving, Step
 
 NAME = "terminate"
@@ -11,6 +12,7 @@ def advance(step: Step, nodes: list[Leaving]) -> list[Leaving]:
         step.journal.record_termination(node.id)
         step.record(node, "retired")
         step.run.note("Drained", f"{retirement.name} is drained; terminating it", node=node.id)
+    note_dead_nodes(step, [one.node for one in nodes])
     step.run.save()
     carry_out(step)
     return nodes
@@ -22,6 +24,7 @@ def undo(step: Step, nodes: list[Leaving]) -> None:
 
 def carry_out(step: Step) -> None:
     """Makes the calls that the journal has decided on. Every step does, since the last may have died before them."""
+    free_stuck_pods(step)
     for driver, group in step.groups():
         if ending := {member.id for member in group.members if step.journal.is_ending(member.id)}:
             driver.terminate(step.run, group, ending)

@@ -1,0 +1,49 @@
+"""The drift of one pool, or of all in a cluster."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from poolkeeper.aws.errors import AWS_FAILURES
+from poolkeeper.domain import limits
+from poolkeeper.domain.cluster.records import Pool
+from poolkeeper.domain.errors import Unreachable
+from poolkeeper.domain.inventory.drift import Drift, DriftList
+from poolkeeper.domain.paging import all_pages
+from poolkeeper.services.context import Context
+from poolkeeper.services.kinds.drift import drift_of, why_not_compared
+from poolkeeper.services.kinds.drivers import read_inventory
+
+_THREADS = 4  # CloudFormation's request rates are low.
+# API Gateway hangs up at 29 s.
+_SECONDS = 20
+
+
+def read_drift(context: Context, cluster_name: str, pool_name: str | None) -> DriftList:
+    """A pool that could not be compared is named, so that it does not pass for one without drift."""
+    cluster, deadline = context.require_cluster(cluster_name), context.clock.now() + _SECONDS
+    if pool_name:
+        pools = [context.require_pool(cluster.name, pool_name)]
+    else:
+        pools = all_pages(lambda after: context.store.pools(cluster.name, after, 100))
+
+    def compare(pool: Pool) -> list[Drift] | str:
+        if why := why_not_compared(pool):
+            return why
+        if context.clock.now() > deadline:
+            return "There was no time left. Ask for this pool alone."
+        try:
+            inventory = read_inventory(context, cluster, pool.name, pool.stacks, context.kube(cluster))
+            found = drift_of(context, cluster, pool, inventory)[: limits.DRIFT_PER_POOL]
+        except (Unreachable, *AWS_FAILURES) as error:
+            return f"It could not be read: {error}"[:300]
+        # What an operation has begun to change since the pool was read is no drift.
+        now = context.store.pool(cluster.name, pool.name) if found else pool
+        return found if now and now.version == pool.version else "It changed while it was being compared."
+
+    # The first pool is read alone, as that makes the clients that the rest share.
+    results = list(map(compare, pools[:1]))
+    with ThreadPoolExecutor(_THREADS) as threads:
+        results += threads.map(compare, pools[1:])
+    unchecked = {pool.name: why for pool, why in zip(pools, results, strict=True) if isinstance(why, str)}
+    return DriftList(
+        drift=[one for found in results if isinstance(found, list) for one in found], unchecked=unchecked or None
+    )
