@@ -69,7 +69,8 @@ class Karpenter(Driver):
 
     def drift(self, spec: PoolSpec, group: Group) -> list[Drift]:
         """The API server fills in defaults, so only what we have said is compared."""
-        name, found = self.ref.name, []
+        name = self.ref.name
+        found: list[Drift] = []
         of_class: dict[str, Any] = {
             "amiSelectorTerms": [{"id": spec.image}],
             "subnetSelectorTerms": [{"id": one} for one in spec.subnet_ids],
