@@ -22,6 +22,12 @@ class Health(TypedDict, total=False):
     gates: list[str]
 
 
+class Hook(TypedDict, total=False):
+    name: Required[str]
+    at: Required[Literal["node-ready", "before-drain", "after-drain"]]
+    timeout: int
+
+
 class Options(TypedDict, total=False):
     maxSurge: int | str
     maxUnavailable: int | str
@@ -31,6 +37,8 @@ class Options(TypedDict, total=False):
     health: Health
     onFailure: Literal["rollback", "pause"]
     roll: bool
+    inWindow: bool
+    hooks: list[Hook]
 
 
 class RequestOptions(Options, total=False):
@@ -52,6 +60,9 @@ class BuiltIn(TypedDict, total=False):
     scaleOnStarve: bool
     maxNodeAge: int
     dryMode: bool
+    unhealthyNodeGracePeriod: int
+    healthCheckNewestNodesPercent: int
+    maxUnhealthyNodesPercent: int
 
 
 class Schedule(TypedDict, total=False):
@@ -81,6 +92,21 @@ class Encryption(TypedDict, total=False):
     encryptionKeyARN: str
 
 
+class RepairCondition(TypedDict, total=False):
+    """`status` is the one that means trouble."""
+
+    type: Required[str]
+    status: Literal["True", "False", "Unknown"]
+    after: int | str
+
+
+class NodeRepair(TypedDict, total=False):
+    enabled: Required[bool]
+    after: int | str
+    maxUnhealthy: int | str
+    conditions: list[RepairCondition]
+
+
 class PoolFields(NodeFields, total=False):
     kind: str
     instanceType: str
@@ -107,6 +133,7 @@ class PoolFields(NodeFields, total=False):
     schedules: list[Schedule]
     drainOnTermination: bool
     deletionProtection: bool
+    nodeRepair: NodeRepair
     defaultOptions: Options
 
 
@@ -172,6 +199,14 @@ class ClusterDefaults(PoolFields, total=False):
     images: list[ImageRule]
 
 
+class Window(TypedDict, total=False):
+    """It opens at each time of `cron`. `duration` is seconds, or text such as 4h."""
+
+    cron: Required[str]
+    duration: Required[int | str]
+    timeZone: str
+
+
 class RegisterRequest(TypedDict, total=False):
     region: Required[str]
     eksName: str
@@ -180,6 +215,8 @@ class RegisterRequest(TypedDict, total=False):
     encryptedFiles: bool
     successorFirst: bool
     deletionProtection: bool
+    labels: dict[str, str]
+    maintenanceWindows: list[Window]
     defaults: ClusterDefaults
     reason: str
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
-from typing import Unpack
+from typing import Literal, Unpack
 
 from poolkeeper_client import models
 from poolkeeper_client.bodies import (
@@ -18,9 +18,10 @@ from poolkeeper_client.bodies import (
     ScaleRequest,
     UpdateRequest,
 )
-from poolkeeper_client.calls import Path, Terms, operation_in, parse, plan_in, with_reason
+from poolkeeper_client.calls import Path, Terms, operation_in, parse, plan_in
 from poolkeeper_client.cluster_calls import ClusterCalls
 from poolkeeper_client.errors import UsageError, WaitTimeout
+from poolkeeper_client.fleet_calls import FleetCalls
 from poolkeeper_client.models import Operation, Plan
 from poolkeeper_client.transport import Query
 
@@ -42,10 +43,11 @@ DELETE_PARAMETERS = {
     "health.gates": "healthGates",
     "onFailure": "onFailure",
     "accept": "accept",
+    "inWindow": "inWindow",
 }
 
 
-class Client(ClusterCalls):
+class Client(ClusterCalls, FleetCalls):
     """Methods that start work return at once with the operation; `wait` or `watch` follow it."""
 
     def list_pools(self, cluster: str | None = None) -> Iterator[models.Pool]:
@@ -210,16 +212,18 @@ class Client(ClusterCalls):
         path = _operations(cluster, operation_id, "cancel")
         return operation_in(self._start("POST", path, {"rollback": rollback}, {}, {"reason": reason}))
 
-    def get_fleet(self) -> models.Fleet:
-        return self._get(models.Fleet, ["fleet"])
-
-    def pause_fleet(self, *, reason: str | None = None) -> models.Fleet:
-        """No operation of any cluster moves another node, nor does a later one, until `resume_fleet`."""
-        return parse(models.Fleet, self._transport.send("POST", ["fleet", "pause"], {}, with_reason(None, reason)))
-
-    def resume_fleet(self, *, reason: str | None = None) -> models.Fleet:
-        """Operations that are paused for a reason of their own stay so."""
-        return parse(models.Fleet, self._transport.send("POST", ["fleet", "resume"], {}, with_reason(None, reason)))
+    def answer_hook(
+        self,
+        cluster: str,
+        operation_id: str,
+        hook_id: str,
+        result: Literal["continue", "abort"],
+        *,
+        reason: str | None = None,
+    ) -> Operation:
+        """The same answer again changes nothing. Once the node has moved on, NotFound is raised."""
+        path = _operations(cluster, operation_id, "hooks", hook_id)
+        return operation_in(self._start("POST", path, {"result": result}, {}, {"reason": reason}))
 
     def watch(self, operation: Operation, *, timeout: float | None = None, interval: float = 1) -> Iterator[Operation]:
         """Yields the operation, and again whenever it changes, until it has ended or is paused."""

@@ -2,7 +2,7 @@
 
 from typing import Any, Required, TypedDict
 
-from poolkeeper_client.bodies import ClusterDefaults, OptionsRequest, PoolRequest
+from poolkeeper_client.bodies import ClusterDefaults, OptionsRequest, PoolRequest, Window
 
 
 class Vpc(TypedDict, total=False):
@@ -60,6 +60,8 @@ class ClusterDocument(OptionsRequest, total=False):
     encryptedFiles: bool
     successorFirst: bool
     deletionProtection: bool
+    labels: dict[str, str]
+    maintenanceWindows: list[Window]
     defaults: ClusterDefaults
     version: str
     nodePools: dict[str, PoolRequest]
@@ -74,6 +76,7 @@ class ClusterDocument(OptionsRequest, total=False):
 class UpgradeRequest(OptionsRequest, total=False):
     version: Required[str]
     addons: dict[str, str | Addon]
+    releases: dict[str, str]
     force: bool
 
 

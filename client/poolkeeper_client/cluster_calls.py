@@ -1,6 +1,7 @@
 """The routes about whole clusters."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Unpack
 
 from poolkeeper_client import models
@@ -42,6 +43,20 @@ class ClusterCalls(Calls):
 
     def forget_cluster(self, cluster: str) -> None:
         self._transport.send("DELETE", ["clusters", cluster], {})
+
+    def freeze_cluster(self, cluster: str, until: datetime, *, reason: str) -> models.Freeze:
+        """A time without a zone is local. A freeze can be made longer, but not shorter."""
+        body = {"until": until.astimezone().isoformat(), "reason": reason}
+        return parse(models.Freeze, self._transport.send("POST", ["clusters", cluster, "freeze"], {}, body))
+
+    def unfreeze_cluster(self, cluster: str, *, reason: str | None = None) -> None:
+        self._transport.send("DELETE", ["clusters", cluster, "freeze"], {"reason": reason})
+
+    def get_drift(self, cluster: str, pool: str | None = None) -> models.DriftReport:
+        """Of one pool or of all, read live."""
+        return self._get(
+            models.DriftReport, ["clusters", cluster, *([] if pool is None else ["nodepools", pool]), "drift"]
+        )
 
     def apply(self, document: ClusterDocument, **terms: Unpack[Terms]) -> Operation:
         """If this document is being applied already, that operation is the answer."""

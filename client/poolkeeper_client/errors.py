@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from poolkeeper_client.models import Operation, Problem
+    from poolkeeper_client.models import Campaign, Operation, Problem
 
 
 class PoolkeeperError(Exception):
@@ -66,6 +66,17 @@ class WaitTimeout(PoolkeeperError):
 
     def __str__(self) -> str:
         return f"Operation {self.operation.id} is still {self.operation.status}."
+
+
+class CampaignTimeout(PoolkeeperError):
+    """The caller's time ran out; the campaign goes on."""
+
+    def __init__(self, campaign: "Campaign") -> None:
+        super().__init__(campaign)
+        self.campaign = campaign
+
+    def __str__(self) -> str:
+        return f"Campaign {self.campaign.id} is still {self.campaign.status}."
 
 
 _BY_STATUS: dict[int, type[ApiError]] = {

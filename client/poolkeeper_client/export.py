@@ -7,7 +7,17 @@ from poolkeeper_client import models
 from poolkeeper_client.bodies import PoolFields
 from poolkeeper_client.cluster_bodies import ServiceAccount
 
-_REGISTRATION = ("region", "eksName", "roleArn", "relayFunctionArn", "encryptedFiles", "deletionProtection", "defaults")
+_REGISTRATION = (
+    "region",
+    "eksName",
+    "roleArn",
+    "relayFunctionArn",
+    "encryptedFiles",
+    "deletionProtection",
+    "labels",
+    "maintenanceWindows",
+    "defaults",
+)
 _CONTROL_PLANE = ("version", "controlPlane", "addons")
 # A pool is read with these said twice: by its types, and by its subnets.
 _IMPLIED = ("instanceType", "subnetId", "availabilityZones", "privateNetworking")
@@ -53,7 +63,7 @@ def _pool(pool: models.Pool, defaults: dict[str, Any], images: bool) -> dict[str
     # A setting that the pool lacks and the defaults have is said to be empty.
     for name, value in defaults.items():
         if name in known and name not in found and name not in ("karpenter", "size", "autoscaling"):
-            found[name] = type(value)()
+            found[name] = {"enabled": False} if name == "nodeRepair" else type(value)()
     names = [name for name in found if name in known and name not in left_out and found[name] is not None]
     return {name: found[name] for name in names if is_needed(name)}
 

@@ -7,8 +7,13 @@ import typer
 from poolkeeper_client.cli import (
     adopting,
     applying,
+    campaigns,
     clusters,
     convert,
+    drift,
+    fleet,
+    freezes,
+    hooks,
     local,
     node_history,
     operations,
@@ -24,7 +29,7 @@ from poolkeeper_client.cli.logs import cluster_logs, pool_logs
 app = group(
     "Create, change and delete EKS node pools without their workloads noticing.",
     epilog="Without an AWS account, begin with `poolkeeper demo`.\n\n"
-    "Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 paused, 4 changes found, 5 busy.",
+    "Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 paused, 4 changes found, 5 busy, 6 drift found.",
     # Rich would cut long flags short at 80 columns.
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -37,6 +42,11 @@ command(clusters.app, "upgrade")(whole_clusters.upgrade)
 command(clusters.app, "decommission")(whole_clusters.decommission)
 command(clusters.app, "adoptable")(adopting.adoptable)
 command(clusters.app, "node")(node_history.node)
+command(clusters.app, "freeze")(freezes.freeze)
+command(clusters.app, "unfreeze")(freezes.unfreeze)
+command(clusters.app, "drift")(drift.cluster_drift)
+command(pools.app, "drift")(drift.pool_drift)
+command(operations.app, "hook")(hooks.hook)
 command(pools.app, "adopt")(adopting.adopt)
 command(pools.app, "release")(adopting.release)
 command(pools.app, "scale")(scaling.scale)
@@ -52,6 +62,8 @@ command(app, "convert")(convert.convert)
 app.add_typer(clusters.app, name="cluster")
 app.add_typer(pools.app, name="pool")
 app.add_typer(operations.app, name="operation")
+app.add_typer(fleet.app, name="fleet")
+app.add_typer(campaigns.app, name="campaign")
 command(app, "sandbox")(local.sandbox)
 command(app, "demo")(local.demo)
 

@@ -48,6 +48,7 @@ def _reason(text: str) -> str:
 _clusters = _completing(lambda client, _: (cluster.name for cluster in client.list_clusters()))
 _pools = _completing(lambda client, cluster: (pool.name for pool in client.list_pools(cluster)))
 _operations = _completing(lambda client, cluster: (operation.id for operation in client.list_operations(cluster)))
+_campaigns = _completing(lambda client, _: (campaign.id for campaign in client.list_campaigns()))
 
 ClusterName = Annotated[str, typer.Argument(metavar="CLUSTER", help="The cluster's name.", autocompletion=_clusters)]
 AnyCluster = Annotated[
@@ -63,6 +64,7 @@ OperationId = Annotated[
         metavar="ID", help="The operation's id, or its first 6 or more characters.", autocompletion=_operations
     ),
 ]
+CampaignId = Annotated[str, typer.Argument(metavar="ID", help="The campaign's id.", autocompletion=_campaigns)]
 File = Annotated[
     Path | None,
     typer.Option(
@@ -76,6 +78,7 @@ IdempotencyKey = Annotated[
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Return once the request is accepted.")]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", parser=_reason, help="Why. It is kept with your name.")]
+RequiredReason = Annotated[str, typer.Option(metavar="TEXT", parser=_reason, help="Why. Whoever is refused reads it.")]
 WaitForLock = Annotated[
     int | None,
     typer.Option(metavar="SECONDS", parser=seconds, help="Wait this long for another operation to end; else exit 5."),

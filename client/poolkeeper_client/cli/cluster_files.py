@@ -47,6 +47,7 @@ class DocumentFlags:
     accept: Annotated[
         list[str] | None, typer.Option(metavar="CODE", help="Go ahead despite this harm, such as DataLoss. Repeatable.")
     ] = None
+    in_window: Annotated[bool | None, typer.Option(help="Work only within each cluster's maintenance windows.")] = None
 
     def read(self) -> list[Source]:
         """The chosen clusters, in the order in which they are to be applied. Each has a name of its own."""
@@ -61,9 +62,9 @@ class DocumentFlags:
             raise UsageError(f"{name_of(self.file)} neither defines nor uses the value {unknown[0]}. Is it misspelt?")
         sources = self._chosen(sources, name_of(self.file))
         _require_distinct_names(sources)
-        if codes := listed(self.accept):
-            for source in sources:
-                source.document.update(overlay(source.document, {"options": {"accept": codes}}))
+        options = {"accept": listed(self.accept) or None, "inWindow": self.in_window}
+        for source in sources:
+            source.document.update(overlay(source.document, {"options": options}))
         return sources
 
     @property

@@ -8,6 +8,7 @@ import typer
 from poolkeeper_client.bodies import CheckRequest, RegisterRequest
 from poolkeeper_client.cli import details, rows
 from poolkeeper_client.cli.arguments import ClusterName, File, WaitForLock, Yes
+from poolkeeper_client.cli.cluster_flags import FleetFlags
 from poolkeeper_client.cli.connection import Connection, PlanConnection
 from poolkeeper_client.cli.documents import Document, read_document, read_source
 from poolkeeper_client.cli.failures import Failure
@@ -16,7 +17,7 @@ from poolkeeper_client.cli.locks import when_unlocked
 from poolkeeper_client.cli.overlay import overlay
 from poolkeeper_client.cli.terminal import show, show_json
 from poolkeeper_client.cli.work import Work, WorkFlags, confirm
-from poolkeeper_client.errors import UsageError
+from poolkeeper_client.errors import NotFound, UsageError
 
 app = group("Register, check, upgrade and look at EKS clusters.")
 
@@ -49,7 +50,8 @@ def register(
         bool | None,
         typer.Option(help="Install the confined right to patch pods, which moves them without a gap; or remove it."),
     ] = None,
-    deletion_protection: Annotated[bool | None, typer.Option(help="Refuse to decommission the cluster.")] = None,
+    deletion_protection: Annotated[bool | None, typer.Option(help="Refuse to forget or decommission it.")] = None,
+    fleet: FleetFlags,
     file: File = None,
     flags: WorkFlags,
     api: PlanConnection,
@@ -64,7 +66,7 @@ def register(
     document = overlay(address.over(source.document), choices)
     if not document.get("region"):
         raise UsageError("Give the cluster's region, with --region or in the file.")
-    body = cast(RegisterRequest, document)
+    body = cast(RegisterRequest, fleet.over(document, lambda: _labels_of(cluster, api)))
     work = Work(
         cluster,
         plan=lambda: api.client.plan_register(cluster, body),
@@ -74,11 +76,26 @@ def register(
     flags.carry_out(work, api)
 
 
+def _labels_of(cluster: str, api: Connection) -> dict[str, str]:
+    try:
+        return api.client.get_cluster(cluster).labels
+    except NotFound:
+        return {}
+
+
 @command(app, "check")
 def check(cluster: ClusterName, *, address: AddressFlags, file: File = None, api: Connection) -> None:
     """Test every link to a cluster, and name the remedy for each failure. It need not be registered."""
     # The file is the one for `register`, of which these fields have no part in this.
-    unused = ("defaults", "encryptedFiles", "successorFirst", "deletionProtection", "reason")
+    unused = (
+        "defaults",
+        "encryptedFiles",
+        "successorFirst",
+        "deletionProtection",
+        "labels",
+        "maintenanceWindows",
+        "reason",
+    )
     document = address.over(read_document(file, RegisterRequest))
     body = cast(CheckRequest, {name: value for name, value in document.items() if name not in unused})
     report = api.client.check_cluster(cluster, body)
@@ -100,7 +117,7 @@ def list_clusters(api: Connection) -> None:
 @command(app, "get")
 def get(cluster: ClusterName, api: Connection) -> None:
     """Show a cluster."""
-    api.show(api.client.get_cluster(cluster), details.record)
+    api.show(api.client.get_cluster(cluster), details.cluster)
 
 
 @command(app, "stacks")

@@ -10,6 +10,7 @@ from poolkeeper_client.cli import rows
 from poolkeeper_client.cli.plans import show_plan, show_workloads
 from poolkeeper_client.cli.tables import show_fields, show_rows, spell, with_name
 from poolkeeper_client.cli.terminal import Write, show, status_colour, tell
+from poolkeeper_client.cli.times import duration
 
 if TYPE_CHECKING:
     from poolkeeper_client import models
@@ -21,6 +22,24 @@ _PODS_OFFERED = 3
 
 def record(found: models.Model, leave_out: set[str] | None = None) -> None:
     _fields(found.model_dump(by_alias=True, exclude_unset=True, exclude=leave_out))
+
+
+def cluster(found: models.Cluster) -> None:
+    spelt = {
+        "maintenanceWindows": "; ".join(map(_window, found.maintenance_windows)),
+        "freeze": found.freeze and freeze(found.freeze),
+    }
+    _fields(found.model_dump(by_alias=True, exclude_unset=True) | spelt)
+
+
+def _window(found: models.Window) -> str:
+    """As --window takes it."""
+    length = duration(found.duration) if isinstance(found.duration, int) else found.duration
+    return f"{found.cron} for {length} in {found.time_zone}"
+
+
+def freeze(found: models.Freeze) -> str:
+    return f"until {spell(found.until)}, by {found.by}: {found.reason}"
 
 
 def _fields(fields: Mapping[str, object]) -> None:
@@ -83,7 +102,7 @@ def history(found: models.PoolHistory) -> None:
 
 
 def operation(found: models.Operation) -> None:
-    apart = {"plan", "nodes", "blocked_by", "children", "tasks", "workloads", "controls"}
+    apart = {"plan", "nodes", "blocked_by", "children", "tasks", "workloads", "controls", "pending_hooks"}
     spelt = {"progress": rows.progress(found), "waitingFor": _wait(found.waiting_for)}
     _fields(found.model_dump(by_alias=True, exclude=apart) | spelt)
     show()
@@ -101,6 +120,9 @@ def operation(found: models.Operation) -> None:
     elif found.children:
         show()
         show_rows([{"OPERATION": c.id, "POOL": c.node_pool, "STATUS": c.status} for c in found.children])
+    if found.pending_hooks:
+        show()
+        show_rows([rows.pending_hook(hook) for hook in found.pending_hooks])
     if found.controls:
         show()
         show_rows([rows.control(control) for control in found.controls])
@@ -132,7 +154,17 @@ def advice(found: models.Operation, api: Connection) -> None:
     next_commands(found, api)
 
 
+def hook_commands(found: models.Operation, api: Connection) -> list[str]:
+    return [
+        f"To answer hook {hook.name} ({hook.at}) of {hook.node}: "
+        + api.command("operation", "hook", found.cluster, hook.operation_id or found.id, hook.id, "--continue")
+        for hook in found.pending_hooks or []
+    ]
+
+
 def next_commands(found: models.Operation, api: Connection) -> None:
+    for line in hook_commands(found, api):
+        tell(line)
     if found.status == "PAUSED":
         tell(f"To go on: {command_for(api, 'resume', found)}")
         pods = sorted({blocker.pod for blocker in found.blocked_by or [] if blocker.pod})

@@ -42,7 +42,8 @@ def _follow(operation: "Operation", api: Connection) -> "Operation":
     goes_on = f"The operation goes on. To follow it: {details.command_for(api, 'watch', operation)}"
     try:
         tell(details.title(operation), "bold")
-        return follow(_with_children(operation, api) if operation.tasks else api.client.watch(operation))
+        states = _with_children(operation, api) if operation.tasks else api.client.watch(operation)
+        return follow(states, lambda state: details.hook_commands(state, api))
     except KeyboardInterrupt:
         tell()  # past the terminal's ^C
         failure = Failure("Interrupted", goes_on, operation=operation.wire())

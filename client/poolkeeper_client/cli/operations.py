@@ -22,7 +22,7 @@ from poolkeeper_client.cli.terminal import show_json, tell
 from poolkeeper_client.cli.times import moment
 from poolkeeper_client.errors import UsageError
 
-app = group("Follow, pause, resume and cancel operations.")
+app = group("Follow, pause, resume and cancel operations, and answer their hooks.")
 
 
 @command(app, "list")
@@ -70,7 +70,7 @@ def get(name: OperationName, api: Connection) -> None:
     """Show an operation, its plan, who steered it, and what blocks it."""
     found = name.read(api)
     api.show(found, details.operation)
-    if found.status == "PAUSED" and api.output == "text":
+    if (found.status == "PAUSED" or found.pending_hooks) and api.output == "text":
         details.next_commands(found, api)
 
 
@@ -118,7 +118,7 @@ def pause(
         see_through(api.client.pause_operation(*one, reason=reason), api, not no_wait, wanted="PAUSED")
         return
     state = api.client.pause_fleet(reason=reason)
-    tell(f"No operation will move another node. To go on: {api.command('operation', 'resume', '--all')}")
+    tell(f"No operation will retire another node. To go on: {api.command('operation', 'resume', '--all')}")
     while not no_wait and state.paused and any(each.motion == "stopping" for each in state.operations):
         time.sleep(1)
         state = api.client.get_fleet()

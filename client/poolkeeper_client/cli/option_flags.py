@@ -8,6 +8,7 @@ from poolkeeper_client.cli.documents import Document
 from poolkeeper_client.cli.help import flags_under
 from poolkeeper_client.cli.overlay import listed, overlay
 from poolkeeper_client.cli.times import seconds
+from poolkeeper_client.errors import UsageError
 
 _flag = flags_under("Rollout")
 
@@ -16,19 +17,34 @@ def _duration(help_text: str) -> Any:
     return _flag(help_text, "DURATION", parser=seconds)
 
 
-def _amount(text: str | None) -> int | str | None:
+def amount(text: str | None) -> int | str | None:
     return int(text) if text and re.fullmatch("[0-9]{1,9}", text) else text
 
 
 @dataclass
 class JoinFlags:
     join_timeout: Annotated[int | None, _duration("How long new nodes may take to be Ready (15m).")] = None
+    hook: Annotated[
+        list[str] | None,
+        _flag(
+            "Each node waits for an answer at node-ready, before-drain or after-drain; '' for none. Repeatable.",
+            "NAME:AT[:TIMEOUT]",
+        ),
+    ] = None
 
     def over(self, body: Document) -> Document:
         return overlay(body, {"options": self.options()})
 
     def options(self) -> Document:
-        return {"joinTimeout": self.join_timeout}
+        hooks = [_hook(text) for text in listed(self.hook) or []] if self.hook else None
+        return {"joinTimeout": self.join_timeout, "hooks": hooks}
+
+
+def _hook(text: str) -> Document:
+    if not (parts := re.fullmatch("([^:]+):(node-ready|before-drain|after-drain)(?::(.+))?", text)):
+        points = "AT is node-ready, before-drain or after-drain"
+        raise UsageError(f"--hook takes NAME:AT or NAME:AT:TIMEOUT, where {points}, not {text!r}.")
+    return {"name": parts[1], "at": parts[2]} | ({"timeout": seconds(parts[3])} if parts[3] else {})
 
 
 @dataclass
@@ -46,14 +62,15 @@ class DrainFlags(JoinFlags):
         Literal["last", "always", "never"] | None,
         _flag("Which pods of a Deployment stay until their successor is Ready (last)."),
     ] = None
+    in_window: Annotated[bool | None, _flag("Work only within the cluster's maintenance windows.")] = None
     accept: Annotated[list[str] | None, _flag("Go ahead despite this harm, such as DataLoss. Repeatable.", "CODE")] = (
         None
     )
 
     def options(self) -> Document:
         return super().options() | {
-            "maxSurge": _amount(self.max_surge),
-            "maxUnavailable": _amount(self.max_unavailable),
+            "maxSurge": amount(self.max_surge),
+            "maxUnavailable": amount(self.max_unavailable),
             "maxBatchSize": self.max_batch_size,
             "drain": {
                 "timeout": self.drain_timeout,
@@ -64,6 +81,7 @@ class DrainFlags(JoinFlags):
                 "jobTimeout": self.job_timeout,
                 "successorFirst": self.successor_first,
             },
+            "inWindow": self.in_window,
             "accept": listed(self.accept),
         }
 

@@ -55,6 +55,8 @@ def summary(found: models.Plan) -> str:
     parts = [words for words, applies in work.items() if applies] or ["nothing to do"]
     if found.assumes:
         parts[-1] += " once the work under way has ended"
+    if found.drift:
+        parts.append(counted(len(found.drift), "drifted setting"))
     parts += risks(found)
     if found.warnings:
         parts.append(counted(len(found.warnings), "warning"))
@@ -77,7 +79,7 @@ def _at_risk(found: models.Workloads | None) -> int:
 def show_work(found: models.Plan, write: Write) -> None:
     if found.assumes:
         write(f"  It starts from the state that the work under way will leave: {', '.join(found.assumes)}", "yellow")
-    if found.tasks == []:
+    if found.tasks == [] and not found.drift:
         said = "Nothing more to do after that." if found.assumes else "Nothing to do: the cluster is as asked."
         write(f"  {said}", "green")
     several = found.tasks is not None or len({change.node_pool for change in found.changes}) > 1
@@ -86,6 +88,7 @@ def show_work(found: models.Plan, write: Write) -> None:
     named = ", ".join(retired[:_NODES_NAMED]) + (", and more" if len(retired) > _NODES_NAMED else "")
     new = _new_pools(found)
     sections = [
+        ("Drift", drift_lines(found.drift or [])),
         ("Changes", [line for each in found.changes for line in change_lines(each, several, each.node_pool in new)]),
         ("Steps", steps),
         ("Nodes to retire", [named] if retired else []),
@@ -155,6 +158,18 @@ def change_lines(change: models.Change, name_the_pool: bool = False, pool_is_new
     if before is None:
         return [f"{field}: {_value(after)}" + ("" if pool_is_new else f" ({effect})")]
     return [f"{field}: {_value(before)} -> {_value(after)} ({effect})"]
+
+
+def drift_lines(drift: list[models.Drift]) -> list[str]:
+    lines = []
+    for each in drift:
+        found = f"{each.node_pool}: {each.resource}: {each.field} is {_value(each.actual)}"
+        lines.append(
+            f"{found}, and should be {_value(each.expected)}"
+            + (f" (replaces {each.replaces})" if each.replaces else "")
+        )
+        lines += [f"  Remedy: {each.remedy}"] if each.remedy else []
+    return lines
 
 
 def _value(value: object) -> str:

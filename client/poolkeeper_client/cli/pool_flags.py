@@ -8,7 +8,9 @@ from typing import Annotated, Literal
 from poolkeeper_client.cli.documents import Document
 from poolkeeper_client.cli.help import flags_under
 from poolkeeper_client.cli.node_flags import NodeFlags, files_in
+from poolkeeper_client.cli.option_flags import amount
 from poolkeeper_client.cli.overlay import listed, map_at, overlay, pairs
+from poolkeeper_client.cli.times import seconds
 from poolkeeper_client.errors import UsageError
 
 _flag = flags_under("Pool")
@@ -24,7 +26,7 @@ class PoolFlags(NodeFlags):
     min_size: Annotated[int | None, _flag("Lower bound; turns autoscaling on.", "N")] = None
     max_size: Annotated[int | None, _flag("Upper bound; turns autoscaling on.", "N")] = None
     autoscaling: Annotated[bool | None, _flag("Let Cluster Autoscaler size the pool.")] = None
-    image: Annotated[str | None, _flag("An AMI's id, or latest.", "AMI")] = None
+    image: Annotated[str | None, _flag("An AMI's id, latest, release:NAME or ssm:PARAMETER.", "AMI")] = None
     image_family: Annotated[str | None, _flag("Such as al2023, bottlerocket or windows2022.", "NAME")] = None
     label: Annotated[list[str] | None, _flag("Set a node label. Repeatable.", "KEY=VALUE")] = None
     taint: Annotated[list[str] | None, _flag("Set a taint. Repeatable.", "KEY=VALUE:EFFECT")] = None
@@ -40,6 +42,13 @@ class PoolFlags(NodeFlags):
     security_group: Annotated[list[str] | None, _flag("Beside the cluster's. Repeatable.", "ID")] = None
     use_instance_store: Annotated[bool | None, _flag("Put pods' storage on the local disks.")] = None
     deletion_protection: Annotated[bool | None, _flag("Refuse to delete or prune the pool.")] = None
+    node_repair: Annotated[bool | None, _flag("Replace nodes that stay unhealthy.")] = None
+    repair_after: Annotated[
+        int | None, _flag("How long they must have been so (30m); turns repair on.", "DURATION", parser=seconds)
+    ] = None
+    repair_max_unhealthy: Annotated[
+        str | None, _flag("With more of them, none is replaced (20%); turns repair on.", "N|N%")
+    ] = None
 
     def over(self, body: Document) -> Document:
         bounded = self.min_size is not None or self.max_size is not None
@@ -67,6 +76,7 @@ class PoolFlags(NodeFlags):
             "securityGroups": listed(self.security_group),
             "useInstanceStore": self.use_instance_store,
             "deletionProtection": self.deletion_protection,
+            "nodeRepair": self._repair(),
         }
         never_empty = {"image": self.image, "image-family": self.image_family, "instance-type": given["instanceTypes"]}
         # To the API these would mean "keep", so `--image "$UNSET"` would succeed and roll nothing.
@@ -75,6 +85,14 @@ class PoolFlags(NodeFlags):
                 raise UsageError(f"--{flag} is empty.")
         replaced = {name for names in _ALTERNATIVES if any(given.get(each) for each in names) for name in names}
         return super().over(overlay({name: value for name, value in body.items() if name not in replaced}, given))
+
+    def _repair(self) -> Document:
+        tuned = overlay({}, {"after": self.repair_after, "maxUnhealthy": amount(self.repair_max_unhealthy)})
+        if tuned and self.node_repair is False:
+            raise UsageError(
+                "--repair-after and --repair-max-unhealthy are for repair, which --no-node-repair turns off."
+            )
+        return overlay(tuned, {"enabled": bool(tuned) or self.node_repair})
 
 
 @dataclass
@@ -91,6 +109,7 @@ class ChangeFlags(PoolFlags):
             "taints": self.taint or self.remove_taint,
             "tags": self.tag or self.remove_tag,
             "files": self.node_file or self.encrypted_file or self.remove_file,
+            "nodeRepair": self._repair(),
         }
         missing = [name for name, flags in edited.items() if flags and body.get(name) is None]
         lacks_limits = self.karpenter_limit and map_at(body, "karpenter").get("limits") is None

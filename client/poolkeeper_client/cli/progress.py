@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
@@ -16,6 +17,7 @@ from rich.table import Table
 
 from poolkeeper_client.cli import rows
 from poolkeeper_client.cli.terminal import console, plain, write
+from poolkeeper_client.cli.times import clock
 
 if TYPE_CHECKING:
     from poolkeeper_client.models import Operation
@@ -24,30 +26,37 @@ _LIVE_ROWS = 15
 _JOINING = ("launched", "registered", "ready")
 
 
-def follow(states: Iterable[Operation]) -> Operation:
-    """Returns the last state."""
-    screen, started, before = console(stderr=True), time.monotonic(), None
-    # FORCE_COLOR makes Rich take a CI log for a terminal.
-    animated = screen.is_interactive and sys.stderr.isatty()
+@contextmanager
+def live_view() -> Iterator[Live]:
+    """It is started only on a terminal. Lines that are written to its console go above it."""
+    screen = console(stderr=True)
     live = Live(console=screen, transient=True, refresh_per_second=8, redirect_stdout=False, redirect_stderr=False)
+    try:
+        # FORCE_COLOR makes Rich take a CI log for a terminal.
+        if screen.is_interactive and sys.stderr.isatty():
+            live.start()
+        yield live
+    finally:
+        live.stop()
+
+
+def follow(states: Iterable[Operation], advice: Callable[[Operation], list[str]] = lambda _: []) -> Operation:
+    """Returns the last state. A line of `advice` is told when it first applies."""
+    started, before = time.monotonic(), None
     # A message that goes back and forth is told once.
     recent: deque[str] = deque(maxlen=2)
-    try:
-        if animated:
-            live.start()
+    with live_view() as live:
         for operation in states:
-            minutes, seconds = divmod(int(time.monotonic() - started), 60)
-            lines = [*_child_changes(before, operation), *([] if animated else _node_changes(before, operation))]
+            lines = [*_child_changes(before, operation), *([] if live.is_started else _node_changes(before, operation))]
             if not operation.at_rest and _headline(operation) not in recent:
                 recent.append(_headline(operation))
                 lines.insert(0, recent[-1])
-            for line in lines:
-                write(screen, f"  {minutes:2}:{seconds:02}  {line}")
-            if animated:
+            advised: list[str] = advice(before) if before else []
+            for line in (*lines, *(line for line in advice(operation) if line not in advised)):
+                write(live.console, f"  {clock(time.monotonic() - started)}  {line}")
+            if live.is_started:
                 live.update(_view(operation), refresh=True)
             before = operation
-    finally:
-        live.stop()
     assert before
     return before
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from poolkeeper_client.cli.tables import spell, with_name
+from poolkeeper_client.cli.times import age
 
 if TYPE_CHECKING:
     from poolkeeper_client import models
@@ -20,6 +21,7 @@ def cluster(found: models.Cluster) -> Row:
         "VERSION": found.version,
         "EKS-NAME": found.eks_name,
         "ACCOUNT": found.account,
+        "LABELS": ",".join(f"{key}={value}" for key, value in found.labels.items()),
         "MESSAGE": found.status_message,
     }
 
@@ -88,8 +90,32 @@ def pool(found: models.Pool) -> Row:
         "CAPACITY": found.capacity_type,
         "IMAGE": _image(found),
         "KIND": found.kind,
-        "MESSAGE": found.status_message,
+        "HEALTH": None if found.health == "UNKNOWN" and not found.observed_at else found.health,
+        "OUTDATED": found.outdated_nodes,
+        "MESSAGE": _sentences(found.status_message, found.health_reason, found.repair),
     }
+
+
+def observation(found: models.Observation) -> Row:
+    return {
+        "CLUSTER": found.cluster,
+        "POOL": found.node_pool,
+        "STATE": found.state,
+        "RELEASE": found.release,
+        "NEWEST": found.newest_release,
+        "BEHIND": f"{found.days_behind}d" if found.days_behind else None,
+        "NODES": found.nodes,
+        "OUTDATED": found.outdated_nodes,
+        "OLDEST": None if found.oldest_node_age is None else age(found.oldest_node_age),
+        "KUBELET": ",".join(found.kubelet_versions or []),
+        "SUPPORT-ENDS": found.support_ends_at and found.support_ends_at.date(),
+        "HEALTH": found.health,
+        "REASON": _sentences(found.reason, found.health_reason, found.repair),
+    }
+
+
+def _sentences(*texts: str | None) -> str:
+    return " | ".join(filter(None, texts))
 
 
 def _image(found: models.Pool) -> str | None:
@@ -175,6 +201,10 @@ def caller(arn: str) -> str:
 
 def control(found: models.Control) -> Row:
     return {"TIME": found.at, "ACTION": found.action, "BY": found.by, "MESSAGE": found.detail, "REASON": found.reason}
+
+
+def pending_hook(found: models.PendingHook) -> Row:
+    return {"HOOK": found.id, "NAME": found.name, "AT": found.at, "NODE": found.node, "DEADLINE": found.deadline}
 
 
 def task(found: models.Task) -> Row:

@@ -14,7 +14,20 @@ T = TypeVar("T")
 _PROSE = ("MESSAGE", "REASON", "OBSTACLE")
 # What a narrow terminal does without, in this order.
 _SPARE = ("IMAGE", "LAUNCHED", "CREATED", "KIND", "CAPACITY", "ACCOUNT", "EKS-NAME", "SOURCE", "DIGEST", "GROUP")
-_SPARE_AT_LAST = ("PROGRESS", "BY", "TYPES", "TYPE", "ZONE", "INSTANCE")
+_SPARE_AT_LAST = (
+    "KUBELET",
+    "NEWEST",
+    "SUPPORT-ENDS",
+    "OLDEST",
+    "OUTDATED",
+    "LABELS",
+    "PROGRESS",
+    "BY",
+    "TYPES",
+    "TYPE",
+    "ZONE",
+    "INSTANCE",
+)
 _GAP = 2
 
 

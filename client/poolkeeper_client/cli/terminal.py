@@ -16,7 +16,17 @@ Write = Callable[[str, str], None]  # `show` or `tell`
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # A command that ends a message.
 _COMMAND = re.compile(r"(?<=: ) *(?=(?:poolkeeper|aws|kubectl|pip) [a-z]\S* )")
-_COLOURS = {"READY": "green", "SUCCEEDED": "green", "ERROR": "red", "FAILED": "red", "PAUSED": "yellow"}
+_COLOURS = {
+    "READY": "green",
+    "SUCCEEDED": "green",
+    "ERROR": "red",
+    "FAILED": "red",
+    "PAUSED": "yellow",
+    "AWAITING_APPROVAL": "yellow",
+    "DEGRADED": "red",
+    "behind": "yellow",
+    "recalled": "red",
+}
 
 
 def console(stderr: bool = False) -> Console:

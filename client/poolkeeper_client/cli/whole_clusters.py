@@ -10,7 +10,7 @@ from poolkeeper_client.cli.connection import Connection, PlanConnection
 from poolkeeper_client.cli.documents import read_source
 from poolkeeper_client.cli.failures import Failure
 from poolkeeper_client.cli.option_flags import DrainFlags, RolloutFlags
-from poolkeeper_client.cli.overlay import overlay, pairs
+from poolkeeper_client.cli.overlay import listed, overlay, pairs
 from poolkeeper_client.cli.plans import show_plan
 from poolkeeper_client.cli.review import obstacle_in
 from poolkeeper_client.cli.terminal import can_ask, show_json, show_yaml, tell
@@ -53,6 +53,10 @@ def upgrade(
     *,
     version: Annotated[str | None, typer.Option(metavar="1.NN", help="The Kubernetes version to go to.")] = None,
     addon: Annotated[list[str] | None, typer.Option(metavar="NAME=VERSION", help="Pin an add-on. Repeatable.")] = None,
+    release: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FAMILY=NAME", help="Roll to this release, not to the newest. Repeatable."),
+    ] = None,
     ignore_insights: Annotated[bool, typer.Option("--ignore-insights", help="Go on although EKS objects.")] = False,
     file: File = None,
     options: RolloutFlags,
@@ -61,7 +65,12 @@ def upgrade(
 ) -> None:
     """Upgrade the control plane, the add-ons and each pool in turn. Run again, it finishes what is left."""
     source = read_source(file, UpgradeRequest)
-    given = {"version": version, "addons": pairs("--addon", addon), "force": ignore_insights or None}
+    given = {
+        "version": version,
+        "addons": pairs("--addon", addon),
+        "releases": pairs("--release", listed(release)),
+        "force": ignore_insights or None,
+    }
     body = cast(UpgradeRequest, overlay(options.over(source.document), given))
     if not body.get("version"):
         raise UsageError("Give the Kubernetes version, with --version or in the file.")

@@ -2,7 +2,8 @@
 
 import shlex
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated
 
@@ -123,15 +124,22 @@ def confirm(question: str, way_out: str) -> None:
 
 
 def _start(work: Work, api: Connection, terms: "Terms") -> "Operation | None":
-    doubt = f"The request may have been accepted. Look with: {api.command('operation', 'list', work.cluster)}"
-    try:
+    listing = api.command("operation", "list", work.cluster)
+    with in_doubt(listing, str(terms["idempotency_key"]), None if work.unasked else terms["plan"]):
         return work.start(terms)
+
+
+@contextmanager
+def in_doubt(listing: str, idempotency_key: str, plan: str | None) -> Iterator[None]:
+    """Around a request that starts work. If no answer comes, it tells how to find out what became of it."""
+    doubt = f"The request may have been accepted. Look with: {listing}"
+    try:
+        yield
     except KeyboardInterrupt:
         raise Failure("Interrupted", doubt) from None
     except (Unreachable, Unavailable) as error:
-        plan = ["--plan", str(terms["plan"])] if terms["plan"] and not work.unasked else []
         error.add_note(doubt)
-        again = shlex.join([*plan, "--idempotency-key", str(terms["idempotency_key"])])
+        again = shlex.join([*(["--plan", plan] if plan else []), "--idempotency-key", idempotency_key])
         error.add_note(f"It is safe to send it again with: {again}")
         raise
 

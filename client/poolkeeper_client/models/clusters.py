@@ -8,6 +8,19 @@ from pydantic import Field
 from poolkeeper_client.models.base import Model
 
 
+class Window(Model):
+    cron: str
+    duration: int | str
+    time_zone: str = "UTC"
+
+
+class Freeze(Model):
+    until: datetime
+    reason: str
+    by: str
+    at: datetime
+
+
 class Cluster(Model):
     name: str
     eks_name: str
@@ -18,6 +31,9 @@ class Cluster(Model):
     encrypted_files: bool = False
     successor_first: bool = True
     deletion_protection: bool = False
+    labels: dict[str, str] = Field(default_factory=dict)
+    maintenance_windows: list[Window] = Field(default_factory=list)
+    freeze: Freeze | None = None
     control_plane: dict[str, Any] | None = None
     addons: dict[str, str | dict[str, Any]] | None = None
     version: str

@@ -61,6 +61,25 @@ class Workloads(Model):
     unlisted: int | None = None
 
 
+class Drift(Model):
+    """It has a `remedy` if neither an apply nor a repair can mend it. `replaces` is an instance that has to go."""
+
+    node_pool: str
+    resource: str
+    field: str
+    expected: Any = None
+    actual: Any = None
+    remedy: str | None = None
+    replaces: str | None = None
+
+
+class DriftReport(Model):
+    """`unchecked` says, by pool, why it was not compared."""
+
+    drift: list[Drift]
+    unchecked: dict[str, str] | None = None
+
+
 class Plan(Model):
     """`assumes` names the operations under way. The plan starts from the state that they will leave."""
 
@@ -73,6 +92,7 @@ class Plan(Model):
     workloads: Workloads | None = None
     blockers: list[Finding] = Field(default_factory=list)
     warnings: list[Finding] = Field(default_factory=list)
+    drift: list[Drift] | None = None
     assumes: list[str] | None = None
 
 
@@ -110,13 +130,25 @@ class WaitingFor(Model):
 
 
 class Control(Model):
-    """Somebody's pause, resume or cancel of an operation."""
+    """Somebody's pause, resume or cancel of an operation or a campaign, or approval of a stage."""
 
     at: datetime
     action: str
     by: str
     reason: str | None = None
     detail: str | None = None
+
+
+class PendingHook(Model):
+    """In a parent, `operation_id` is the child that takes the answer."""
+
+    id: str
+    name: str
+    at: str
+    node: str
+    instance_id: str
+    deadline: datetime | None = None
+    operation_id: str | None = None
 
 
 class Operation(Model):
@@ -137,6 +169,7 @@ class Operation(Model):
     options: dict[str, Any] = Field(default_factory=dict)
     plan: Plan
     blocked_by: list[Blocker] | None = None
+    pending_hooks: list[PendingHook] | None = None
     waiting_for: WaitingFor | None = None
     workloads: Workloads | None = None
     parent: str | None = None

@@ -118,6 +118,7 @@ class Pool(Model):
     schedules: list[dict[str, Any]] = Field(default_factory=list)
     drain_on_termination: bool | None = None
     deletion_protection: bool = False
+    node_repair: dict[str, Any] | None = None
     default_options: dict[str, Any] | None = None
     status: str
     status_message: str = ""
@@ -129,6 +130,11 @@ class Pool(Model):
     last_rolled_image: str | None = None
     launched_nodes: int | None = None
     ready_nodes: int | None = None
+    health: str = "UNKNOWN"
+    health_reason: str | None = None
+    repair: str | None = None
+    outdated_nodes: int | None = None
+    observed_at: datetime | None = None
     created_at: datetime
     updated_at: datetime
 
@@ -149,7 +155,7 @@ class Node(Model):
 class FoundNode(Node):
     """`launched_by` and `retired_by` are operations' ids. `requested_by` and `reason` are those of the latter.
 
-    `cause` is roll, replacement, shrink, rollback, delete or evacuation.
+    `cause` is roll, replacement, shrink, rollback, delete, repair or evacuation.
     """
 
     node_pool: str

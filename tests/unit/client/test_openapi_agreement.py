@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 
 import pytest
 
-from poolkeeper_client import bodies, cluster_bodies, models
+from poolkeeper_client import bodies, campaign_bodies, cluster_bodies, models
 from poolkeeper_client.client import DELETE_PARAMETERS
 from poolkeeper_client.errors import NotFound
 
@@ -32,6 +32,10 @@ REPLIES = {
     "Decision": models.Decision,
     "Adoptable": models.Adoptable,
     "ServiceAccountView": models.ServiceAccount,
+    "Observation": models.Observation,
+    "CampaignView": models.Campaign,
+    "Freeze": models.Freeze,
+    "DriftList": models.DriftReport,
     "Problem": models.Problem,
 }
 JSON_TYPES = {
@@ -127,6 +131,10 @@ def test_a_body_about_a_whole_cluster_has_the_documented_fields_and_types(name):
     assert list(differences(getattr(cluster_bodies, name), SCHEMAS[name], name)) == []
 
 
+def test_a_campaigns_request_has_the_documented_fields_and_types():
+    assert list(differences(campaign_bodies.CampaignRequest, SCHEMAS["CampaignRequest"], "CampaignRequest")) == []
+
+
 def query_names(route):
     return {parameter["name"] for parameter in route.get("parameters", []) if parameter["in"] == "query"}
 
@@ -170,6 +178,20 @@ def test_the_client_calls_every_route_with_only_documented_parameters(client, se
         lambda: client.rollback_pool(c, p, plan="x"),
         lambda: client.plan_rollback(c, p),
         lambda: client.find_operation(o),
+        lambda: client.answer_hook(c, o, "{hook}", "continue"),
+        lambda: client.freeze_cluster(c, datetime.now(UTC), reason="x"),
+        lambda: client.unfreeze_cluster(c, reason="x"),
+        lambda: client.get_drift(c),
+        lambda: client.get_drift(c, p),
+        lambda: list(client.fleet_status(c, labels={"env": "prod"}, state="behind")),
+        lambda: client.start_campaign({}, plan="x"),
+        lambda: client.plan_campaign({}),
+        lambda: list(client.list_campaigns()),
+        lambda: client.get_campaign(o),
+        lambda: client.approve_campaign(o, "x"),
+        lambda: client.pause_campaign(o),
+        lambda: client.resume_campaign(o),
+        lambda: client.cancel_campaign(o),
         client.get_fleet,
         client.pause_fleet,
         client.resume_fleet,
