@@ -58,6 +58,12 @@ class Apps:
                 self._box.kube.call("POST", path_of(_KINDS[thing["kind"].lower()]), thing)
         self._serving += [app for app in apps if app.may_lose]
 
+    def retire_all(self):
+        for app in self._serving:
+            for thing in app.objects:
+                self._box.kube.delete(_KINDS[thing["kind"].lower()], thing["metadata"]["name"])
+        self._serving = []
+
     def begin_round(self, accepted):
         """A floor depends on what the workload had, so each must first have all the Ready pods that it can get."""
         kube = self._box.kube

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 from tests.chaos.doors import Request, polls
 from tests.chaos.trial import trial_on
+from tests.chaos.unattended import UNATTENDED
 from tests.support.box import QUICK
 from tests.support.kinds import UNCONSOLIDATED
 
-KINDS = ("create", "roll", "rollback", "delete")
+KINDS = ("create", "roll", "rollback", *UNATTENDED, "delete")
 POOL, SPARE = "web", "spare"
 # Events are published after the operation has ended, so a crash there comes a moment later.
 _LOOKS_FOR_A_LATE_CRASH = 8
@@ -64,21 +66,28 @@ class _Life:
 
     def play(self, point):
         trial = self._trial
-        request, promise = self._prepare(point.kind)
+        if point.kind in UNATTENDED:
+            self._prepare("roll")
+            work = UNATTENDED[point.kind](trial, POOL)
+        else:
+            work = partial(self._request, point.kind, *self._prepare(point.kind))
         trial.tell(f"point {point}")
         self._box.control("DELETE", "/calls")
         if point.function:
             self._box.fault("crash-at", function=point.function, call=point.call)
-        ended = trial.do(request, "FAILED" if point.kind == "rollback" else "SUCCEEDED")
-        if point.kind == "rollback":
-            words = ended["statusMessage"]
-            assert "was not healthy" in words and "was rolled back" in words, f"no clean rollback: {words}"
-        trial.promises[POOL] = promise
+        trial.promises[POOL] = promise if (promise := work()) is None else {"size": 1} | promise
         trial.judge()
         calls, struck = self._await_crash(point)
         self._box.control("DELETE", "/faults")
         trial.judge()
         return calls, struck
+
+    def _request(self, kind, request, promise):
+        ended = self._trial.do(request, "FAILED" if kind == "rollback" else "SUCCEEDED")
+        if kind == "rollback":
+            words = ended["statusMessage"]
+            assert "was not healthy" in words and "was rolled back" in words, f"no clean rollback: {words}"
+        return promise
 
     def _prepare(self, kind):
         """The operation's request, and what it must leave."""

@@ -39,7 +39,7 @@ class Doors:
         self._box = box
         self._lock = threading.Lock()
         self._announced, self._rejected, self._dead_letters = set(), {}, {}
-        self._queue = None
+        self._hooks, self._queue = set(), None
         self.replayed = 0
         for service in ("events", "sqs", "stepfunctions", "lambda", "autoscaling", "dynamodb"):
             box.aws(service)  # making a client is not safe in threads
@@ -54,7 +54,8 @@ class Doors:
         allow = {"Effect": "Allow", "Principal": {"Service": "events.amazonaws.com"}, "Action": "sqs:SendMessage"}
         policy = {"Version": "2012-10-17", "Statement": [allow | {"Resource": arn}]}
         sqs.set_queue_attributes(QueueUrl=self._queue, Attributes={"Policy": json.dumps(policy)})
-        pattern = {"source": ["poolkeeper"], "detail-type": ["Operation Status Change", "Node Pool Command Rejected"]}
+        kinds = ["Operation Status Change", "Node Pool Command Rejected", "Node Hook"]
+        pattern = {"source": ["poolkeeper"], "detail-type": kinds}
         events.put_rule(Name=name, EventBusName=bus, EventPattern=json.dumps(pattern))
         events.put_targets(Rule=name, EventBusName=bus, Targets=[{"Id": "queue", "Arn": arn}])
         try:
@@ -70,9 +71,15 @@ class Doors:
                 detail = event["detail"]
                 if event["detail-type"] == "Node Pool Command Rejected":
                     self._rejected[detail["eventId"]] = detail
+                elif event["detail-type"] == "Node Hook":
+                    self._hooks.add(detail["id"])
                 elif detail["status"] in ENDED:
                     self._announced.add((detail["id"], detail["status"]))
             return set(self._announced)
+
+    def hooks_announced(self):
+        self.announced()
+        return self._hooks
 
     def https(self, request, key=None):
         pool = f"{POOLS}/{request.pool}"

@@ -9,6 +9,7 @@ from tests.chaos.doors import Request
 from tests.chaos.script import OBSTACLES, script_for
 from tests.chaos.steps import Play, as_created
 from tests.chaos.trial import trial_on
+from tests.chaos.unattended import UNATTENDED
 from tests.chaos.world import stored_pools
 from tests.support.box import CLUSTER
 
@@ -25,6 +26,7 @@ def run_seed(seed, box, result):
         try:
             for each in script.rounds:
                 run.play(each)
+            run.leave_unattended()
         finally:
             run.tally()
         box.control("DELETE", "/faults")
@@ -61,6 +63,18 @@ class _Run:
         if self._mend(first=each is self._script.rounds[0], last=each is self._script.rounds[-1]):
             trial.judge()
         trial.apps.end_round(trial.accepted)
+
+    def leave_unattended(self):
+        trial, kind, name = self._trial, self._script.unattended, next(iter(self._script.pools))
+        if not kind or stored_pools(self._box).get(name, {}).get("status") != "READY":
+            return
+        trial.tell(f"unattended: {kind}")
+        # No one is there to force what a plan has foretold.
+        trial.apps.retire_all()
+        trial.promises[name] = {}
+        trial.promises[name] = UNATTENDED[kind](trial, name)()
+        trial.judge()
+        trial.count("Steps", kind)
 
     def tally(self):
         trial = self._trial

@@ -26,6 +26,7 @@ AUTOSCALER_TWISTS = {"scale-up": 16, "stale-size": 16}
 MOMENTS = ("accepted", "running", "nodes", "leaving", "progress")
 # These may fail or pause an operation; every other fault must go unnoticed.
 OBSTACLES = ("stack-failure", "no-stock", "quota")
+_UNATTENDED = {3: "hooks", 5: "node-repair", 7: "campaign"}
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,11 @@ class Script:
     rounds: tuple
     faults: tuple  # throughout
     apps: tuple
+    unattended: str = ""  # what happens to the first pool after the rounds
 
     def __str__(self):
         pools = "+".join(pool["kind"] for pool in self.pools.values())
-        return f"{pools} [{' '.join(_kinds(self.faults))}] {', '.join(map(str, self.rounds))}"
+        return f"{pools} [{' '.join(_kinds(self.faults))}] {', '.join(map(str, self.rounds))} {self.unattended}".strip()
 
 
 def _kinds(faults):
@@ -96,7 +98,8 @@ def script_for(seed):
     # Deleting the only pool waits for an autoscaler unless the pods are tied to that pool, so most seeds tie them.
     place = {"nodeSelector": {"poolkeeper.io/pool": names[0]}} if len(names) == 1 and seed % 5 else {}
     apps = untidy_apps(dice, "untidy", dice.randint(2, 4), slowest=2, small=True, spreads=True, **place)
-    return Script(seed, pools, tuple(rounds), faults, tuple(apps))
+    unattended = "" if kinds[-1].get(names[0]) == "delete" else _UNATTENDED.get(seed % 8, "")
+    return Script(seed, pools, tuple(rounds), faults, tuple(apps), unattended)
 
 
 def _pool(dice, shrinks):

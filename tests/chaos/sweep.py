@@ -1,4 +1,4 @@
-"""Kills the function after each mutating call of a create, a roll, a rollback and a delete, and checks each end."""
+"""Kills the function after each mutating call of each kind of work, and checks each end."""
 
 import argparse
 import math
@@ -16,8 +16,8 @@ _CHANGES_PER_LIFE = 6
 def lives_for(points):
     """Shares the points out, so that one pool's create, rolls and delete each serve one."""
     by_kind = [[point for point in points if point.kind == kind] for kind in KINDS]
-    creates, rolls, rollbacks, deletes = map(len, by_kind)
-    count = max(creates, deletes, math.ceil((rolls + rollbacks) / _CHANGES_PER_LIFE))
+    creates, *changes, deletes = map(len, by_kind)
+    count = max(creates, deletes, math.ceil(sum(changes) / _CHANGES_PER_LIFE))
     return [[point for of_kind in by_kind for point in of_kind[life::count]] for life in range(count)]
 
 

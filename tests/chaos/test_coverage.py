@@ -3,6 +3,7 @@
 from tests.chaos import script
 from tests.chaos.crash_points import Point, points_of
 from tests.chaos.sweep import lives_for
+from tests.chaos.unattended import UNATTENDED
 
 
 def test_a_seed_always_stands_for_the_same_script():
@@ -15,6 +16,7 @@ def test_two_hundred_seeds_take_every_step_twist_door_and_fault():
     steps = [step for each in rounds for step in each.steps]
     assert {step.kind for step in steps} == {"create", "batch", *script.CHANGES}
     assert {step.twist for step in steps} == {*script.TWISTS, *script.AUTOSCALER_TWISTS}
+    assert {one.unattended for one in scripts} == {"", *UNATTENDED}
     assert {step.door for step in steps} == {"https", "event", "console"}
     assert {pool["kind"] for one in scripts for pool in one.pools.values()} == set(script.POOL_KINDS)
     faults = {fault["kind"] for holder in (*scripts, *rounds) for fault in holder.faults}

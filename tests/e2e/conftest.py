@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
+import uuid
 from collections import Counter
 from contextlib import ExitStack
 
@@ -47,3 +48,31 @@ def cli(box):
         return json.loads(ran.stdout) if "-o json" in line else ran.stdout + ran.stderr
 
     return run
+
+
+@pytest.fixture
+def published(box):
+    """Returns the details of one type of event on the bus, so far."""
+    name, bus, seen = f"tap-{uuid.uuid4().hex[:8]}", box.outputs["EventBusName"], []
+    sqs, events = box.aws("sqs"), box.aws("events")
+    url = sqs.create_queue(QueueName=name)["QueueUrl"]
+    arn = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
+    allow = {
+        "Effect": "Allow",
+        "Principal": {"Service": "events.amazonaws.com"},
+        "Action": "sqs:SendMessage",
+        "Resource": arn,
+    }
+    sqs.set_queue_attributes(QueueUrl=url, Attributes={"Policy": json.dumps({"Statement": [allow]})})
+    events.put_rule(Name=name, EventBusName=bus, EventPattern='{"source": ["poolkeeper"]}')
+    events.put_targets(Rule=name, EventBusName=bus, Targets=[{"Id": "tap", "Arn": arn}])
+
+    def details(kind):
+        while messages := sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10, VisibilityTimeout=3600).get(
+            "Messages"
+        ):
+            seen.extend(json.loads(message["Body"]) for message in messages)
+        return [event["detail"] for event in seen if event["detail-type"] == kind]
+
+    yield details
+    events.remove_targets(Rule=name, EventBusName=bus, Ids=["tap"])

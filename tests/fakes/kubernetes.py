@@ -31,6 +31,7 @@ class FakeKubernetes:
         self.api.on_delete, self.api.on_status_patch = self.delete_pod, self._report_status_soon
         self.nodes, self.pods = self.api.of("nodes"), self.api.of("pods")
         self.crashing = set()  # The nodes on which no workload's pod becomes Ready.
+        self.out_of_service = set()  # The nodes that have ever had that taint.
         self.fewest = {}  # By app, since it was first watched.
         self.killed = []  # The running pods that ended with their node.
         self._read_pods, self._reports_due = {}, set()
@@ -60,7 +61,15 @@ class FakeKubernetes:
             for name in [name for name, pod in self.pods.items() if pod["spec"].get("nodeName") == node and not ready]:
                 self._set_ready("pods", name, False)
 
+    def set_condition(self, node, kind, status):
+        condition = {"type": kind, "status": status, "lastTransitionTime": self.api.timestamp()}
+        others = [found for found in self.nodes[node]["status"]["conditions"] if found["type"] != kind]
+        self.api.patch("nodes", node, {"status": {"conditions": [*others, condition]}})
+
     def remove_node(self, node):
+        if node in self.nodes and self.nodes[node]["metadata"].get("finalizers"):
+            self.api.patch("nodes", node, {"metadata": {"deletionTimestamp": self.api.timestamp()}})
+            return
         self.api.remove("nodes", node)
         for name, pod in list(self.pods.items()):
             if pod["spec"].get("nodeName") == node:
@@ -86,6 +95,7 @@ class FakeKubernetes:
         while self.api.dirty:
             self.api.dirty = False
             self._note_fewest()
+            self._collect_nodes()
             owned = defaultdict(list)
             for pod in self.pods.values():
                 owned[(controller_of(pod) or {}).get("uid")].append(pod)
@@ -99,6 +109,15 @@ class FakeKubernetes:
                 for owner in list(self.api.of(resource).values()):
                     reconcile(owner, owned[owner["metadata"]["uid"]])
             self._schedule()
+
+    def _collect_nodes(self):
+        for name, node in list(self.nodes.items()):
+            if any(taint["key"] == "node.kubernetes.io/out-of-service" for taint in node["spec"].get("taints", [])):
+                self.out_of_service.add(name)
+                for pod in [pod for pod in self.pods.values() if pod["spec"].get("nodeName") == name]:
+                    self._remove_pod(pod)
+            if "deletionTimestamp" in node["metadata"] and not node["metadata"].get("finalizers"):
+                self.remove_node(name)
 
     def _report_status_soon(self, node, status):
         """A kubelet writes its own figures over whatever someone else has put there."""

@@ -15,7 +15,7 @@ from poolkeeper.domain.errors import WouldHarm, WriteConflict
 from poolkeeper.domain.inventory.workloads import Marks
 from poolkeeper.domain.names import POOL_TAG
 from poolkeeper.domain.parsing import parse
-from poolkeeper.domain.pool.requests import ResumeRequest
+from poolkeeper.domain.pool.requests import HookAnswer, ResumeRequest
 from poolkeeper.kube.cluster import Kube
 from poolkeeper.kube.objects import read_node, read_pod
 from poolkeeper.services.context import Context
@@ -70,6 +70,7 @@ class World:
     def __init__(self):
         self.crashes = lambda: False  # It is asked after each call of a step that changes something.
         self.each_step = lambda: None
+        self._due = []  # What timers have started.
         self.context = context = FakeContext(self._changed)
         self.clock, self.kube, self.aws, self.store = context.clock, context.kubernetes, context.account, context.store
         self.groups, self.workflows = self.aws.groups, context.workflows
@@ -153,6 +154,18 @@ class World:
     def cancel(self, operation, rollback=False):
         return control.cancel_operation(self.context, "demo", operation.id, rollback, "test")
 
+    def answer(self, operation, hook, result="continue"):
+        return control.answer_hook(self.context, "demo", operation.id, hook, HookAnswer(result=result), "test")
+
+    def watch_over(self, pool):
+        """As the timer of its node repair does, every minute from now on."""
+
+        def tick():
+            self._due.append(lambda: on_tick(self.context, Tick(cluster="demo", node_pool=pool, repairs=True)))
+            self.clock.after(60, tick)
+
+        self.clock.after(60, tick)
+
     def group(self, pool):
         return self.groups.groups[self.store.pool("demo", pool).stack.name]
 
@@ -186,6 +199,8 @@ class World:
             assert node.marks == Marks() and not (node.cordoned or node.ending), f"{node.name} keeps {node}"
 
     def _step(self, deadline):
+        while self._due:
+            self._due.pop(0)()
         execution, now = self.workflows.next_due(), self.clock.now()
         if execution and execution.due <= now:
             self.workflows.advance(execution)

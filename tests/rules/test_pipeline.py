@@ -16,7 +16,8 @@ from tests.fakes.world import World
 from tests.support.workloads import apart, budget, deployment, stateful_set
 
 ELASTIC = {"enabled": True, "minSize": 1, "maxSize": 10}
-ORDER = ["cordon", "keep_data", "leave_load_balancers", "move_pods", "detach_volumes", "keep_late_data", "terminate"]
+ORDER = ["cordon", "keep_data", "before_drain_hooks", "leave_load_balancers", "move_pods", "detach_volumes"]
+ORDER += ["after_drain_hooks", "keep_late_data", "terminate"]
 
 
 def first_node(world):
@@ -50,6 +51,7 @@ WAYS_OFF = {
     "delete": lambda world: world.start("delete", "web"),
     "rollback": rollback,
     "rollback of a growth": rollback_of_growth,
+    "repair": lambda world: world.start("repair-nodes", "web", nodes=[first_node(world)]),
     "evacuation": evacuation,
 }
 

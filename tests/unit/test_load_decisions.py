@@ -61,6 +61,23 @@ def test_an_old_node_at_the_minimum_gets_a_successor_and_is_then_the_one_to_go()
     assert decision(hosts(4, 1000), [], ageing, (3, 10)).taint == ["n0"]
 
 
+def test_it_does_not_scale_while_too_many_of_the_newest_nodes_are_not_ready():
+    nodes, readiness = hosts(4, 1000), [(NOW - 9000, True), (NOW - 8000, True), (NOW - 700, True), (NOW - 650, False)]
+
+    def delta(**settings):
+        return decision(nodes, pods(10, 500), settings, readiness=readiness).delta
+
+    grace = {"unhealthyNodeGracePeriod": 600}
+    assert delta() == delta(unhealthyNodeGracePeriod=660) == delta(**grace, maxUnhealthyNodesPercent=25) == 4
+    assert delta(**grace) == delta(**grace, maxUnhealthyNodesPercent=25, healthCheckNewestNodesPercent=50) == 0
+
+
+def test_a_node_with_the_force_removal_taint_goes_as_soon_as_it_is_empty():
+    nodes = hosts(4, 1000)
+    nodes[:2] = [replace(node, forced_out=True) for node in nodes[:2]]
+    assert decision(nodes, pods(3, 400, on=nodes[1:])).remove == ["n0"]
+
+
 def test_the_bounds_outrank_the_load():
     assert decision(hosts(11, 2000, 8000), pods(40, 500, 1000), {"scaleUpThreshold": 80}, (5, 10)).delta == -1
     assert decision(hosts(2, 1000), pods(50, 1000), bounds=(0, 5)).launch == 3
