@@ -2,7 +2,7 @@
 
 import argparse
 
-from tests.benchmarks import bill, cold_start, drain, growth, roll, starts, status
+from tests.benchmarks import bill, campaign, cold_start, drain, growth, roll, starts, status
 
 BENCHMARKS = {
     "starts": starts,
@@ -11,6 +11,7 @@ BENCHMARKS = {
     "drain": drain,
     "roll": roll,
     "growth": growth,
+    "campaign": campaign,
     "bill": bill,
 }
 

@@ -1,6 +1,6 @@
 """Work that goes on without its requester: a roll with hooks, the repair of a dead node, and a campaign.
 
-Each first makes its pool ready, and then returns the function that plays it and gives what the pool must have afterwards.
+Each makes its pool ready, and returns a function that plays the work and gives what the pool must have afterwards.
 """
 
 import uuid

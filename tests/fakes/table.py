@@ -1,5 +1,7 @@
 """The DynamoDB table. It knows the conditions and updates that the store writes, and refuses any other."""
 
+from collections import defaultdict
+
 from poolkeeper.domain.errors import WriteConflict
 from poolkeeper.store.table import Table
 
@@ -26,6 +28,7 @@ _KEYS = {None: ("pk", "sk"), "list": ("listPk", "listSk"), "active": ("activePk"
 class FakeTable(Table):
     def __init__(self, clock, changed=lambda: None):
         self.clock, self.items, self._changed = clock, {}, changed
+        self._ever_in = defaultdict(set)  # By partition of the table or of an index, so that a large fleet is quick.
 
     def get(self, key):
         return self.items.get(key)
@@ -43,11 +46,14 @@ class FakeTable(Table):
             elif write.kind == "Update":
                 holders = set(self.items.get(write.key, {}).get("holders", []))
                 self.items[write.key] = key | {"holders": sorted(_UPDATES[write.update](holders, write.values[":us"]))}
+            for pk, _ in _KEYS.values():
+                self._ever_in[pk, self.items.get(write.key, {}).get(pk)].add(write.key)
         self._changed()
 
     def query(self, partition, *, index=None, prefix="", after=None, limit, descending=False):
         pk, sk = _KEYS[index]
-        found = (item for item in self.items.values() if item.get(pk) == partition and item[sk].startswith(prefix))
+        candidates = (self.items.get(key, {}) for key in list(self._ever_in[pk, partition]))
+        found = (item for item in candidates if item.get(pk) == partition and item[sk].startswith(prefix))
         found = sorted(found, key=lambda item: item[sk], reverse=descending)
         if after:
             found = [item for item in found if (item[sk] < after if descending else item[sk] > prefix + after)]

@@ -36,18 +36,18 @@ class Execution:
 class FakeWorkflows:
     def __init__(self, context):
         self._context, self._clock = context, context.clock
-        self.executions = {}
+        self.executions, self._running = {}, []
         self.repeats_steps = False  # Each step dies once after it has done all its work.
         self.in_step = False
         self.steps = self.most_campaign_steps = 0
 
     def start(self, arn, cluster, operation_id):
         if arn not in self.executions:
-            self.executions[arn] = Execution(self._operation(arn, cluster, operation_id), self._clock.now())
+            self._add(arn, self._operation(arn, cluster, operation_id))
 
     def start_campaign(self, arn, campaign_id):
         if arn not in self.executions:
-            self.executions[arn] = Execution(self._campaign(arn, campaign_id), self._clock.now())
+            self._add(arn, self._campaign(arn, campaign_id))
 
     def status(self, arn):
         return self.executions[arn].status if arn in self.executions else None
@@ -58,8 +58,8 @@ class FakeWorkflows:
                 execution.due, execution.token = self._clock.now(), None
 
     def next_due(self):
-        running = (execution for execution in self.executions.values() if execution.status == "RUNNING")
-        return min(running, key=lambda execution: execution.due, default=None)
+        self._running = [execution for execution in self._running if execution.status == "RUNNING"]
+        return min(self._running, key=lambda execution: execution.due, default=None)
 
     def advance(self, execution):
         try:
@@ -68,6 +68,10 @@ class FakeWorkflows:
             execution.status = "SUCCEEDED"
         except (OperationFailed, Superseded):
             execution.status = "FAILED"
+
+    def _add(self, arn, steps):
+        self.executions[arn] = Execution(steps, self._clock.now())
+        self._running.append(self.executions[arn])
 
     def _operation(self, arn, cluster, operation_id):
         given = {"cluster": cluster, "operationId": operation_id}
