@@ -51,7 +51,8 @@ lint: setup .tools/asl/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m scripts.sample_templates .tools/templates
-	$(BIN)/cfn-lint template.yaml $(filter-out %-role.yaml,$(wildcard templates/*.yaml)) .tools/templates/*.json
+	$(BIN)/cfn-lint template.yaml $(filter-out %-role.yaml,$(wildcard templates/*.yaml)) .tools/templates/*.json \
+		docs/examples/unattended-patching.yaml docs/examples/hook/template.yaml
 	for file in statemachines/*.asl.json; do \
 		sed 's/$${Partition}/aws/' $$file > .tools/machine.json && echo $$file && \
 		$(WITH_NODE) .tools/asl/node_modules/.bin/asl-validator --json-path .tools/machine.json || exit; done

@@ -11,11 +11,12 @@ from typer.main import get_command
 
 from poolkeeper.domain.document.document import check_document
 from poolkeeper.domain.errors import Invalid
+from poolkeeper.domain.fleet.campaign_requests import CampaignRequest
 from poolkeeper.domain.parsing import parse
 from poolkeeper.domain.pool.requests import Command, CreateRequest, RegisterRequest
 from poolkeeper.domain.resolve.field_rules import check_fields
 from poolkeeper.domain.scaling.requests import DeleteNodesRequest, ScaleRequest
-from poolkeeper_client import bodies
+from poolkeeper_client import bodies, campaign_bodies
 from poolkeeper_client.cli.app import app
 from poolkeeper_client.cli.cluster_files import DocumentFlags
 from poolkeeper_client.cli.documents import read_document
@@ -102,6 +103,8 @@ def validate(text, file):
             "manifests",
         }:
             check_document(DocumentFlags(file).read()[0].document)
+        case {"stages": _}:
+            parse(CampaignRequest, read_document(file, campaign_bodies.CampaignRequest))
         case {"region": _}:
             parse(RegisterRequest, read_document(file, bodies.RegisterRequest))
         case _:
