@@ -1,9 +1,10 @@
-"""Hooks, drift and node repair from the command line, and the example function that answers a hook."""
+"""Hooks, windows, drift and node repair from the command line, and the example function that answers a hook."""
 
 import json
 import re
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 
 from samtranslator.yaml_helper import yaml_parse
 
@@ -72,3 +73,18 @@ def test_drift_is_found_shown_in_a_plan_and_mended_by_the_printed_command(box, c
     assert cli("cluster drift demo -o json") == {"drift": []}
     cli("pool update demo web --no-node-repair -y")
     assert not box.get(f"{POOLS}/web").get("nodeRepair", {}).get("enabled")
+
+
+def test_a_request_waits_for_a_window_until_a_resume_lets_it_leave(box, cli):
+    box.create("web", 1)
+    register = f"cluster register demo --region {box.info['region']}"
+    cli(f"{register} --window '0 0 {(datetime.now(UTC) + timedelta(days=3)).day} * * for 1h'")
+    try:
+        started = cli(f"pool update demo web --image {box.image()} --in-window --health-soak 0 -y --no-wait -o json")[
+            "id"
+        ]
+        until(lambda: "next maintenance window" in cli(f"operation get {started}"), lasting=True)
+        cli(f"operation pause {started}")
+        assert "SUCCEEDED" in cli(f"operation resume {started} --no-in-window")
+    finally:
+        cli(f"{register} --window ''")

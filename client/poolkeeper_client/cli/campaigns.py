@@ -174,7 +174,8 @@ def _see_through(campaign: "Campaign", api: Connection, wait: bool = True, wante
     """Shows the result, or raises Failure. The status `wanted` counts as success."""
     if wait and not campaign.at_rest:
         campaign = _follow(campaign, api)
-    is_fine = not campaign.at_rest or campaign.status in (wanted, "SUCCEEDED")
+    # One that awaits an approval is RUNNING, which is all that a caller who does not wait has asked for.
+    is_fine = campaign.status in (wanted, "SUCCEEDED", *(() if wait else ("PENDING", "RUNNING")))
     (api.show if is_fine else api.show_unless_json)(campaign, views.outcome)
     views.next_commands(campaign, api)
     if not is_fine:

@@ -101,7 +101,7 @@ def test_a_cancel_is_followed_past_the_approval_that_it_overtakes(run, server):
     ("flags", "body"), [("", {}), ("--skip-failed", {"skip": True}), ("--skip a,b/web", {"skip": ["a", "b/web"]})]
 )
 def test_a_resume_says_what_to_skip(run, server, flags, body):
-    server.on(f"POST {ONE}/resume", answer())
+    server.on(f"POST {ONE}/resume", answer("RUNNING", stage("prod", "AWAITING_APPROVAL")))
     assert (run(f"campaign resume {ID} {flags} --no-wait").code, server.requests[0].body) == (0, body)
 
 
