@@ -53,9 +53,9 @@ def test_a_hooks_event_carries_all_that_its_answer_needs_and_a_hook_without_one_
 
 def edit_launch_template(box, pool):
     name = box.get(pool)["autoScalingGroupName"]
-    made = box.aws("ec2").create_launch_template_version(
-        LaunchTemplateName=name, SourceVersion="$Latest", LaunchTemplateData={"InstanceType": "m5.xlarge"}
-    )
+    found = box.aws("ec2").describe_launch_template_versions(LaunchTemplateName=name, Versions=["$Latest"])
+    data = found["LaunchTemplateVersions"][0]["LaunchTemplateData"] | {"InstanceType": "m5.xlarge"}
+    made = box.aws("ec2").create_launch_template_version(LaunchTemplateName=name, LaunchTemplateData=data)
     version = {"LaunchTemplateName": name, "Version": str(made["LaunchTemplateVersion"]["VersionNumber"])}
     box.aws("autoscaling").update_auto_scaling_group(AutoScalingGroupName=name, LaunchTemplate=version)
 

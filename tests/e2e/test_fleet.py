@@ -72,6 +72,12 @@ def test_a_campaign_from_the_console_waits_for_a_freeze_and_brings_the_release_t
     observed(box, state="recalled")
 
 
+def test_the_plan_of_a_registration_shows_what_changes(box):
+    body = {"region": box.info["region"], "labels": {"env": "dev"}, "deletionProtection": True}
+    changes = box.api("PUT", f"{CLUSTER}?dryRun=true", body)[1]["plan"]["changes"]
+    assert {one["field"]: one["to"] for one in changes} == {"deletionProtection": True, "labels": {"env": "dev"}}
+
+
 def test_a_campaign_brings_a_kubernetes_version(box):
     box.create("web", 1)
     shop = box.kube.serve("shop", 2, 1, "web")

@@ -58,7 +58,7 @@ def test_a_blocker_names_the_pod_its_owner_its_budget_and_the_remedy():
     blocker = blocker_for(POD, "old", [SHUT], Drain())
     assert str(blocker) == (
         "pod shop/ledger-0 (StatefulSet ledger) cannot leave old: "
-        "budget shop/ledger-pdb needs 1 of 1 replicas, and 1 are Ready"
+        "budget shop/ledger-pdb needs 1 of 1 replicas Ready, and has 1"
     )
     assert blocker.remedy == "Add a replica or relax the budget"
 

@@ -18,7 +18,7 @@ def _what_is_left(operation: Operation) -> str:
         case TaskParent(tasks=tasks) if tasks:
             counts = Counter(task.status.lower() for task in tasks)
             tally = ", ".join(f"{count} {status}" for status, count in counts.items())
-            return f"Tasks: {tally}. The same request again continues from here."
+            return f"Tasks: {tally}. Sending the same request again does what is still undone."
         case Batch(children=children):
             made = ", ".join(str(child.node_pool) for child in children or [] if child.status == "SUCCEEDED")
             return f"These pools were created, and stay: {made}." if made else ""

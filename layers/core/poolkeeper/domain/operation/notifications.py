@@ -19,7 +19,7 @@ def notification_of(operation: Operation) -> Notification | None:
     cluster, pool = operation.cluster, operation.node_pool
     subject = f"Poolkeeper {operation.status}: {operation.type} {f'{cluster}/{pool}' if pool else cluster}"
     if operation.status == "PAUSED":
-        remedy = f"To give up instead: poolkeeper operation cancel {cluster} {operation.id} [--rollback]"
+        remedy = f"To give up and go back instead: poolkeeper operation cancel {cluster} {operation.id} --rollback"
     elif pool:
         remedy = (
             f"Mend the cause and send the request again. AWS's own account: poolkeeper pool events {cluster} {pool}"

@@ -110,7 +110,7 @@ def blocker_for(pod: Pod, node: str, budgets: Sequence[Budget], options: Drain, 
     elif covering and (not covering[0].allowed or not refusal):
         budget = covering[0]
         reason = (
-            f"budget {budget} needs {budget.required} of {budget.expected} replicas, and {budget.healthy} are Ready"
+            f"budget {budget} needs {budget.required} of {budget.expected} replicas Ready, and has {budget.healthy}"
         )
         unready = "Mend the replicas that are not Ready, or give those that are Pending a node"
         remedy = "Add a replica or relax the budget" if budget.never_opens else unready

@@ -8,7 +8,7 @@ from poolkeeper.domain.errors import Conflict, Finding, Invalid, Violation
 from poolkeeper.domain.names import cluster_stack_name
 from poolkeeper.domain.operation.cluster import Registration
 from poolkeeper.domain.parsing import parse, under
-from poolkeeper.domain.plan.plan import Plan, plan_id
+from poolkeeper.domain.plan.plan import Change, Plan, plan_id
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.pool.requests import ClusterDefaults, RegisterRequest
 from poolkeeper.domain.resolve.field_rules import check_fields, first
@@ -26,6 +26,17 @@ from poolkeeper.services.clusters.obstacles import (
 )
 from poolkeeper.services.context import Context
 from poolkeeper.services.planning.drafts import ClusterDraft, Intake
+
+_SETTINGS = (
+    "roleArn",
+    "relayFunctionArn",
+    "encryptedFiles",
+    "successorFirst",
+    "deletionProtection",
+    "labels",
+    "maintenanceWindows",
+    "defaults",
+)
 
 
 def draft_registration(intake: Intake) -> ClusterDraft:
@@ -105,7 +116,17 @@ def draft_registration(intake: Intake) -> ClusterDraft:
     switches = not successor_first and "evict first", cluster.deletion_protection and "protected"
     given = filter(None, [at.role_arn, at.relay_arn, cluster.encrypted_files, *switches, *of_fleet])
     plan = Plan(id=plan_id("register", plane.arn, defaults.wire(), *given), steps=steps, blockers=blockers)
+    plan.changes = _changes(earlier, cluster) if earlier else []
     return ClusterDraft(intake.id, "register", plan, cluster, Registration)
+
+
+def _changes(earlier: Cluster, cluster: Cluster) -> list[Change]:
+    before, after = earlier.wire(), cluster.wire()
+    return [
+        Change(field=name, before=before.get(name), after=after.get(name), effect="in-place")
+        for name in _SETTINGS
+        if before.get(name) != after.get(name)
+    ]
 
 
 def forget_cluster(context: Context, name: str) -> None:

@@ -77,7 +77,7 @@ def _with_assumptions(plan: Plan, intake: Intake) -> Plan:
     if assumed := sorted({operation for planner in intake.planners for operation in planner.outlook.assumed}):
         message = (
             f"This plan is for the state that {'operation' if len(assumed) == 1 else 'operations'} {some_of(assumed)} "
-            "will leave, and holds only if that work goes through. What it changes there has to wait until then."
+            "will leave, and holds only if that work goes through. It cannot be applied until then."
         )
         plan.assumes = assumed
         plan.warnings.insert(0, Finding(code="WorkInProgress", message=message))
