@@ -13,7 +13,9 @@ P, OPERATION = f"{C}/nodepools/{{pool}}", f"{C}/operations/{{id}}"
 PLANS = {f"POST {C}/plan", f"POST {P}/plan", f"POST {C}/check"}
 CHANGES = {
     *(f"PUT {C}", f"PATCH {C}", f"POST {C}/apply", f"POST {C}/nodepools", f"PATCH {P}", "POST /v1/fleet/pause"),
-    *(f"POST {P}/{verb}" for verb in ("scale", "repair", "logs", "adopt")),
+    *(f"POST {P}/{verb}" for verb in ("scale", "repair", "logs", "adopt", "rollback")),
+    *(f"POST {C}/freeze", f"POST {OPERATION}/hooks/{{hook}}", "POST /v1/campaigns"),
+    *(f"POST /v1/campaigns/{{id}}/{verb}" for verb in ("pause", "resume", "cancel")),
     *(f"POST {OPERATION}/{verb}" for verb in ("pause", "resume", "cancel")),
 }
 DELETES = {f"DELETE {C}", f"DELETE {P}", f"POST {C}/apply/prune", f"POST {C}/decommission"}
@@ -24,7 +26,13 @@ SERVED = {
     for method in methods
 }
 READS = {route for route in SERVED if route.startswith("GET")} | {f"GET {C}/nodes/{{node}}", f"GET {C}/adoptable"}
-ROUTES = READS | PLANS | CHANGES | DELETES | {"POST /v1/fleet/resume"}
+ROUTES = (
+    READS
+    | PLANS
+    | CHANGES
+    | DELETES
+    | {"POST /v1/fleet/resume", f"DELETE {C}/freeze", "POST /v1/campaigns/{id}/approve"}
+)
 # A wildcard crosses slashes, so a cluster or pool may be named like a part of a pattern.
 NAMES = [("shop", "web"), ("shop-prod", "shop"), ("GET", "plan"), ("plan", "GET"), ("nodepools", "release")]
 VALUES = {"PARTITION": "aws", "REGION": HERE.region, "ACCOUNT": HERE.account, "API_ID": "abc123"}
@@ -42,7 +50,7 @@ def open_to(name):
     role, questions = caller(name), {}
     for route in ROUTES:
         for cluster, pool in NAMES:
-            request = route.format(cluster=cluster, pool=pool, id="01J", node="i-1").replace(" ", "")
+            request = route.format(cluster=cluster, pool=pool, id="01J", node="i-1", hook="a1").replace(" ", "")
             arn = HERE.arn("execute-api", f"abc123/{stage['StageName']}/{request}")
             questions[route, cluster] = Question(role, Need("execute-api:Invoke", arn))
     return allowed(questions)
@@ -60,12 +68,12 @@ def test_read_and_plan_changes_nothing():
     assert open_to("read-and-plan") == everywhere(READS | PLANS)
 
 
-def test_no_deletes_does_the_rest_but_lift_the_fleets_pause():
+def test_no_deletes_does_the_rest_but_approve_a_stage_or_lift_a_pause_or_a_freeze():
     assert open_to("no-deletes") == everywhere(READS | PLANS | CHANGES)
 
 
 def test_one_cluster_reaches_no_other_and_cannot_point_its_name_elsewhere():
-    kept_back = {f"PUT {C}", f"DELETE {C}", f"POST {C}/decommission"}
+    kept_back = {f"DELETE {C}/freeze", f"PUT {C}", f"DELETE {C}", f"POST {C}/decommission"}
     assert open_to("one-cluster") == {(route, "shop") for route in ROUTES - kept_back if C in route}
 
 

@@ -51,7 +51,10 @@ class Target(TargetView):
         return not self.ended and self.status != "WAITING"
 
     def show(self, status: TaskStatus, reason: str | None = None) -> None:
-        self.status, self.reason = status, reason[:_REASON_CHARACTERS] if reason else None
+        # Half a command must not be pasted; the target's operation has the whole of it.
+        if reason and len(reason) > _REASON_CHARACTERS:
+            reason = reason.partition(" To go on, run: ")[0].partition("`poolkeeper ")[0][:_REASON_CHARACTERS]
+        self.status, self.reason = status, reason or None
 
 
 class StageSettings(Model):
@@ -163,10 +166,13 @@ class Campaign(CampaignHead):
     def targets_under_way(self) -> Iterator[Target]:
         return (target for stage in self.stages for target in stage.targets if target.is_under_way)
 
-    def pause(self, why: str, stops_operations: bool = False) -> None:
+    def pause(self, why: str, stops_operations: bool = False, can_go_on: bool = True) -> None:
         """`why` says what to do about it too, in whole sentences."""
         self.status = "PAUSED"
-        self.status_message = f"Paused: {why} To go on, run: poolkeeper campaign resume {self.id}"
+        way_out = f"To go on, run: poolkeeper campaign resume {self.id}"
+        if not can_go_on:
+            way_out = f"To take it off again, run: poolkeeper campaign cancel {self.id} --rollback"
+        self.status_message = f"Paused: {why} {way_out}"
         self.stops_operations |= stops_operations
 
     def view(self, with_targets: bool = True) -> CampaignView:

@@ -91,7 +91,7 @@ class _Step:
         except targets.Recalled as recall:
             exposed = [str(one) for each in campaign.stages for one in each.targets if one.operation_id]
             reached = f"It has reached {some_of(exposed)}" if exposed else "It has reached no pool"
-            campaign.pause(f"{recall}. {reached}. Cancel the campaign, with a rollback to take it off again.", True)
+            campaign.pause(f"{recall}. {reached}.", stops_operations=True, can_go_on=False)
             return 0
 
     def _work_on(self, stage: Stage) -> int | None:

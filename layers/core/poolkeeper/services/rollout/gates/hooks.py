@@ -16,7 +16,7 @@ def hooks(step: Step) -> Answer:
             answer = f"poolkeeper operation hook {operation.cluster} {operation.id} {its_id} --continue"
             # No one would resume what no one has started.
             return (
-                Pause(f"{why} A resume publishes it again; or first answer it: {answer}.")
+                Pause(f"{why} A resume publishes it again; or first answer it with `{answer}`.")
                 if operation.initiator == "person"
                 else Fail(why)
             )
