@@ -135,7 +135,14 @@ def test_every_trigger_has_a_sample_and_each_one_runs(box, published):
     assert json.loads(invoke("api_write")["body"])["plan"]["changes"][0]["field"] == "size"
     assert invoke("on_table_change") == {"batchItemFailures": []}
     until(lambda: any(detail["cluster"] == "sample" for detail in published("Node Pool Status Change")))
-    for name in ("on_stack_status", "sweep.schedule", "sweep.execution_ended", "on_schedule", "on_instance_event"):
+    for name in (
+        "on_stack_status",
+        "sweep.schedule",
+        "sweep.execution_ended",
+        "on_schedule",
+        "on_instance_event",
+        "observe",
+    ):
         assert invoke(name) is None
 
     samples = {path.stem for path in Path("events").glob("*.json")}

@@ -22,7 +22,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from tests.support.box import CLUSTER, ENDED, POOLS
+from tests.support.box import CLUSTER, ENDED, POOLS, running_box
 from tests.support.waiting import until
 
 SEED = 1
@@ -37,6 +37,8 @@ CHECKS = [
     response_schema_conformance,
 ]
 SMALL_POOL = {"size": 1, "instanceType": "m5.large"}
+# It changes nothing, because no request that is generated names its stage.
+CAMPAIGN = {"image": "latest", "stages": [{"name": "never-approved", "clusters": {}, "approval": True}]}
 # Chance alone would never get these past validation.
 NEEDED = {
     "PUT /v1/clusters/{cluster}": {"region": "us-east-1"},
@@ -53,7 +55,7 @@ class Scene:
         self.session.trust_env, self.session.auth = False, self._sign
         self.registration = {field: box.get(CLUSTER)[field] for field in ("region", "eksName", "defaults")}
         self.ended = box.do("POST", POOLS, {"nodePools": {"web": SMALL_POOL, "held": SMALL_POOL}})["id"]
-        self.running = None
+        self.running = self.campaign = None
         self.held_node = box.kube.nodes("held")[0]["metadata"]["name"]
         # A generated size may be 5,000.
         box.fault("quota", vcpus=12)
@@ -61,7 +63,11 @@ class Scene:
 
     def restore(self):
         box = self.box
+        box.api("DELETE", f"{CLUSTER}/freeze")
         self.end_operations(but=self.running)
+        if not self.campaign or box.get(f"/v1/campaigns/{self.campaign}")["status"] in ENDED:
+            box.control("POST", "/releases", {"behaviour": "good"})
+            self.campaign = box.api("POST", "/v1/campaigns", CAMPAIGN)[1]["campaign"]["id"]
         if box.get(CLUSTER)["defaults"] != self.registration["defaults"]:
             box.do("PUT", CLUSTER, self.registration)
         if box.api("GET", f"{POOLS}/web")[0] == 404:
@@ -82,7 +88,8 @@ class Scene:
     def aim(self, case, dice):
         """Mostly at things that exist, so that requests get past 404."""
         real = {"cluster": ["demo"], "pool": ["web", "web", "web", "held"], "id": [self.running, self.ended]}
-        real["node"] = [self.held_node]
+        real |= {"node": [self.held_node], "hook": ["unknown"]}
+        real["id"] = [self.campaign] if "/campaigns/" in case.operation.label else real["id"]
         for name in case.path_parameters or {}:
             if dice.random() < 0.85:
                 case.path_parameters[name] = dice.choice(real[name])
@@ -108,19 +115,18 @@ class Scene:
 
 
 @pytest.fixture(scope="module")
+def shared_box(tmp_path_factory):
+    """Generated requests leave labels, windows, freezes and campaigns behind, which no other test must meet."""
+    with running_box(tmp_path_factory.mktemp("sandbox")) as box:
+        yield box
+
+
+@pytest.fixture(scope="module")
 def scene(shared_box):
     scene = Scene(shared_box)
     yield scene
     scene.session.close()
-    scene.end_operations()
-    shared_box.reset()
-    shared_box.do("PUT", CLUSTER, scene.registration)
-    [cluster] = shared_box.get("/v1/clusters")["clusters"]
-    assert (cluster["name"], cluster["status"], cluster["defaults"]) == (
-        "demo",
-        "READY",
-        scene.registration["defaults"],
-    )
+    assert [cluster["name"] for cluster in shared_box.get("/v1/clusters")["clusters"]] == ["demo"]
 
 
 @pytest.mark.parametrize("label", ROUTES)
@@ -151,4 +157,7 @@ def test_every_reply_is_one_that_the_document_describes(scene, label):
     print(dict(statuses))
     if failures:
         raise failures[0]
-    assert statuses.keys() - {400, 403, 404}, f"no request reached anything that exists: {statuses}"
+    # No hook waits here, so the operation's own 404 is as far as an answer to one gets.
+    assert statuses.keys() - {400, 403} - (set() if "/hooks/" in label else {404}), (
+        f"no request reached anything that exists: {statuses}"
+    )

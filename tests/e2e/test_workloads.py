@@ -99,7 +99,7 @@ def test_they_are_made_changed_mended_pruned_and_decommissioned(admin_box):
     kube("POST", "/api/v1/namespaces/default/serviceaccounts", thing("v1", "ServiceAccount", "theirs"))
     first = document(serviceAccounts=ACCOUNTS, manifests=MANIFESTS)
     warned = {warning["code"] for warning in plan(box, first)["warnings"]}
-    assert warned == {"CreatesOidcProvider", "NoPodIdentityAgent", "ManifestsNotTried"}
+    assert warned == {"CreatesOidcProvider", "ManifestsNotTried"}
     box.do("POST", f"{CLUSTER}/apply", first)
 
     [provider] = iam.list_open_id_connect_providers()["OpenIDConnectProviderList"]

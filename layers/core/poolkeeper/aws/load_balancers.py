@@ -45,7 +45,10 @@ class LoadBalancers(Adapter):
         def ask(some: Sequence[Member]) -> list[TargetHealth]:
             if group.startswith(_CLASSIC):
                 states = self._elb.describe_instance_health(**_classic_members(group, some))["InstanceStates"]
-                return [TargetHealth(s["InstanceId"], 0, _classic_state(s)) for s in states]
+                # The words for one that has left are not documented, so the list of those that are registered decides.
+                listed = {target.instance for target in self.targets(group)}
+                named = (TargetHealth(s["InstanceId"], 0, _classic_state(s)) for s in states)
+                return [target for target in named if target.instance in listed or target.state == "draining"]
             found = self._elbv2.describe_target_health(**_targets(group, some))["TargetHealthDescriptions"]
             return [TargetHealth(t["Target"]["Id"], t["Target"]["Port"], t["TargetHealth"]["State"]) for t in found]
 
