@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-from dataclasses import MISSING, fields
 from pathlib import Path
 
 from poolkeeper.services.settings import Settings
@@ -22,12 +21,12 @@ pydantic.create_model('One', field=int)
 OURS = """
 import json, types, handler
 from poolkeeper.runtime.wiring import wiring
-wiring().clients().get('dynamodb'); wiring().clients().get('stepfunctions')
+wiring().store; wiring()._own.get('stepfunctions')
 names = 'function_name', 'memory_limit_in_mb', 'invoked_function_arn', 'aws_request_id'
 reply = handler.handler(json.loads({event!r}), types.SimpleNamespace(**dict.fromkeys(names, '1')))
 assert reply['statusCode'] == 422, reply
 """
-ENVIRONMENT = {field.name.upper(): "1" for field in fields(Settings) if field.default is MISSING} | {
+ENVIRONMENT = {name.upper(): "1" for name, field in Settings.model_fields.items() if field.is_required()} | {
     "PYDANTIC_DISABLE_PLUGINS": TEMPLATE["Globals"]["Function"]["Environment"]["Variables"]["PYDANTIC_DISABLE_PLUGINS"],
     "AWS_REGION": "us-east-1",
     "AWS_DEFAULT_REGION": "us-east-1",

@@ -1,7 +1,7 @@
 """The DynamoDB table. It knows the conditions and updates that the store writes, and refuses any other."""
 
 from poolkeeper.domain.errors import WriteConflict
-from poolkeeper.store.table import Table
+from poolkeeper.store.table import Table, item_bytes
 
 _CONDITIONS = {
     "": lambda item, values: True,
@@ -32,6 +32,8 @@ class FakeTable(Table):
 
     def write(self, writes):
         assert len({write.key for write in writes}) == len(writes) <= 100, "DynamoDB refuses such a transaction"
+        sizes = [item_bytes(write.item) for write in writes]
+        assert max(sizes, default=0) <= 400 * 1024 and sum(sizes) <= 4 * 2**20, "DynamoDB refuses so many bytes"
         if not all(_CONDITIONS[write.condition](self.items.get(write.key, {}), write.values) for write in writes):
             raise WriteConflict("the item was written by someone else meanwhile")
         for write in writes:

@@ -11,12 +11,14 @@ from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
 
 import yaml
 
-from poolkeeper_client.cli.trees import JSON_NUMBER, MOST_BYTES, TAG, at, line_of
+from poolkeeper.domain import limits
+from poolkeeper_client.cli.trees import JSON_NUMBER, MOST_MIB, TAG, at, line_of
 from poolkeeper_client.cli.values import Values, refuse_references
 
 Entries = dict[str, tuple[yaml.Node, yaml.Node]]
 
-_MOST_VALUES = 200_000
+# The path of every field is kept, so a long one would be kept again for each value below it.
+_LONGEST_PATH = 1000
 _KINDS = ("map", "seq", "str", "null", "bool", "int", "float", "timestamp", "value", "merge")
 _TAGS = {JSON_NUMBER, *(TAG + name for name in _KINDS)}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -46,6 +48,8 @@ class Reader:
         self._spend(node)
         if node.tag not in _TAGS:
             raise at(node, f"the tag {node.tag} means nothing here. If it is text, put it in quotes")
+        if len(path) > _LONGEST_PATH and isinstance(node, yaml.CollectionNode):
+            raise at(node, f"it is nested too deeply, or the keys above it have over {_LONGEST_PATH:,} characters")
         if isinstance(node, yaml.MappingNode):
             return self.map(self.entries(node), shape, path)
         if isinstance(node, yaml.SequenceNode):
@@ -110,8 +114,9 @@ class Reader:
 
     def _spend(self, node: yaml.Node, characters: int = 0) -> None:
         self._count, self._characters = self._count + (not characters), self._characters + characters
-        if self._count > _MOST_VALUES or self._characters > MOST_BYTES:
-            raise at(node, f"with its aliases written out, the file has over {_MOST_VALUES:,} values or 4 MiB of text")
+        if self._count > limits.BODY_VALUES or self._characters > limits.FILE_BYTES:
+            most = f"{limits.BODY_VALUES:,} values or {MOST_MIB} MiB of text"
+            raise at(node, f"with its aliases written out, the file has over {most}")
 
 
 def _scalar(node: yaml.ScalarNode, text: str, shape: Any, path: str) -> object:

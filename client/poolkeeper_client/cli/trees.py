@@ -13,12 +13,15 @@ from typing import Any
 
 import yaml
 
+from poolkeeper.domain import limits
 from poolkeeper_client.errors import UsageError
 
 TAG = "tag:yaml.org,2002:"
 JSON_NUMBER = "json-number"
-# The API takes 1 MiB; this leaves room for comments and UTF-16.
-MOST_BYTES = 4 * 1024 * 1024
+MOST_MIB = limits.FILE_BYTES // 2**20
+_TOO_MANY_VALUES = f"it has over {limits.BODY_VALUES:,} keys and values, which is more than a request takes"
+# PyYAML's own parser gives up long before this depth, and libyaml's would only get slow.
+_DEPTH_COUNTED = 1000
 _PASTED_SPACE = re.compile(r"^ *(-|(- )?[\w./-]+: ?)?\xa0", re.MULTILINE)
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
@@ -54,6 +57,7 @@ def read_trees(file: Path) -> list[yaml.MappingNode]:
     text = re.sub("\r\n?", "\n", _read_text(file))
     if text.lstrip().startswith("```"):
         raise ValueError("it begins with a Markdown fence. Remove the two lines of backticks")
+    _refuse_dense_text(text)
     if file.suffix.lower() == ".json" and text.strip():
         # YAML would take a mistake, such as a // comment, for text.
         json.loads(text, parse_int=str)
@@ -75,14 +79,29 @@ def line_of(node: yaml.Node) -> int:
 
 def _read_text(file: Path) -> str:
     if str(file) == "-":
-        raw = sys.stdin.buffer.read(MOST_BYTES + 1)
+        raw = sys.stdin.buffer.read(limits.FILE_BYTES + 1)
     else:
         with file.open("rb") as stream:
-            raw = stream.read(MOST_BYTES + 1)
-    if len(raw) > MOST_BYTES:
-        raise ValueError("it is larger than 4 MiB, and a request is at most 1 MiB")
+            raw = stream.read(limits.FILE_BYTES + 1)
+    if len(raw) > limits.FILE_BYTES:
+        raise ValueError(f"it is larger than {MOST_MIB} MiB, and a request is at most {limits.BODY_BYTES // 2**20} MiB")
     # YAML tells its encodings apart as JSON does: by a byte-order mark, or by where the zero bytes are.
     return raw.decode(json.detect_encoding(raw))
+
+
+def _refuse_dense_text(text: str) -> None:
+    """libyaml counts far faster than `_Loader`, which has the last word on any text that libyaml cannot read."""
+    if len(text) <= limits.BODY_VALUES or not yaml.__with_libyaml__:
+        return
+    values = depth = 0
+    with suppress(yaml.YAMLError, UnicodeError):
+        for event in yaml.parse(text, yaml.CSafeLoader):
+            values += isinstance(event, yaml.NodeEvent)
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if values > limits.BODY_VALUES:
+                raise ValueError(_TOO_MANY_VALUES)
+            if depth > _DEPTH_COUNTED:
+                return
 
 
 def _compose(text: str) -> list[yaml.Node]:
@@ -98,6 +117,15 @@ def _compose(text: str) -> list[yaml.Node]:
 
 class _Loader(yaml.SafeLoader):
     """PyYAML follows YAML 1.1, which differs from JSON in tabs, strings and numbers. This closes those gaps."""
+
+    _values = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        """Each node takes about a kilobyte of memory, so they are counted as they are made."""
+        self._values += 1
+        if self._values > limits.BODY_VALUES:
+            raise ValueError(_TOO_MANY_VALUES)
+        return super().compose_node(parent, index)
 
     def scan_to_next_token(self) -> None:
         """A tab is white space wherever indentation means nothing: within brackets, and around the outermost ones."""

@@ -7,7 +7,8 @@ from typing import Any
 
 import yaml
 
-from poolkeeper_client.cli.trees import MOST_BYTES, TAG, at
+from poolkeeper.domain import limits
+from poolkeeper_client.cli.trees import TAG, at
 
 NAME = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 _REFERENCE = re.compile(r"(\$?)\$\{\s*values\.([^}\s]*)\s*(\}?)")
@@ -33,7 +34,7 @@ class Values:
             value = self._named(node, found)
             if not isinstance(value, yaml.ScalarNode):
                 raise at(node, f"the value {found[2]} is a list or a map, so it cannot be a part of a text")
-            if (size := size + len(value.value)) > MOST_BYTES:
+            if (size := size + len(value.value)) > limits.FILE_BYTES:
                 raise at(node, "with its values filled in, this is larger than 4 MiB")
             refuse_references(value)
             return str(value.value)

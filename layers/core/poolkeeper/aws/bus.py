@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from poolkeeper.aws.clients import Adapter, Clients, paged
+from poolkeeper.domain import limits
 from poolkeeper.domain.errors import Transient
+from poolkeeper.domain.sizes import abridged, clipped
 
 _SUBJECT_CHARACTERS = 99
 
@@ -17,6 +19,7 @@ class Bus:
     name: str
 
     def publish(self, detail_type: str, detail: dict[str, Any]) -> None:
+        detail = abridged(detail, limits.EVENT_BYTES)
         event = {"Source": "poolkeeper", "DetailType": detail_type, "Detail": json.dumps(detail)}
         reply = self.clients.get("events").put_events(Entries=[event | {"EventBusName": self.name}])
         if reply.get("FailedEntryCount"):
@@ -56,6 +59,6 @@ class NotificationTopic:
         self.clients.get("sns").publish(
             TopicArn=self.arn,
             Subject=subject[:_SUBJECT_CHARACTERS],
-            Message=message,
+            Message=clipped(message, limits.EVENT_BYTES),
             MessageAttributes={name: {"DataType": "String", "StringValue": text} for name, text in attributes.items()},
         )

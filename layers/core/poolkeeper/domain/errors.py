@@ -6,6 +6,7 @@ from pydantic import Field
 
 from poolkeeper.domain import limits
 from poolkeeper.domain.model import Model
+from poolkeeper.domain.sizes import as_many_as_fit, clipped
 
 _NAMED = 5  # A message names this many things, and counts the rest.
 
@@ -48,14 +49,20 @@ class Refusal(Exception):
         self.code = code
         self.violations = list(violations)
 
-    def problem(self) -> Problem:
+    def problem(self, most_bytes: int = limits.PROBLEM_BYTES) -> Problem:
+        """The detail and each violation may quote the request, and so be as long as that is."""
+        detail = clipped(str(self), most_bytes // 4)
+        shown = (
+            one.model_copy(update={name: clipped(text, most_bytes // 8) for name, text in one})
+            for one in self.violations
+        )
         return Problem(
             type=f"urn:poolkeeper:problem:{self.code}",
             title=self.title,
             status=self.status,
-            detail=str(self),
+            detail=detail,
             code=self.code,
-            violations=self.violations or None,
+            violations=list(as_many_as_fit(shown, most_bytes * 2 // 3)) or None,
         )
 
 
@@ -94,10 +101,12 @@ class Invalid(Refusal):
     status = 422
     title = "The request is not valid"
 
-    def __init__(self, violations: Sequence[Violation], code: str = "ValidationFailed") -> None:
+    def __init__(self, violations: Sequence[Violation], code: str = "ValidationFailed", unlisted: int = 0) -> None:
+        """`unlisted` counts the further violations that no one has put into words."""
         detail = "; ".join(f"{v.field}: {v.message}" for v in violations[:3])
         if len(violations) > 3:
-            detail += f"; and {len(violations) - 3} more"
+            detail += f"; and {len(violations) + unlisted - 3} more"
+        self.unlisted = unlisted + max(0, len(violations) - limits.VIOLATIONS)
         super().__init__(code, detail, violations[: limits.VIOLATIONS])
 
     @classmethod

@@ -4,10 +4,11 @@ import base64
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from poolkeeper.domain import limits
 from poolkeeper.domain.errors import Invalid
+from poolkeeper.domain.sizes import as_many_as_fit, wire_bytes
 
 T = TypeVar("T")
 
@@ -34,6 +35,24 @@ class Paging:
         return rest[: self.limit], token_for(key(rest[self.limit - 1])) if len(rest) > self.limit else None
 
 
+class PageFiller(Generic[T]):
+    """Takes entries until the page is full, by their count or by their bytes. It always takes the first."""
+
+    def __init__(self, limit: int) -> None:
+        self.entries: list[T] = []
+        self.last_key: str | None = None
+        self.room = limit
+        self._bytes = 0
+
+    def add(self, entry: T, key: str) -> bool:
+        self._bytes += wire_bytes(entry)
+        if not self.room or (self.entries and self._bytes > limits.PAGE_BYTES):
+            return False
+        self.entries.append(entry)
+        self.last_key, self.room = key, self.room - 1
+        return True
+
+
 def token_for(after: str | None) -> str | None:
     return base64.urlsafe_b64encode(after.encode()).decode().rstrip("=") if after else None
 
@@ -45,3 +64,9 @@ def all_pages(read_page: Callable[[str | None], tuple[list[T], str | None]]) -> 
         page, after = read_page(after)
         found = found + page
     return found
+
+
+def fit_page(entries: Sequence[T], key: Callable[[T], str], token: str | None) -> tuple[list[T], str | None]:
+    """Ends a page early if its entries are large, with the token that goes on from there."""
+    page = list(as_many_as_fit(entries, limits.PAGE_BYTES))
+    return page, token if len(page) == len(entries) else token_for(key(page[-1]))

@@ -16,6 +16,8 @@ from poolkeeper.domain.model import Input
 
 T = TypeVar("T", bound=Input)
 Document = dict[str, Any]
+# A document has up to a hundred pools, and each is parsed by itself.
+_HINTED = 10
 
 
 def read_json(raw: bytes) -> Document:
@@ -36,7 +38,10 @@ def checked_document(document: object) -> Document:
     if not isinstance(document, dict):
         raise Refusal("UnreadableBody", "The body must be a JSON object.")
     level: list[Any] = [document]
+    values = 0
     for _ in range(limits.BODY_DEPTH):
+        if (values := values + sum(map(len, level))) > limits.BODY_VALUES:
+            raise TooLarge("BodyTooLarge", f"The body has more than {limits.BODY_VALUES:,} values, which is the limit.")
         inner = (item.values() if isinstance(item, dict) else item for item in level)
         level = [child for children in inner for child in children if isinstance(child, dict | list)]
     if level:
@@ -52,7 +57,8 @@ def parse(model: type[T], document: Document) -> T:
     try:
         return model.model_validate(document)
     except ValidationError as error:
-        raise Invalid([_violation(model, detail) for detail in error.errors()]) from None
+        violations = _violations(model, _details(error))
+        raise Invalid(violations, unlisted=error.error_count() - len(violations)) from None
 
 
 def parse_what_is_valid(model: type[T], document: Document) -> tuple[T, list[Violation], set[str]]:
@@ -60,9 +66,10 @@ def parse_what_is_valid(model: type[T], document: Document) -> tuple[T, list[Vio
     try:
         return model.model_validate(document), [], set()
     except ValidationError as error:
-        faulty = {str(detail["loc"][0]) for detail in error.errors()}
+        details = _details(error)
+        faulty = {str(detail["loc"][0]) for detail in details}
         rest = model.model_validate({key: value for key, value in document.items() if key not in faulty})
-        return rest, [_violation(model, detail) for detail in error.errors()], faulty
+        return rest, _violations(model, details), faulty
 
 
 def read_time(field: str, text: str) -> datetime:
@@ -77,11 +84,24 @@ def under(prefix: str, violations: list[Violation]) -> list[Violation]:
     return [Violation(field=f"{prefix}.{v.field}", message=v.message) for v in violations]
 
 
-def _violation(model: type[BaseModel], detail: ErrorDetails) -> Violation:
+def _details(error: ValidationError) -> list[ErrorDetails]:
+    return error.errors(include_url=False, include_context=False, include_input=False)
+
+
+def _violations(model: type[BaseModel], details: list[ErrorDetails]) -> list[Violation]:
+    """Only those that a refusal can list, because finding a field's nearest name is slow."""
+    return [
+        _violation(model, detail, hints=number < _HINTED) for number, detail in enumerate(details[: limits.VIOLATIONS])
+    ]
+
+
+def _violation(model: type[BaseModel], detail: ErrorDetails, hints: bool) -> Violation:
     path = detail["loc"]
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:400]}" for part in path).removeprefix(".")
     message = detail["msg"].removeprefix("Value error, ").replace("Input should", "must", 1)
-    if detail["type"] == "extra_forbidden":
+    if detail["type"] == "extra_forbidden" and not hints:
+        message = "is not a known field"
+    elif detail["type"] == "extra_forbidden":
         known = {name.lower(): name for name in _fields_at(model, path[:-1])}
         nearest = difflib.get_close_matches(str(path[-1])[:100].lower(), known, n=1, cutoff=0)
         message = f"is not a known field; the nearest is {known[nearest[0]]}"

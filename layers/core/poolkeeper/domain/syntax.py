@@ -1,6 +1,7 @@
 """What Kubernetes and AWS accept as names, labels and tags. Each check returns the complaint, if any."""
 
 import re
+import unicodedata
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")
 DNS_NAME = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
@@ -39,8 +40,9 @@ def check_label(key: str, value: str) -> str | None:
 def check_tag(key: str, value: str) -> str | None:
     if not 1 <= len(key) <= 128 or len(value) > 256:
         return "a tag's key has 1 to 128 characters and its value at most 256"
-    if not (key + value).isprintable():
-        return "must not hold control characters"
+    # AWS takes every Unicode space, of which Python calls only the plain one printable.
+    if found := next((one for one in key + value if not one.isprintable() and unicodedata.category(one) != "Zs"), None):
+        return f"must not hold control characters or invisible ones, and has U+{ord(found):04X}"
     if key.lower().startswith(_RESERVED_TAGS):
         return "is reserved for AWS, the cluster or Poolkeeper"
     if "{{resolve:" in key or "{{resolve:" in value:

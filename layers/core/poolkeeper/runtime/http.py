@@ -15,6 +15,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from poolkeeper.aws.errors import is_retryable
 from poolkeeper.aws.sessions import RoleRefused
+from poolkeeper.domain import limits
 from poolkeeper.domain.errors import Conflict, Forbidden, Invalid, NotFound, Problem, Refusal, Transient, Unavailable
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.paging import Paging
@@ -32,7 +33,7 @@ _NO_ROUTE = "/no-route"
 Query = Mapping[str, Mapping[str, Any]]  # a parameter's name, and its JSON schema
 BOOLEAN = {"type": "boolean"}
 TEXT = {"type": "string"}
-PAGED: Query = {"limit": {"type": "integer", "minimum": 1, "maximum": 100}, "nextToken": TEXT}
+PAGED: Query = {"limit": {"type": "integer", "minimum": 1, "maximum": limits.PAGE}, "nextToken": TEXT}
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,14 @@ def _serve(route: Route, call: Call) -> Response[str]:
         return _problem(problem)
     if reply is None:
         return Response(204)
+    body = json.dumps(reply.wire())
+    if (size := len(json.dumps(body))) > limits.REPLY_BYTES:
+        # Lambda would drop it, and the caller would be told only to try again.
+        detail = f"The answer has {size:,} bytes, and Lambda carries {limits.REPLY_BYTES:,}. Ask for less at once."
+        logger.error(detail)
+        return _problem(
+            Problem(type="about:blank", title="Internal error", status=500, detail=detail, code="ReplyTooLarge")
+        )
     if isinstance(reply, Accepted):
         request = call.event["requestContext"]
         # This ties an operation's `requestedBy` to a key and an address, also where the API keeps no access log.
@@ -141,11 +150,11 @@ def _serve(route: Route, call: Call) -> Response[str]:
         location = f"/v1/clusters/{reply.operation.cluster}/operations/{reply.operation.id}"
         # Under the stage or base path that the caller used.
         prefix = str(request.get("path", "")).rpartition(call.event.path)[0]
-        return Response(202, "application/json", json.dumps(reply.wire()), {"Location": prefix + location})
+        return Response(202, "application/json", body, {"Location": prefix + location})
     return Response(
         next((status for status, model in route.replies.items() if model is type(reply)), 200),
         "application/json",
-        json.dumps(reply.wire()),
+        body,
     )
 
 

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from poolkeeper.aws.errors import is_retryable
+from poolkeeper.domain import limits
 from poolkeeper.domain.errors import OperationFailed, Refusal, Superseded, Transient, Unavailable
+from poolkeeper.domain.sizes import clipped
 from poolkeeper.runtime.logs import logger
 from poolkeeper.runtime.wiring import wiring
 from poolkeeper.services.execution.run import Job, StepFunction, take_step
@@ -20,17 +22,16 @@ class RequestRefused(Exception):
 def named_errors() -> Iterator[None]:
     try:
         yield
-    except (Transient, OperationFailed, Superseded, Unavailable):
+    except (Transient, OperationFailed, Superseded, Unavailable) as error:
+        error.args = (clipped(str(error), limits.STEP_BYTES),)
         raise
     except Refusal as refusal:
-        problem = refusal.problem()
-        problem.violations = problem.violations and problem.violations[:40]  # a cause ends at 32 KiB
-        raise RequestRefused(json.dumps(problem.wire())) from None
+        raise RequestRefused(json.dumps(refusal.problem(limits.STEP_BYTES).wire())) from None
     except Exception as error:
         if is_retryable(error):
-            raise Transient(str(error)) from error
+            raise Transient(clipped(str(error), limits.STEP_BYTES)) from error
         logger.exception("The step failed")
-        raise OperationFailed(str(error) or type(error).__name__) from error
+        raise OperationFailed(clipped(str(error), limits.STEP_BYTES) or type(error).__name__) from error
 
 
 def run_step(event: dict[str, Any], step: StepFunction, even_if_finished: bool = False) -> dict[str, Any]:

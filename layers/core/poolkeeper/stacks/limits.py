@@ -6,6 +6,7 @@ from dataclasses import replace
 from poolkeeper.domain import limits
 from poolkeeper.domain.errors import Complaints, Violation, violations_of
 from poolkeeper.domain.pool.spec import PoolSpec
+from poolkeeper.domain.resolve.room_rules import too_many_tags, too_much_user_data
 from poolkeeper.stacks.foundation import ClusterFoundation
 from poolkeeper.stacks.launch import user_data
 from poolkeeper.stacks.pool import pool_template
@@ -25,10 +26,8 @@ def _complaints(spec: PoolSpec, foundation: ClusterFoundation) -> Complaints:
     on_group = group_tags(spec, foundation.cluster, eks_name) if grouped else {}
     count = max(len(on_group), len(instance_tags(spec, foundation.cluster, eks_name))) + spec.traits.tags_added_by_owner
     if count > limits.TAGS_PER_RESOURCE:
-        ours = count - len(spec.tags)
-        autoscaled = grouped and spec.autoscaling.enabled
-        reason = " (an autoscaled pool needs one for each label and taint)" if autoscaled else ""
-        yield "tags", f"AWS allows {limits.TAGS_PER_RESOURCE} tags, and Poolkeeper adds {ours}{reason}"
+        is_for_autoscaler = grouped and spec.autoscaling.enabled and not spec.autoscaling.built_in
+        yield "tags", too_many_tags(count - len(spec.tags), is_for_autoscaler)
     for key in on_group:
         if len(key) > 128:
             field = "taints" if "/node-template/taint/" in key else "labels"
@@ -50,8 +49,7 @@ def _user_data(spec: PoolSpec, foundation: ClusterFoundation) -> tuple[str, str]
     if size <= limits.USER_DATA_BYTES:
         return None
     field = _largest(spec, "labels", "taints", "preBootstrapCommands", "bottlerocketSettings", "kubelet")
-    remedy = "; put long scripts in files, and call them" if field == "preBootstrapCommands" else ""
-    return field, f"with the pool's other settings they make {size} bytes of user data; EC2 allows 16 KiB{remedy}"
+    return field, too_much_user_data(field, f"with the pool's other settings they make {size}")
 
 
 def _template_bytes(spec: PoolSpec, foundation: ClusterFoundation) -> int:

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 
+from poolkeeper.domain import limits
 from poolkeeper.domain.fleet.campaign import Campaign
+from poolkeeper.domain.fleet.campaign_size import at_its_largest, lighter_forms
 from poolkeeper.domain.model import Model
 from poolkeeper.store import items
 from poolkeeper.store.items import Listing
-from poolkeeper.store.table import Item, Table, Write
+from poolkeeper.store.table import Item, Table, Write, item_bytes
 
 PARTITION = "CAMPAIGNS"
+# For the times, controls and reasons that even its lightest form keeps.
+_ROOM_FOR_TEXT = 60_000
 
 
 class _Likeness(Model):
@@ -39,8 +43,15 @@ def like_campaign(table: Table, likeness: str) -> Campaign | None:
     return read_campaign(table, found.campaign_id) if found else None
 
 
+def has_room_to_finish(campaign: Campaign) -> bool:
+    return item_bytes(items.packed(at_its_largest(campaign))) <= limits.ITEM_BYTES - _ROOM_FOR_TEXT
+
+
 def write_campaign(table: Table, campaign: Campaign, retention_days: int, also: Sequence[Write] = ()) -> None:
-    item = items.item_of(campaign) | {"revision": campaign.revision + 1, "phase": campaign.phase}
+    item = items.item_of(campaign, lighter_forms(campaign)) | {
+        "revision": campaign.revision + 1,
+        "phase": campaign.phase,
+    }
     if campaign.phase != campaign.stored_phase:
         item["announce"] = "yes"
     if campaign.finished:

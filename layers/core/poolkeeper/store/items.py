@@ -1,19 +1,26 @@
 """How records are laid out in the table. docs/storage.md describes it."""
 
 import base64
+import json
 import zlib
+from collections.abc import Iterable
+from itertools import accumulate, chain, takewhile
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
+from pydantic.alias_generators import to_snake
+
+from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Cluster, Pool, Record
-from poolkeeper.domain.errors import Transient
+from poolkeeper.domain.errors import TooLarge, Transient
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.operation.cluster import ClusterTask, Registration
 from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.operation.parent import Batch, TaskParent
 from poolkeeper.domain.operation.pool import PoolOperation
+from poolkeeper.domain.operation.shedding import lightened
 from poolkeeper.domain.paging import all_pages
 from poolkeeper.store.migration import migrate_record
-from poolkeeper.store.table import Item, Key, Table, Write
+from poolkeeper.store.table import Item, Key, Table, Write, item_bytes, sort_key
 
 M = TypeVar("M", bound=Model)
 
@@ -51,7 +58,17 @@ def key_of(record: Record) -> Key:
     return cluster_key(record.name)
 
 
-def item_of(model: Model) -> Item:
+def item_of(model: Model, lighter: Iterable[Model] = ()) -> Item:
+    """If the model is too large for an item, the first of its `lighter` forms that fits is stored instead."""
+    for form in chain([model], lighter):
+        if (size := item_bytes(item := packed(form))) <= limits.ITEM_BYTES:
+            return item
+    what = to_snake(type(model).__name__).replace("_", " ")
+    cause = f"The {what} takes {size:,} bytes to store, compressed, and the limit is {limits.ITEM_BYTES:,}."
+    raise TooLarge("RecordTooLarge", f"{cause} Ask for less at once.")
+
+
+def packed(model: Model) -> Item:
     doc = model.model_dump_json(by_alias=True, exclude_none=True, exclude={"version"})
     if len(doc) > _READABLE_CHARACTERS:
         return {"format": FORMAT, "zippedDoc": base64.b64encode(zlib.compress(doc.encode())).decode()}
@@ -59,7 +76,8 @@ def item_of(model: Model) -> Item:
 
 
 def record_item(record: Record, retention_seconds: int) -> Item:
-    item = item_of(record) | {"revision": record.version + 1}
+    lighter = map(lightened, [record] if isinstance(record, Operation) else [])
+    item = item_of(record, lighter) | {"revision": record.version + 1}
     if isinstance(record, Operation):
         item |= {"shape": record.shape, "phase": record.status}
         # `list` copies whole items into one partition, which the steps of many rollouts would overload. `active` holds
@@ -84,7 +102,7 @@ def read(model: type[M], item: Item) -> M:
     if item["format"] > FORMAT:
         # A deployment replaces the functions one after another, so this passes unless someone has gone back a release.
         raise Transient(f"The table holds format {item['format']}, from a later release; deploy that release.")
-    doc, shape = item.get("doc") or zlib.decompress(base64.b64decode(item["zippedDoc"])), item.get("shape")
+    doc, shape = _text_of(item), item.get("shape")
     if item["format"] == 1:
         doc, shape = migrate_record(model, doc)
     found = cast(M, (_SHAPES[shape] if shape else model).model_validate_json(doc))
@@ -114,5 +132,15 @@ def get(table: Table, model: type[M], key: Key) -> M | None:
 
 
 def page(table: Table, model: type[M], partition: str, **query: Any) -> Listing[M]:
+    """DynamoDB ends a page at 1 MB as stored, which may be a hundred times more once it has been unzipped."""
     found, last = table.query(partition, **query)
-    return Listing([read(model, item) for item in found], last)
+    # Each is JSON already, so encoding it once more gives its size in a reply.
+    sizes = accumulate(len(json.dumps(_text_of(item))) for item in found)
+    count = max(1, sum(1 for _ in takewhile(lambda used: used <= limits.PAGE_BYTES, sizes)))
+    if count < len(found):
+        last = sort_key(found[count - 1], query.get("index"), query.get("prefix", ""))
+    return Listing([read(model, item) for item in found[:count]], last)
+
+
+def _text_of(item: Item) -> str:
+    return item.get("doc") or zlib.decompress(base64.b64decode(item["zippedDoc"])).decode()

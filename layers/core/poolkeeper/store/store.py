@@ -7,16 +7,18 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Cluster, Pool, Record
-from poolkeeper.domain.errors import OperationFailed
+from poolkeeper.domain.errors import OperationFailed, TooLarge
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.operation.operation import Operation, OperationEvent
 from poolkeeper.domain.operation.pool import PoolOperation
+from poolkeeper.domain.sizes import wire_bytes
 from poolkeeper.store import items
 from poolkeeper.store.items import Listing
 from poolkeeper.store.migration import migrate_payloads
-from poolkeeper.store.table import Key, Table, Write
+from poolkeeper.store.table import Key, Table, Write, item_bytes
 
 _PIECE = 300_000
 # Not the retention, which may be a day: an operation can be paused for longer.
@@ -89,7 +91,12 @@ class Store:
         in_range = {its_id for its_id in unfinished if (page.after or "") <= its_id < (after or "~")}
         ids = sorted(listed.keys() | in_range, reverse=True)
         found = (listed.get(its_id) or self.operation(unfinished[its_id], its_id) for its_id in ids[:limit])
-        return Listing(list(filter(None, found)), ids[limit - 1] if len(ids) > limit else page.after)
+        operations, used = list[Operation](), 0
+        for operation in filter(None, found):
+            if (used := used + wire_bytes(operation)) > limits.PAGE_BYTES and operations:
+                return Listing(operations, operations[-1].id)
+            operations.append(operation)
+        return Listing(operations, ids[limit - 1] if len(ids) > limit else page.after)
 
     def operations_beginning(self, prefix: str, limit: int) -> list[tuple[str, str]]:
         """Cluster and id. The unfinished are read first, so that one which ends meanwhile is not missed."""
@@ -142,7 +149,11 @@ class Store:
         for record in delete:
             as_read = {":r": record.version}
             writes.append(Write("Delete", items.key_of(record), condition="revision = :r", values=as_read))
-        self.table.write([*writes, *also])
+        writes += also
+        if (size := sum(item_bytes(write.item) for write in writes)) > limits.TRANSACTION_BYTES:
+            cause = f"Its records take {size:,} bytes to store, and the limit is {limits.TRANSACTION_BYTES:,}."
+            raise TooLarge("RecordTooLarge", f"{cause} Send fewer pools at once.")
+        self.table.write(writes)
         for record in records:
             record.version += 1
             if isinstance(record, Operation):
@@ -156,7 +167,11 @@ class Store:
         """Keyed by the revision that is being written, so that they sort, and a step that runs twice logs once."""
         expiry = self.table.expiry(self._retention)
         return [
-            Write("Put", (f"EVENTS#{operation.id}", f"{operation.version:09}-{n:05}"), items.item_of(event) | expiry)
+            Write(
+                "Put",
+                (f"EVENTS#{operation.id}", f"{operation.version:09}-{n:05}"),
+                items.item_of(event.fitted()) | expiry,
+            )
             for n, event in enumerate(events)
         ]
 

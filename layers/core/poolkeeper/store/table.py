@@ -104,7 +104,7 @@ class Table:
         )
         items = [decode(item) for item in reply["Items"]]
         more = len(items) > limit or ("LastEvaluatedKey" in reply and bool(items))
-        return items[:limit], items[:limit][-1][sk].removeprefix(prefix) if more else None
+        return items[:limit], sort_key(items[:limit][-1], index, prefix) if more else None
 
     def _request(self, write: Write) -> Item:
         request: Item = {"TableName": self._name}
@@ -118,6 +118,16 @@ class Table:
             "ExpressionAttributeValues": _encode(write.values),
         }
         return request | {name: value for name, value in optional.items() if value}
+
+
+def item_bytes(item: Item) -> int:
+    """A little more than DynamoDB counts."""
+    return sum(len(name) + len(str(value).encode()) + 1 for name, value in item.items())
+
+
+def sort_key(item: Item, index: str | None = None, prefix: str = "") -> str:
+    """What a query takes to go on after this item."""
+    return str(item[_INDEX_KEYS[index][1]]).removeprefix(prefix)
 
 
 def decode(item: Mapping[str, Mapping[str, Any]]) -> Item:

@@ -34,7 +34,8 @@ class Instance:
         self._ec2 = backend(launch.place)
         self._record = self._create_record(launch, address)
         self.id: str = self._record.id
-        self._record.add_tags(blueprint.instance_tags)
+        # moto would count the tags that begin with `aws:` against the limit, which EC2 does not.
+        self._ec2.tags[self.id] |= blueprint.instance_tags
         self._attach_volumes()
         self.enter("pending")
         self.machine = self._machine(address)

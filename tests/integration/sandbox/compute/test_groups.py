@@ -197,6 +197,12 @@ def test_group_tags_reach_instances_and_only_template_tags_reach_volumes(rig):
     assert tags_of(volume) == {"a": "volume"}
 
 
+def test_the_tags_that_aws_adds_to_an_instance_do_not_count_against_its_50(rig):
+    specification = {"ResourceType": "instance", "Tags": [{"Key": f"k{n}", "Value": "v"} for n in range(50)]}
+    found = tags_of(rig.instance(rig.create_group(1, {"TagSpecifications": [specification]})[0]))
+    assert sum(key.startswith("k") for key in found) == 50 < len(found)
+
+
 def test_a_group_takes_50_tags(rig):
     owner = {"ResourceId": rig.name, "ResourceType": "auto-scaling-group", "PropagateAtLaunch": False}
     tags = [{**owner, "Key": f"k{n}", "Value": "v"} for n in range(51)]

@@ -1,10 +1,12 @@
 """A cluster document, its checks that need no lookup, and the other requests about a whole cluster."""
 
 import json
+from itertools import islice
 from typing import Annotated
 
 from pydantic import Field
 
+from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.addons import Addons
 from poolkeeper.domain.cluster.control_plane import ControlPlaneInput, check_control_plane
 from poolkeeper.domain.cluster.manifests import Manifests
@@ -31,8 +33,8 @@ from poolkeeper.domain.resolve.family_rules import check_system
 from poolkeeper.domain.resolve.field_rules import check_fields, sizes
 from poolkeeper.domain.resolve.kind_rules import check_kind
 from poolkeeper.domain.resolve.resolution import Resolution
+from poolkeeper.domain.resolve.room_rules import check_room
 
-POOLS_PER_DOCUMENT = 100
 Version = Annotated[str, like(r"1\.[0-9]{2,3}", '"1.34", in quotes')]
 REGISTRATION_FIELDS = (
     "region",
@@ -63,7 +65,7 @@ class ClusterDocument(Reasoned):
     version: Annotated[Version | None, Unset] = None
     control_plane: ControlPlaneInput | None = None
     addons: Addons | None = None
-    node_pools: Annotated[dict[Name, PoolRequest], Field(max_length=POOLS_PER_DOCUMENT)] | None = None
+    node_pools: Annotated[dict[Name, PoolRequest], Field(max_length=limits.POOLS_PER_DOCUMENT)] | None = None
     service_accounts: ServiceAccounts | None = None
     manifests: Manifests | None = None
     prune: bool | None = Field(None, description="Remove what the document leaves out")
@@ -90,10 +92,11 @@ class DecommissionRequest(Reasoned):
 def check_document(document: Document) -> ClusterDocument:
     """Raises a Refusal with every violation at once."""
     document, violations, parsed = read_json(json.dumps(document).encode()), [], None
+    unlisted = 0
     try:
         parsed = parse(ClusterDocument, document)
     except Invalid as refusal:
-        violations += refusal.violations
+        violations, unlisted = refusal.violations, refusal.unlisted
     if parsed and parsed.defaults:
         violations += under("defaults", check_fields(parsed.defaults))
     if parsed and parsed.control_plane:
@@ -101,11 +104,11 @@ def check_document(document: Document) -> ClusterDocument:
         asked = parsed.control_plane.normalised()
         violations += check_control_plane(asked, before=asked, has_relay=True)
     pools = document.get("nodePools")
-    for name, fields in pools.items() if isinstance(pools, dict) else ():
+    for name, fields in islice(pools.items(), limits.POOLS_PER_DOCUMENT) if isinstance(pools, dict) else ():
         if isinstance(fields, dict):
             violations += under(f"nodePools.{name}", check_pool(name, parse_what_is_valid(PoolRequest, fields)[0]))
     if violations or not parsed:
-        raise Invalid(violations)
+        raise Invalid(violations, unlisted=unlisted)
     return parsed
 
 
@@ -114,6 +117,7 @@ def check_pool(name: str, pool: PoolRequest) -> list[Violation]:
     result, bounds = Resolution(violations=check_fields(pool)), pool.autoscaling
     if pool.name not in (None, name):
         result.complain("name", f"differs from the pool's key, {name}")
+    result.complain_of(check_room(pool))
     has_size = not traits_of(pool.kind).provisions_for_pods
     if has_size and bounds and (bounds.max_size if bounds.enabled else pool.size is not None):
         sizes(pool, None, result)

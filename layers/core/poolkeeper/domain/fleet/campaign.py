@@ -14,10 +14,10 @@ from poolkeeper.domain.operation.operation import Abort, OperationStatus
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.tasks import TaskStatus
 from poolkeeper.domain.pool.families import ImageFamily
+from poolkeeper.domain.sizes import clipped
 
-# With these, a campaign fits one item of the table, and one answer of the API.
-MOST_TARGETS = 3000
-_REASON_CHARACTERS = 300
+# With this, the reasons of all its targets fit one answer of the API.
+_REASON_BYTES = 360
 StageStatus = Literal[TaskStatus, "SOAKING", "AWAITING_APPROVAL"]
 CampaignAction = Literal["approve", "pause", "resume", "cancel"]
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELLED", "SKIPPED")
@@ -51,7 +51,7 @@ class Target(TargetView):
         return not self.ended and self.status != "WAITING"
 
     def show(self, status: TaskStatus, reason: str | None = None) -> None:
-        self.status, self.reason = status, reason[:_REASON_CHARACTERS] if reason else None
+        self.status, self.reason = status, clipped(reason, _REASON_BYTES) if reason else None
 
 
 class StageSettings(Model):

@@ -11,6 +11,7 @@ from poolkeeper.domain.inventory.workloads import KubeNode
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.pool.spec import PoolSpec, Taint
+from poolkeeper.domain.sizes import clipped, wire_bytes
 
 # A controller lifts such a taint once it has set the node up.
 _FOR_STARTUP = re.compile("not-?ready|uninitiali[sz]ed|unregistered|start-?up|readiness", re.IGNORECASE)
@@ -28,6 +29,14 @@ class Drift(Model):
     actual: Any = None
     remedy: str | None = Field(None, description="Given where applying the document, or a repair, cannot mend it")
     replaces: str | None = Field(None, description="The instance that is replaced to mend it")
+
+    def shortened(self, most_bytes: int) -> "Drift":
+        """A value that is longer becomes the start of its text."""
+        values = {"expected": self.expected, "actual": self.actual}
+        long = {
+            name: clipped(str(value), most_bytes) for name, value in values.items() if wire_bytes(value) > most_bytes
+        }
+        return self.model_copy(update=long)
 
 
 class DriftList(Model):

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
+from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Record
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.plan.plan import Plan
@@ -13,6 +14,7 @@ from poolkeeper.domain.plan.tasks import ClusterTaskType, Task
 from poolkeeper.domain.pool.options import HookPoint, Options
 from poolkeeper.domain.rollout.journal import Blocker
 from poolkeeper.domain.rollout.outcomes import Workloads
+from poolkeeper.domain.sizes import clipped
 
 _OnPools = Literal[
     "create",
@@ -73,6 +75,12 @@ class OperationEvent(Model):
     detail: str | None = Field(None, description="Evidence, such as an instance's console output")
     operation_id: str | None = Field(None, description="Of the child whose event it is")
     node_pool: str | None = None
+
+    def fitted(self) -> "OperationEvent":
+        """The rest of the limit is for who asked, and why."""
+        message, detail = limits.LOG_ENTRY_BYTES // 8, limits.LOG_ENTRY_BYTES * 5 // 8
+        texts = {"message": clipped(self.message, message), "detail": self.detail and clipped(self.detail, detail)}
+        return self.model_copy(update=texts)
 
 
 class Control(Model):

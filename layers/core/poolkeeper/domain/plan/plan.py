@@ -2,10 +2,11 @@
 
 import json
 import zlib
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import Field
 
+from poolkeeper.domain import limits
 from poolkeeper.domain.adoption.groups import IN_PLACE
 from poolkeeper.domain.errors import Finding
 from poolkeeper.domain.ids import digest
@@ -15,6 +16,9 @@ from poolkeeper.domain.pool.kinds import DEFAULT_KIND, Effect, Kind, traits_of
 from poolkeeper.domain.pool.requests import PoolFields
 from poolkeeper.domain.pool.spec import PoolConfig, PoolSpec
 from poolkeeper.domain.rollout.outcomes import Workloads
+from poolkeeper.domain.sizes import wire_bytes
+
+M = TypeVar("M", bound=Model)
 
 # Every field of a pool that can change. A test holds this table against the model.
 EFFECTS: dict[str, Effect] = {
@@ -204,22 +208,30 @@ _FINDINGS = 200
 def fitted(plan: Plan) -> Plan:
     """Only what is shown gets shorter; the tasks work from their payloads."""
     whole = plan
-    for characters in (1000, 100, 10):
-        if len(zlib.compress(plan.model_dump_json().encode())) <= _COMPRESSED_BYTES:
+    for characters, listed in ((1000, _FINDINGS), (100, _FINDINGS), (10, _FINDINGS), (10, 10)):
+        if (
+            wire_bytes(plan) <= limits.PLAN_BYTES
+            and len(zlib.compress(plan.model_dump_json().encode())) <= _COMPRESSED_BYTES
+        ):
             break
-        changes = [
-            change.model_copy(
-                update={name: shortened(getattr(change, name), characters) for name in ("before", "after")}
-            )
-            for change in whole.changes
-        ]
-        message = (
-            f"The plan is too large to show whole: values end at {characters} characters, and lists at {_FINDINGS}."
-        )
-        warnings = [Finding(code="PlanShortened", message=message), *whole.warnings[:_FINDINGS]]
-        blockers = sorted(whole.blockers, key=lambda blocker: not blocker.refuses)[:_FINDINGS]
-        plan = whole.model_copy(update={"changes": changes, "blockers": blockers, "warnings": warnings})
+        plan = shortened_plan(whole, characters, listed)
     return plan
+
+
+def shortened_plan(plan: Plan, characters: int, listed: int) -> Plan:
+    def cut(entry: M, *names: str) -> M:
+        return entry.model_copy(update={name: shortened(getattr(entry, name), characters) for name in names})
+
+    message = f"The plan is too large to show whole: values end at {characters} characters, and lists at {listed}."
+    warnings = [warning for warning in plan.warnings if warning.code != "PlanShortened"]
+    shorter = {
+        "changes": [cut(change, "before", "after") for change in plan.changes],
+        "drift": plan.drift and [cut(one, "expected", "actual") for one in plan.drift[:listed]],
+        "blockers": sorted(plan.blockers, key=lambda blocker: not blocker.refuses)[:listed],
+        "warnings": [Finding(code="PlanShortened", message=message), *warnings[:listed]],
+        "workloads": plan.workloads and plan.workloads.first(listed),
+    }
+    return plan.model_copy(update=shorter)
 
 
 def shortened(value: Any, characters: int) -> Any:

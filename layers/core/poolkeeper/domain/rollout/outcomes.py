@@ -33,6 +33,10 @@ class Workloads(Model):
         unlisted += max(0, len(worst) - _LISTED)
         return cls(safe=safe, at_risk=list(worst.values())[:_LISTED], unlisted=unlisted or None)
 
+    def first(self, count: int) -> "Workloads":
+        """Lists only those that fare worst, and counts the rest."""
+        return self.of(self.safe, self.at_risk[:count], (self.unlisted or 0) + len(self.at_risk[count:]))
+
     @classmethod
     def total(cls, parts: Iterable["Workloads | None"]) -> "Workloads | None":
         """Over several pools. A safe workload counts once for each pool in which it runs."""

@@ -6,19 +6,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from poolkeeper.domain.errors import Conflict, Invalid, NotFound, Unavailable, WriteConflict
+from poolkeeper.domain import limits
+from poolkeeper.domain.errors import Conflict, Invalid, NotFound, Unavailable, WriteConflict, some_of
 from poolkeeper.domain.ids import digest
 from poolkeeper.domain.operation.operation import Abort, Control, ControlAction, Operation
 from poolkeeper.domain.operation.parent import ParentOperation
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.pool.requests import HookAnswer, ResumeRequest
+from poolkeeper.domain.sizes import as_many_as_fit, wire_bytes
 from poolkeeper.services.context import Context
-from poolkeeper.services.execution.run import Run
+from poolkeeper.services.execution.run import PoolRun, Run
 from poolkeeper.store.fleet_pause import read_pause
 
 _ATTEMPTS = 10
 _KEYS_KEPT = 20
+_TOO_MANY = (
+    f"they are more than the {limits.NAMED_ITEMS} names, or {limits.NAMED_BYTES // 1024} KiB, that an operation keeps"
+)
 
 
 class Keyed(NamedTuple):
@@ -62,7 +67,8 @@ def resume_operation(
         _check(run, asked)
         operation.options = operation.options.overridden(asked.options)
         if isinstance(operation, PoolOperation):
-            _skip_and_force(operation, asked)
+            _skip_nodes(operation, asked)
+            _force_pods(run.on(PoolOperation), asked.force_pods or [])
         operation.resume(run.now)
         run.note_control("Resumed", "Resumed", control_by(run, "resume", by, asked.reason, more))
 
@@ -143,7 +149,7 @@ def _exempt_from_fleet_pause(run: Run[Operation], by: str) -> None:
         run.note("FleetPauseOverridden", "Goes on although the fleet is paused", by=by)
 
 
-def _skip_and_force(operation: PoolOperation, asked: ResumeRequest) -> None:
+def _skip_nodes(operation: PoolOperation, asked: ResumeRequest) -> None:
     work, size = operation.work, operation.journal.size
     skipped = {*operation.skip_nodes, *(name.rpartition("/")[2] for name in asked.skip_nodes or [])}
     if asked.skip_nodes and (not work.goal or work.moves_group):
@@ -151,11 +157,29 @@ def _skip_and_force(operation: PoolOperation, asked: ResumeRequest) -> None:
         raise Invalid.of("skipNodes", message)
     if asked.skip_nodes and size is not None and len(skipped) > size:
         raise Invalid.of("skipNodes", f"the pool is to have {size} nodes, so no more can stay; cancel to stop here")
+    if asked.skip_nodes and not _can_be_kept(skipped):
+        raise Invalid.of("skipNodes", f"with those of earlier resumes, {_TOO_MANY}; cancel to stop here")
     operation.skip_nodes = sorted(skipped)
-    operation.force_pods = sorted({*operation.force_pods, *(asked.force_pods or [])})
     for instance, retirement in operation.journal.retirements.items():
         if {instance, retirement.name} & skipped:
             operation.journal.keep(instance)
+
+
+def _force_pods(run: PoolRun, pods: list[str]) -> None:
+    """The pods that were named first have most likely gone. One that has not only holds up its drain again."""
+    if not _can_be_kept(set(pods)):
+        raise Invalid.of("forcePods", f"{_TOO_MANY}; name fewer at a time, or set options.drain.force")
+    newest_first = list(dict.fromkeys([*pods, *reversed(run.operation.force_pods)]))
+    kept = list(as_many_as_fit(newest_first[: limits.NAMED_ITEMS], limits.NAMED_BYTES))
+    if dropped := newest_first[len(kept) :]:
+        run.note(
+            "ForcedPodsDropped", f"To make room, these pods of earlier resumes are no longer forced: {some_of(dropped)}"
+        )
+    run.operation.force_pods = kept[::-1]
+
+
+def _can_be_kept(names: set[str]) -> bool:
+    return len(names) <= limits.NAMED_ITEMS and sum(map(wire_bytes, names)) <= limits.NAMED_BYTES
 
 
 def _check(run: Run[Operation], asked: ResumeRequest) -> None:

@@ -3,10 +3,13 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Generic, Literal, TypeVar, cast
+from functools import cached_property, partial
+from typing import Annotated, Generic, Literal, TypeVar, cast
+
+from pydantic import AfterValidator
 
 from poolkeeper.aws.account import Account
+from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Cluster, Record
 from poolkeeper.domain.errors import OperationFailed, Superseded, WriteConflict
 from poolkeeper.domain.inventory.history import NodeEntry
@@ -17,6 +20,7 @@ from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.plan.plan import shortened
 from poolkeeper.domain.pool.facts import ControlPlane
 from poolkeeper.domain.rollout.journal import Blocker
+from poolkeeper.domain.sizes import clipped
 from poolkeeper.services.context import Context
 from poolkeeper.store.node_history import entry_writes
 from poolkeeper.store.table import Write
@@ -45,7 +49,7 @@ class Outcome(Model):
     seconds: int = 0
     stack: str | None = None
     status: str | None = None
-    message: str | None = None
+    message: Annotated[str, AfterValidator(partial(clipped, most_bytes=limits.STEP_BYTES))] | None = None
 
 
 DONE = Outcome(next="done")
@@ -113,7 +117,7 @@ class Run(Generic[Shape_co]):
         self._events.append(OperationEvent(at=at, type=kind, message=message, node=node, by=by, detail=detail))
 
     def note_control(self, kind: str, message: str, control: Control) -> None:
-        """The event has all of what was asked, and the operation, which is published, the start of it."""
+        """The event has what was asked, and the operation, which is published, only the start of it."""
         self._events.append(OperationEvent(type=kind, message=message, **control.model_dump(exclude={"action"})))
         shown = control.model_copy(update={"detail": shortened(control.detail, _CONTROL_CHARACTERS)})
         self.operation.controls = [*(self.operation.controls or []), shown][-_CONTROLS_KEPT:]

@@ -14,7 +14,7 @@ from poolkeeper.domain.plan.plan import plan_id
 from poolkeeper.domain.pool.options import merged_options
 from poolkeeper.services.context import Context
 from poolkeeper.services.fleet.campaign_planning import CampaignPlanner
-from poolkeeper.store.campaigns import like_campaign, write_campaign
+from poolkeeper.store.campaigns import has_room_to_finish, like_campaign, write_campaign
 from poolkeeper.store.store import Replay
 from poolkeeper.store.table import Write
 
@@ -42,6 +42,8 @@ def admit_campaign(
     if not dry_run and (earlier := _admitted_before(context, key, substance, likeness)):
         return earlier
     campaign = _planned(context, asked, by)
+    if not has_room_to_finish(campaign):
+        raise Invalid.of("stages", "choose more pools than one campaign can keep track of; split it into two")
     if approved_plan not in (None, campaign.plan_id):
         raise Conflict("PlanStale", "The request no longer makes the approved plan. Run the dry run again.")
     if dry_run:

@@ -7,10 +7,11 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, TypeVar
 
 from poolkeeper.aws.errors import AWS_FAILURES
+from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.control_plane import check_version
 from poolkeeper.domain.cluster.records import Cluster, Pool
 from poolkeeper.domain.errors import Finding, Invalid, Unavailable, some_of
-from poolkeeper.domain.fleet.campaign import MOST_TARGETS, Stage, Target
+from poolkeeper.domain.fleet.campaign import Stage, Target
 from poolkeeper.domain.fleet.campaign_requests import CampaignRequest, StageRequest
 from poolkeeper.domain.paging import all_pages
 from poolkeeper.domain.pool.facts import Catalog, Image
@@ -63,8 +64,8 @@ class CampaignPlanner:
             pools.setdefault(pool.cluster, []).append(pool)
         members = [self._members(n, stage, chosen[n], pools) for n, stage in enumerate(self.asked.stages)]
         everyone = [member for of_stage in members for member in of_stage]
-        if len(everyone) > MOST_TARGETS:
-            raise Invalid.of("stages", f"choose {len(everyone)} pools, and a campaign takes {MOST_TARGETS}")
+        if len(everyone) > limits.CAMPAIGN_TARGETS:
+            raise Invalid.of("stages", f"choose {len(everyone)} pools, and a campaign takes {limits.CAMPAIGN_TARGETS}")
         self._check_alarms()
         if self.asked.version:
             self._check_versions([cluster for of_stage in chosen for cluster in of_stage], self.asked.version)

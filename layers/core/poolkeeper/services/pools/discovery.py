@@ -8,7 +8,7 @@ from poolkeeper.domain.adoption.groups import Adoptable, AdoptableList, EksctlSt
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.inventory.nodes import Group
 from poolkeeper.domain.names import CLUSTER_TAG, POOL_TAG
-from poolkeeper.domain.paging import Paging
+from poolkeeper.domain.paging import Paging, fit_page
 from poolkeeper.services.context import Context
 
 _STACK_TAG = "aws:cloudformation:stack-name"
@@ -27,6 +27,7 @@ def list_adoptable(context: Context, cluster_name: str, paging: Paging) -> Adopt
 
     views = sorted((found.view for found in candidates(context, context.require_cluster(cluster_name))), key=key)
     page, token = paging.cut(views, key)
+    page, token = fit_page(page, key, token)
     return AdoptableList(groups=page, next_token=token)
 
 

@@ -13,7 +13,7 @@ from poolkeeper.domain.ids import OPERATION_ID, operation_id
 from poolkeeper.domain.inventory.nodes import Node
 from poolkeeper.domain.logs.collection import Collection, CollectionView, LogsRequest, NodeLogs, Source, State
 from poolkeeper.domain.logs.scripts import log_script
-from poolkeeper.domain.paging import Paging
+from poolkeeper.domain.paging import Paging, fit_page
 from poolkeeper.domain.parsing import Document, parse
 from poolkeeper.kube.cluster import in_parallel
 from poolkeeper.services.context import Context
@@ -106,6 +106,7 @@ def _view(
     )
     if not pending:
         in_parallel(lambda node: _attach(aws, collection, node), page)
+    page, token = fit_page(page, lambda node: node.instance_id, token)
     return CollectionView(
         id=collection.id,
         cluster=collection.cluster,

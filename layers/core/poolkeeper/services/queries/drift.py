@@ -1,5 +1,6 @@
 """The drift of one pool, or of all in a cluster."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from poolkeeper.aws.errors import AWS_FAILURES
@@ -8,6 +9,7 @@ from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.inventory.drift import Drift, DriftList
 from poolkeeper.domain.paging import all_pages
+from poolkeeper.domain.sizes import wire_bytes
 from poolkeeper.services.context import Context
 from poolkeeper.services.kinds.drift import drift_of, why_not_compared
 from poolkeeper.services.kinds.drivers import read_inventory
@@ -15,6 +17,8 @@ from poolkeeper.services.kinds.drivers import read_inventory
 _THREADS = 4  # CloudFormation's request rates are low.
 # API Gateway hangs up at 29 s.
 _SECONDS = 20
+# With this, the drift of any one pool fits a reply.
+_VALUE_BYTES = 16 * 1024
 
 
 def read_drift(context: Context, cluster_name: str, pool_name: str | None) -> DriftList:
@@ -43,7 +47,22 @@ def read_drift(context: Context, cluster_name: str, pool_name: str | None) -> Dr
     results = list(map(compare, pools[:1]))
     with ThreadPoolExecutor(_THREADS) as threads:
         results += threads.map(compare, pools[1:])
+    results = list(_within_a_reply(results))
     unchecked = {pool.name: why for pool, why in zip(pools, results, strict=True) if isinstance(why, str)}
     return DriftList(
         drift=[one for found in results if isinstance(found, list) for one in found], unchecked=unchecked or None
     )
+
+
+def _within_a_reply(results: list[list[Drift] | str]) -> Iterator[list[Drift] | str]:
+    room = limits.PAGE_BYTES
+    for found in results:
+        if isinstance(found, str):
+            yield found
+            continue
+        shown = [one.shortened(_VALUE_BYTES) for one in found]
+        if (size := sum(map(wire_bytes, shown))) > room:
+            yield "It has drift, for which this answer has no room. Ask for this pool alone."
+        else:
+            room -= size
+            yield shown

@@ -1,15 +1,16 @@
 """Finding operations, and reading their events."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
 
-from poolkeeper.domain import views
+from poolkeeper.domain import limits, views
 from poolkeeper.domain.errors import Conflict, Invalid, NotFound
 from poolkeeper.domain.operation.operation import Operation, OperationEvent, OperationView
-from poolkeeper.domain.paging import Paging, token_for
+from poolkeeper.domain.paging import PageFiller, Paging, token_for
+from poolkeeper.domain.plan.plan import fitted
+from poolkeeper.domain.sizes import as_many_as_fit, wire_bytes
 from poolkeeper.services.context import Context
 from poolkeeper.services.queries.nodes import history_of
 
@@ -44,30 +45,43 @@ def list_operations(context: Context, wanted: OperationFilter, paging: Paging) -
     store, cluster, after = context.store, wanted.cluster, paging.after
     if cluster:
         context.require_cluster(cluster)
-    found: list[Operation] = []
+    page = PageFiller[OperationView](paging.limit)
+
+    def has_taken_all(operations: Iterable[Operation]) -> bool:
+        return all(page.add(_shown(operation), operation.id) for operation in operations)
+
     if wanted.node:
         keys = {(entry.cluster, entry.operation_id) for entry in history_of(context, cluster, wanted.node)}
-        found, after = _matching(context, keys, wanted, paging), None
+        after = None if has_taken_all(_matching(context, keys, wanted, paging)) else page.last_key
     elif wanted.status in _UNFINISHED:
-        found, after = _matching(context, store.unfinished_operations(), wanted, paging), None
+        unfinished = _matching(context, store.unfinished_operations(), wanted, paging)
+        after = None if has_taken_all(unfinished) else page.last_key
     else:
         for _ in range(_PAGES_PER_REQUEST):
-            page, after = store.operations(cluster, after, paging.limit if wanted == OperationFilter(cluster) else 100)
-            found += filter(wanted.matches, page)
-            after = after if all(map(wanted.is_recent, page[-1:])) else None
-            if not after or len(found) >= paging.limit:
+            read, after = store.operations(cluster, after, paging.limit if wanted == OperationFilter(cluster) else 100)
+            if not has_taken_all(filter(wanted.matches, read)):
+                after = page.last_key
                 break
-    if len(found) > paging.limit:
-        found, after = found[: paging.limit], found[paging.limit - 1].id
-    return views.OperationList(operations=[operation.view() for operation in found], next_token=token_for(after))
+            after = after if all(map(wanted.is_recent, read[-1:])) else None
+            if not after or not page.room:
+                break
+    return views.OperationList(operations=page.entries, next_token=token_for(after))
+
+
+def _shown(operation: Operation) -> OperationView:
+    """An earlier release may have stored a plan that is larger than a reply."""
+    view = operation.view()
+    if wire_bytes(view.plan) > limits.PLAN_BYTES:
+        view.plan = fitted(view.plan)
+    return view
 
 
 def _matching(
     context: Context, keys: Iterable[tuple[str, str]], wanted: OperationFilter, paging: Paging
-) -> list[Operation]:
+) -> Iterator[Operation]:
     due = (key for key in keys if wanted.cluster in (None, key[0]) and key[1] < (paging.after or "~"))
     read = (context.store.operation(*key) for key in sorted(due, key=lambda key: key[1], reverse=True))
-    return list(islice(filter(wanted.matches, filter(None, read)), paging.limit + 1))
+    return filter(wanted.matches, filter(None, read))
 
 
 def get_operation(context: Context, cluster: str, operation_id: str) -> OperationView:
@@ -77,8 +91,9 @@ def get_operation(context: Context, cluster: str, operation_id: str) -> Operatio
         children = list(filter(None, (context.store.operation(cluster, child) for child in live)))
         operation.show_blockers_of(children)
         hooks = ((child, hook) for child in children for hook in child.view().pending_hooks or [])
-        operation.pending_hooks = [hook.model_copy(update={"operation_id": child.id}) for child, hook in hooks] or None
-    return operation.view()
+        named = (hook.model_copy(update={"operation_id": child.id}) for child, hook in hooks)
+        operation.pending_hooks = list(as_many_as_fit(named, limits.PAGE_BYTES // 2)) or None
+    return _shown(operation)
 
 
 def find_operation(context: Context, id_or_prefix: str) -> OperationView:
@@ -104,7 +119,8 @@ def list_operation_events(
         raise Invalid.of("nextToken", "is from another list")
     events: list[OperationEvent] = []
     for its_id in list(pools)[list(pools).index(whose or operation.id) :]:
-        if len(events) == paging.limit:
+        # The next read may bring a whole page's bytes, so it is made only while this page is all but empty.
+        if len(events) == paging.limit or sum(map(wire_bytes, events)) > limits.PAGE_BYTES // 4:
             return views.OperationEventList(events=events, next_token=token_for(f"{its_id} "))
         page, more = context.store.events(its_id, after or None, paging.limit - len(events))
         origin = {} if its_id == operation.id else {"operation_id": its_id, "node_pool": pools[its_id]}

@@ -6,7 +6,7 @@ from poolkeeper.aws.cloudformation import Stack
 from poolkeeper.domain import views
 from poolkeeper.domain.cluster.records import Pool, StackRef, tells_of_failure
 from poolkeeper.domain.errors import NotFound
-from poolkeeper.domain.paging import Paging, all_pages
+from poolkeeper.domain.paging import Paging, all_pages, fit_page
 from poolkeeper.services.context import Context
 
 _RECENT_EVENTS = 300
@@ -31,7 +31,8 @@ def list_stacks(context: Context, cluster_name: str, paging: Paging) -> views.St
         refs += [(pool.name, ref) for ref in (*pool.stacks, pool.identity_stack) if ref and ref.is_our_stack]
     page, token = paging.cut(sorted(refs, key=lambda entry: entry[1].name), lambda entry: entry[1].name)
     found = ((pool, context.aws(cluster).stacks.describe(ref.id or ref.name)) for pool, ref in page)
-    return views.StackList(stacks=[_view(stack, pool) for pool, stack in found if stack], next_token=token)
+    shown, token = fit_page([_view(stack, pool) for pool, stack in found if stack], lambda view: view.name, token)
+    return views.StackList(stacks=shown, next_token=token)
 
 
 def list_pool_events(
@@ -64,7 +65,9 @@ def _page(events: list[views.PoolEvent], failure: str | None, paging: Paging) ->
     events.sort(key=lambda event: event.at)
     numbered = [(f"{10**14 - int(e.at.timestamp() * 1000)}-{10**6 - n}", e) for n, e in enumerate(events, 1)]
     page, token = paging.cut(numbered[::-1], lambda entry: entry[0])
-    return views.PoolEventList(events=[event for _, event in page], failure=failure, next_token=token)
+    keys = {id(event): key for key, event in page}
+    shown, token = fit_page([event for _, event in page], lambda event: keys[id(event)], token)
+    return views.PoolEventList(events=shown, failure=failure, next_token=token)
 
 
 def _main_stack(pool: Pool) -> StackRef | None:

@@ -1,22 +1,20 @@
 """Publishing status changes from the table's stream, so that a function's death after its write loses none."""
 
-import json
 import logging
 from collections.abc import Mapping
 from typing import Any
 
 from poolkeeper.aws.errors import AwsError, is_retryable
+from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.fleet.campaign import notification_of_campaign
 from poolkeeper.domain.fleet.observation import Observation
 from poolkeeper.domain.operation.notifications import Notification, measures_of, notification_of
 from poolkeeper.domain.operation.operation import HookNotice, Operation
+from poolkeeper.domain.sizes import wire_bytes
 from poolkeeper.services.context import Context
 from poolkeeper.store import campaigns, hooks, items, observations
 from poolkeeper.store.table import decode
-
-# Of the 256 KB that EventBridge takes. Only the plan of a large document comes near it.
-_EVENT_BYTES = 200_000
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +55,8 @@ def announce(context: Context, change_id: str, change: Mapping[str, Any]) -> dic
     elif new and new["pk"].startswith(items.OPERATIONS_PREFIX):
         operation = items.read(Operation, new)
         detail = {**operation.view().wire(), "previousStatus": old.get("phase"), "revision": operation.version}
-        if len(json.dumps(detail)) > _EVENT_BYTES:
+        # The bus cuts whatever is still too large, but half a plan would mislead.
+        if wire_bytes(detail | {"changeId": change_id}) > limits.EVENT_BYTES:
             detail = {**detail, "plan": {"id": operation.plan.id}, "tasks": [], "abridged": True}
         context.bus.publish("Operation Status Change", {**detail, "changeId": change_id})
         notification = notification_of(operation)
