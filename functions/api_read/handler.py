@@ -5,7 +5,7 @@ from typing import Any, get_args
 from aws_lambda_powertools.utilities.typing import LambdaContext
 from pydantic.alias_generators import to_snake
 
-from poolkeeper.domain import views
+from poolkeeper.domain import limits, views
 from poolkeeper.domain.adoption.groups import AdoptableList
 from poolkeeper.domain.cluster.service_accounts import ServiceAccountList
 from poolkeeper.domain.errors import Invalid
@@ -185,4 +185,5 @@ def list_operation_events(call: Call) -> views.OperationEventList:
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     wiring().acting_for("api")
+    wiring().answer_within(limits.KUBERNETES_SECONDS)
     return api.resolve(event, context)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from poolkeeper.domain import limits
 from poolkeeper.domain.adoption.groups import AdoptRequest
 from poolkeeper.domain.cluster.checks import CheckReport, CheckRequest
 from poolkeeper.domain.cluster.holds import Freeze, FreezeRequest
@@ -317,4 +318,5 @@ def _options(call: Call, known: Query) -> Document:
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     wiring().acting_for("api")
+    wiring().answer_within(limits.KUBERNETES_SECONDS)
     return api.resolve(event, context)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tests.benchmarks import bill, cold_start, drain, growth, roll, starts, status
+from tests.benchmarks import bill, cold_start, drain, growth, placement, reads, roll, starts, status
 
 BENCHMARKS = {
     "starts": starts,
@@ -11,6 +11,8 @@ BENCHMARKS = {
     "drain": drain,
     "roll": roll,
     "growth": growth,
+    "placement": placement,
+    "reads": reads,
     "bill": bill,
 }
 

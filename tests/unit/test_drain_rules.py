@@ -65,7 +65,12 @@ def test_a_blocker_names_the_pod_its_owner_its_budget_and_the_remedy():
 
 def test_a_lasting_block_is_told_from_a_passing_one():
     def blocks(*budgets):
-        return will_block(POD, SimpleNamespace(budgets=budgets), Drain()) is not None
+        return (
+            will_block(
+                POD, SimpleNamespace(budgets_covering=lambda pod: [one for one in budgets if one.covers(pod)]), Drain()
+            )
+            is not None
+        )
 
     passing = replace(SHUT, expected=2)
     assert blocks(SHUT)

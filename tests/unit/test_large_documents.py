@@ -12,7 +12,7 @@ from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.inventory.workloads import KubeNode
 from poolkeeper.domain.plan.plan import Change, Plan, fitted
 from poolkeeper.kube.snapshot import Snapshot, once
-from poolkeeper.store.items import item_of
+from poolkeeper.store.items import packed
 
 
 def test_all_pools_share_one_listing_of_the_nodes_pods_and_budgets():
@@ -58,6 +58,6 @@ def plan_with_scripts(characters):
 def test_a_plan_that_would_not_fit_an_item_shows_every_change_with_a_shorter_value():
     large = plan_with_scripts(7000)
     plan = fitted(large)
-    assert len(json.dumps(item_of(plan))) < 250_000 < 400_000 < len(json.dumps(item_of(large)))
+    assert len(json.dumps(packed(plan))) < 250_000 < 400_000 < len(json.dumps(packed(large)))
     assert (plan.id, len(plan.changes), plan.warnings[0].code) == ("plan", 100, "PlanShortened")
     assert fitted(plan_with_scripts(700)) == plan_with_scripts(700)

@@ -45,7 +45,7 @@ class Cluster:
     def api(self):
         return FakeKubeApi(FakeClock(), lambda: None)
 
-    def nodes(self, deadline):
+    def nodes_if_few(self, deadline):
         return self.registered
 
     def pods_on(self, nodes):
@@ -57,7 +57,7 @@ class Cluster:
     def all_pods(self, _):
         return self.pods
 
-    def budgets(self):
+    def budgets(self, namespace):
         return self.guards
 
     def daemon_sets(self):

@@ -141,6 +141,10 @@ class MissingRight(Unreachable):
     """Our role lacks a right. That passes by itself while a new role spreads, but not if the role is out of date."""
 
 
+class OutOfTime(Unreachable):
+    """The deadline came before the answer, so what was being judged is unknown."""
+
+
 class ReplyTooLarge(Unreachable):
     """A relay cannot carry the answer. A smaller page may fit."""
 

@@ -33,6 +33,10 @@ SECONDS = 7 * 24 * 3600
 VIOLATIONS = 200
 DRIFT_PER_POOL = 50  # That are listed. A repair mends them all.
 
+# API Gateway hangs up at 29 s. Predictions end after the first of these, and every call to Kubernetes after the second.
+FORECAST_SECONDS = 15
+KUBERNETES_SECONDS = 20
+
 # What we send or store, in bytes as `sizes.wire_bytes` counts them.
 PAGE_BYTES = 2 * 2**20  # A page always has one entry, which may be larger.
 PLAN_BYTES = 2 * 2**20

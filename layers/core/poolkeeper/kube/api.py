@@ -5,6 +5,7 @@ import json
 import re
 import ssl
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol
 from urllib.parse import urlencode
@@ -12,7 +13,7 @@ from urllib.parse import urlencode
 import urllib3
 
 from poolkeeper.domain.clock import Clock
-from poolkeeper.domain.errors import MissingRight, ReplyTooLarge, Unreachable
+from poolkeeper.domain.errors import MissingRight, OutOfTime, ReplyTooLarge, Unreachable
 
 CONNECTIONS = 8
 MERGE_PATCH = "application/merge-patch+json"
@@ -63,7 +64,15 @@ class Direct:
 
 
 class KubeApi:
-    def __init__(self, transport: Transport, token: Callable[[], str], clock: Clock | None = None) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        token: Callable[[], str],
+        clock: Clock | None = None,
+        answer_by: Callable[[], float | None] = lambda: None,
+    ) -> None:
+        """`answer_by` tells when whoever has called the function stops waiting, if anyone waits."""
+        self._answer_by = answer_by
         self.clock = clock or Clock()
         self._transport = transport
         self._token = token
@@ -79,7 +88,7 @@ class KubeApi:
     ) -> Reply:
         """Any status that is neither success nor expected is no answer at all."""
         payload = None if body is None else _as_json(body)
-        status, data = self._transport(method, path, payload, content_type, self._token())
+        status, data = self._in_time(lambda: self._transport(method, path, payload, content_type, self._token()))
         try:
             reply = Reply(status, json.loads(data))
         except ValueError:
@@ -89,12 +98,27 @@ class KubeApi:
             raise failure(f"{method} {path.partition('?')[0]} got {reply.status}: {reply.message}")
         return reply
 
+    def _in_time(self, send: Callable[[], tuple[int, bytes]]) -> tuple[int, bytes]:
+        """A socket's timeout bounds each read and not the whole answer, and a relay has timeouts of its own."""
+        if (deadline := self._answer_by()) is None:
+            return send()
+        self.check_time(deadline, "reading the cluster")
+        thread = ThreadPoolExecutor(1)
+        try:
+            return thread.submit(send).result(deadline - self.clock.now())
+        except TimeoutError:
+            raise OutOfTime("the Kubernetes API has not answered in time") from None
+        finally:
+            thread.shutdown(wait=False)
+
     def check_time(self, deadline: float | None, work: str) -> None:
         if deadline and self.clock.now() > deadline:
-            raise Unreachable(f"{work} takes too long")
+            raise OutOfTime(f"{work} takes too long")
 
-    def items(self, path: str, deadline: float | None = None, **selectors: str) -> Iterator[Any]:
-        query, limit = {name: value for name, value in selectors.items() if value}, _PAGE
+    def items(
+        self, path: str, deadline: float | None = None, page_size: int = _PAGE, **selectors: str
+    ) -> Iterator[Any]:
+        query, limit = {name: value for name, value in selectors.items() if value}, page_size
         while True:
             self.check_time(deadline, f"listing {path}")
             try:

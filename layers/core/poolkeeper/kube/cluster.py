@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice
 from typing import Any, TypeVar
 
 from poolkeeper.domain.errors import Unreachable
+from poolkeeper.domain.inventory.reading import NODES_OF_A_SMALL_CLUSTER
 from poolkeeper.domain.inventory.workloads import Budget, DaemonSet, Detachment, KubeNode, Marks, Pod
 from poolkeeper.kube import objects
 from poolkeeper.kube.api import CONNECTIONS, MERGE_PATCH, KubeApi, Reply
@@ -31,9 +33,19 @@ class Kube:
     def __init__(self, api: KubeApi) -> None:
         self.api = api
         self._known_pods: dict[tuple[str, str], Pod] = {}
+        self._is_large = False
 
     def nodes(self, selector: str = "", deadline: float | None = None) -> list[KubeNode]:
         return [objects.read_node(node) for node in self.api.items("/api/v1/nodes", deadline, labelSelector=selector)]
+
+    def nodes_if_few(self, deadline: float) -> list[KubeNode] | None:
+        """A cluster that was large is taken to stay so for the few minutes that this object lives."""
+        if self._is_large:
+            return None
+        most = NODES_OF_A_SMALL_CLUSTER
+        found = list(islice(self.api.items("/api/v1/nodes", deadline, page_size=most + 1), most + 1))
+        self._is_large = len(found) > most
+        return None if self._is_large else [objects.read_node(node) for node in found]
 
     def node(self, name: str) -> KubeNode | None:
         reply = self.api.call("GET", f"/api/v1/nodes/{name}", expect=[404])
@@ -79,8 +91,9 @@ class Kube:
         lapsed = pod.protected_until is not None and pod.protected_until <= self.api.clock.now()
         return replace(pod, protected_until=None) if lapsed else pod
 
-    def budgets(self) -> list[Budget]:
-        return [objects.read_budget(budget) for budget in self.api.items("/apis/policy/v1/poddisruptionbudgets")]
+    def budgets(self, namespace: str | None = None) -> list[Budget]:
+        path = f"/apis/policy/v1{f'/namespaces/{namespace}' if namespace else ''}/poddisruptionbudgets"
+        return [objects.read_budget(budget) for budget in self.api.items(path)]
 
     def daemon_sets(self) -> list[DaemonSet]:
         return [objects.read_daemon_set(found) for found in self.api.items("/apis/apps/v1/daemonsets")]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 
-from poolkeeper.domain.inventory.needs import PodTerm
+from poolkeeper.domain.inventory.label_index import PodIndex, Repellers, SelectorIndex
 from poolkeeper.domain.inventory.workloads import (
     BoundVolume,
     Budget,
@@ -16,6 +16,7 @@ from poolkeeper.domain.inventory.workloads import (
     Workload,
     workload_by_owner,
 )
+from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.selectors import Selector, format_selector, matches
 from poolkeeper.kube.cluster import Kube, in_parallel
 from poolkeeper.kube.needs import equal_to
@@ -38,13 +39,15 @@ class LazyReading:
         self._matching: dict[tuple[frozenset[str] | None, Selector], list[Pod]] = {}
         self._workloads: dict[str, Workload] = {}
         self._read_singly = 0
-        self.anti_affinities: dict[PodTerm, list[Pod]] = defaultdict(list)
+        self._of_pool: dict[str, tuple[dict[str, KubeNode], bool]] = {}
+        self._budgets: dict[str | None, SelectorIndex[Budget]] = {}  # By namespace, or under None for all.
+        self.repellers = Repellers()
         self._in_namespace = cache(lambda name, kind: list(self._api.items(f"/api/v1/namespaces/{name}/{kind}")))
 
     def with_fresh_pods(self, now: float) -> "LazyReading":
         """Keeps what no eviction changes. A Job's retries are not among that."""
         fresh = LazyReading(self._kube, now)
-        lasting = ("nodes", "volumes", "attach_limits", "daemon_sets", "may_detach", "_in_namespace")
+        lasting = ("nodes", "_of_pool", "volumes", "attach_limits", "daemon_sets", "may_detach", "_in_namespace")
         vars(fresh).update({name: value for name, value in vars(self).items() if name in lasting})
         fresh._workloads = {uid: workload for uid, workload in self._workloads.items() if not workload.job}
         return fresh
@@ -52,6 +55,17 @@ class LazyReading:
     @cached_property
     def nodes(self) -> dict[str, KubeNode]:
         return {node.name: node for node in self._kube.nodes(deadline=self._deadline)}
+
+    def nodes_to_start_from(self, pool: str) -> tuple[dict[str, KubeNode], bool]:
+        if "nodes" in vars(self):
+            return self.nodes, True
+        if pool not in self._of_pool:
+            few = self._kube.nodes_if_few(self._deadline)
+            found = self._kube.nodes(f"{POOL_LABEL}={pool}", self._deadline) if few is None else few
+            self._of_pool[pool] = {node.name: node for node in found}, few is not None
+            if few is not None:
+                self.nodes = self._of_pool[pool][0]
+        return self._of_pool[pool]
 
     @cached_property
     def volumes(self) -> dict[str, BoundVolume]:
@@ -67,9 +81,19 @@ class LazyReading:
             for node in self._api.items("/apis/storage.k8s.io/v1/csinodes", self._deadline)
         }
 
-    @cached_property
-    def budgets(self) -> list[Budget]:
-        return self._kube.budgets()
+    def budgets_covering(self, pod: Pod) -> list[Budget]:
+        return sorted(self._budgets_in(pod.namespace).selecting(pod), key=str)
+
+    def _budgets_in(self, namespace: str) -> SelectorIndex[Budget]:
+        """Beside a list of all pods, one of all budgets is small."""
+        scope = namespace if self._all is None or namespace in self._budgets else None
+        if scope not in self._budgets:
+            index = SelectorIndex[Budget]()
+            for budget in self._kube.budgets(scope):
+                if budget.selector is not None:
+                    index.add(frozenset([budget.namespace]), budget.selector, budget)
+            self._budgets[scope] = index
+        return self._budgets[scope]
 
     @cached_property
     def daemon_sets(self) -> list[DaemonSet]:
@@ -89,7 +113,7 @@ class LazyReading:
             for pod in self._all:
                 by_node[pod.node or ""].append(pod)
             self._on_node.clear()
-            self.anti_affinities.clear()
+            self.repellers = Repellers()
             self._keep(by_node)
 
     def read_pods_on(self, nodes: Iterable[str]) -> None:
@@ -97,7 +121,7 @@ class LazyReading:
             self._keep(self._kube.pods_on(node for node in nodes if node not in self._on_node))
 
     def pods_on(self, node: str) -> list[Pod]:
-        if self._all is None and node not in self._on_node and node in self.nodes:
+        if self._all is None and node not in self._on_node:
             self._read_singly += 1
             if self._read_singly > _NODES_READ_SINGLY:
                 self.read_all_pods()
@@ -107,8 +131,7 @@ class LazyReading:
     def pods_matching(self, namespaces: frozenset[str] | None, selector: Selector) -> list[Pod]:
         if (key := (namespaces, selector)) not in self._matching:
             if self._all is not None:
-                candidates = self._all if namespaces is None else (p for n in namespaces for p in self._by_namespace[n])
-                self._matching[key] = [pod for pod in candidates if matches(selector, pod.labels)]
+                self._matching[key] = self._by_label.matching(namespaces, selector)
             elif namespaces is None:
                 self._matching[key] = self._kube.pods_labelled(format_selector(selector))
             else:
@@ -117,8 +140,12 @@ class LazyReading:
         return self._matching[key]
 
     def read_workloads(self, pods: Iterable[Pod]) -> None:
-        """Asks for many at once, so that `workload` and `pods_of` need not wait for each."""
-        in_parallel(lambda pod: self.pods_of(self.workload(pod)), {pod.owner: pod for pod in pods}.values())
+        """Asks for many at once, so that `workload`, `pods_of` and `budgets_covering` need not wait for each."""
+        # A pod without an owner has no selector, so its siblings would be looked for among all of its namespace.
+        owned = {pod.owner: pod for pod in pods if pod.owner}.values()
+        in_parallel(lambda pod: self.pods_of(self.workload(pod)), owned)
+        if self._all is None:
+            in_parallel(self._budgets_in, {pod.namespace for pod in owned})
 
     def workload(self, pod: Pod) -> Workload:
         if not pod.owner:
@@ -151,11 +178,8 @@ class LazyReading:
         return [read_quota(quota) for quota in found if not quota["spec"].keys() & {"scopes", "scopeSelector"}]
 
     @cached_property
-    def _by_namespace(self) -> dict[str, list[Pod]]:
-        found = defaultdict(list)
-        for pod in self._all or []:
-            found[pod.namespace].append(pod)
-        return found
+    def _by_label(self) -> PodIndex:
+        return PodIndex(self._all or [])
 
     @cached_property
     def _by_family(self) -> dict[tuple[str, str], list[Pod]]:
@@ -168,8 +192,7 @@ class LazyReading:
     def _keep(self, by_node: Mapping[str, list[Pod]]) -> None:
         self._on_node |= by_node
         for pod in (pod for pods in by_node.values() for pod in pods if not pod.finished):
-            for term in pod.needs.anti_affinity:
-                self.anti_affinities[term].append(pod)
+            self.repellers.add(pod)
 
 
 def _families(pod: Pod) -> list[tuple[str, str]]:

@@ -39,8 +39,12 @@ class Snapshot(Kube):
         key, _, value = selector.partition("=")
         return [node for node in self._nodes if not selector or node.labels.get(key) == value]
 
+    def nodes_if_few(self, deadline: float) -> list[KubeNode]:
+        """They have been read already, however many they are."""
+        return self._nodes
+
     def all_pods(self, deadline: float) -> list[Pod]:
         return self._pods()
 
-    def budgets(self) -> list[Budget]:
-        return self._budgets()
+    def budgets(self, namespace: str | None = None) -> list[Budget]:
+        return [budget for budget in self._budgets() if namespace in (None, budget.namespace)]

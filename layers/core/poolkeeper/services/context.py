@@ -43,6 +43,7 @@ class Context:
     session: boto3.Session
     clock: Clock = field(default_factory=Clock)
     _session_name: str = "poolkeeper"
+    _answer_by: float | None = None
     _targets: dict[str, Sessions] = field(default_factory=dict)
     _kubes: dict[tuple[str | None, ...], tuple[float, Kube]] = field(default_factory=dict)
 
@@ -66,7 +67,7 @@ class Context:
         return self.session.get_available_regions("eks", self.settings.partition)
 
     def with_new_sessions(self) -> "Context":
-        return Context(self.settings, self.session, self.clock)
+        return Context(self.settings, self.session, self.clock, _answer_by=self._answer_by)
 
     def access_principal(self, cluster: Cluster) -> str:
         """An ARN pattern for the roles that may sign in to Kubernetes as the cluster's access role."""
@@ -83,6 +84,10 @@ class Context:
     def acting_for(self, name: str) -> None:
         """Names the sessions that follow, so that CloudTrail and Kubernetes' audit log show what each call was for."""
         self._session_name = re.sub(r"[^\w+=,.@-]", "-", f"poolkeeper-{name}", flags=re.ASCII)[:64]
+
+    def answer_within(self, seconds: float) -> None:
+        """After this long, calls to Kubernetes are given up, so that the caller still gets an answer."""
+        self._answer_by = self.clock.now() + seconds
 
     def _name(self) -> str:
         return self._session_name
@@ -122,7 +127,11 @@ class Context:
                 raise ClusterGone(f"EKS has no cluster {cluster.eks_name} in {cluster.region}")
             sessions = Sessions(account.clients, role, self._name)
             tokens = partial(eks_token, Clients(self.session, cluster.region), cluster.eks_name, sessions)
-            kube = Kube(KubeApi(_transport(account, plane, cluster.relay_function_arn), tokens, self.clock))
+            kube = Kube(
+                KubeApi(
+                    _transport(account, plane, cluster.relay_function_arn), tokens, self.clock, lambda: self._answer_by
+                )
+            )
             self._kubes[way] = self.clock.now() + _KUBE_SECONDS, kube
         return self._kubes[way][1]
 

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
-from poolkeeper.domain.inventory.needs import PodTerm
+from poolkeeper.domain.inventory.label_index import Repellers
 from poolkeeper.domain.inventory.workloads import BoundVolume, Budget, DaemonSet, KubeNode, Pod, Quota, Workload
 from poolkeeper.domain.selectors import Selector
+
+# Up to this many nodes, reading all of a cluster costs little more than reading a part.
+NODES_OF_A_SMALL_CLUSTER = 50
 
 
 class Reading(Protocol):
@@ -13,6 +16,9 @@ class Reading(Protocol):
 
     @property
     def nodes(self) -> Mapping[str, KubeNode]: ...
+
+    def nodes_to_start_from(self, pool: str) -> tuple[Mapping[str, KubeNode], bool]:
+        """The pool's nodes, or all of a small cluster's. Also returns whether they are all."""
 
     @property
     def volumes(self) -> Mapping[str, BoundVolume]:
@@ -22,8 +28,7 @@ class Reading(Protocol):
     def attach_limits(self) -> Mapping[str, Mapping[str, int | None]]:
         """By node, the storage drivers that have registered there, and how many volumes each can attach."""
 
-    @property
-    def budgets(self) -> Sequence[Budget]: ...
+    def budgets_covering(self, pod: Pod) -> Sequence[Budget]: ...
 
     @property
     def daemon_sets(self) -> Sequence[DaemonSet]: ...
@@ -33,10 +38,12 @@ class Reading(Protocol):
         """The pods that have no node."""
 
     @property
-    def anti_affinities(self) -> Mapping[PodTerm, Sequence[Pod]]:
+    def repellers(self) -> Repellers:
         """The pods that keep others away, among those that have been read."""
 
     def read_all_pods(self) -> None: ...
+
+    def read_pods_on(self, nodes: Iterable[str]) -> None: ...
 
     def pods_on(self, node: str) -> Sequence[Pod]: ...
 

@@ -27,12 +27,12 @@ class Reservations:
         for name in self._nodes | {node}:
             if name != node and not self._could_take(name, pod):
                 continue
-            crowded = self._placement.copy()
-            for rival in self._pods:
-                if self._could_take(name, rival):
-                    crowded.add(rival, name)
-            if not crowded.find(pod, beside_itself, among=[name]).node:
-                return False
+            with self._placement.supposing():
+                for rival in self._pods:
+                    if self._could_take(name, rival):
+                        self._placement.add(rival, name)
+                if not self._placement.find(pod, beside_itself, among=[name]).node:
+                    return False
         return True
 
     def _could_take(self, node: str, pod: Pod) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from poolkeeper.domain.errors import Finding
-from poolkeeper.domain.inventory.workloads import Budget, Pod
+from poolkeeper.domain.inventory.reading import Reading
+from poolkeeper.domain.inventory.workloads import Pod
 from poolkeeper.domain.pool.facts import InstanceType, Subnet
 from poolkeeper.domain.pool.options import Drain
 from poolkeeper.domain.rollout.drain import is_drained
@@ -28,9 +29,10 @@ def told(blocker: Blocker) -> str:
     return f"{_sentence(str(blocker))}. {blocker.remedy}."
 
 
-def drain_warnings(pods: Sequence[Pod], budgets: Sequence[Budget], options: Drain) -> list[Finding]:
+def drain_warnings(pods: Sequence[Pod], reading: Reading, options: Drain) -> list[Finding]:
     moved = [pod for pod in pods if is_drained(pod, options)]
-    closed = (b for b in budgets if not b.allowed and not b.never_opens and any(map(b.covers, moved)))
+    budgets = {str(budget): budget for pod in moved for budget in reading.budgets_covering(pod)}
+    closed = sorted(name for name, budget in budgets.items() if not budget.allowed and not budget.never_opens)
     warnings = _some("BudgetClosed", (f"Budget {b} is closed until more of its pods are Ready." for b in closed))
     if scratch := [pod for pod in moved if pod.has_empty_dir]:
         warnings.append(Finding(code="EmptyDirLost", message=f"These pods lose their emptyDir data: {_list(scratch)}."))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from poolkeeper.domain.inventory.needs import HOST_LABEL, NODE_NAME, ZONE_LABEL
-from poolkeeper.domain.inventory.workloads import KubeNode, Owner, Pod, Workload
+from poolkeeper.domain.inventory.workloads import KubeNode, Owner, Pod, Workload, workload_by_owner
 from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.placement.elastic import ElasticPool
 from poolkeeper.domain.placement.new_nodes import may_be_provided, new_node, uncertain_resources
@@ -59,6 +59,14 @@ class Rehearsal:
     def workloads(self) -> Workloads:
         risks = [*self.shut_out, *self.without_room, *self._risks]
         return Workloads.of(len(self._touched - {found.workload for found in risks}), risks)
+
+    def give_up_on(self, pods: Iterable[Pod]) -> None:
+        """One pod's place depends on all the others', so nothing is known to be safe until all have been placed."""
+        reason = "there was no time left to judge where its pods would go"
+        remedy = "Plan again, or fewer nodes at once. The operation still checks each pod before it evicts it"
+        workloads = {str(found): found for found in (workload_by_owner(pod) for pod in pods if pod.is_workload)}
+        self._touched.clear()
+        self.add_risks(risk(workload, "unknown", reason, remedy) for workload in workloads.values())
 
     def add_risks(self, risks: Iterable[WorkloadAtRisk | None]) -> None:
         self._risks += filter(None, risks)
@@ -130,7 +138,7 @@ class Rehearsal:
     def _usual_labels(self) -> set[str]:
         """A label that only some of the pool's nodes have was put there by hand, and a new node will not get it."""
         name = self.work.after.name if self.work.after else None
-        keys = [set(node.labels) for node in self.reading.nodes.values() if node.labels.get(POOL_LABEL) == name]
+        keys = [set(node.labels) for node in self.placement.as_read.values() if node.labels.get(POOL_LABEL) == name]
         return set.intersection(*keys) if keys else {key for n in self.reading.nodes.values() for key in n.labels}
 
     def _pods_of(self, node: KubeNode) -> list[Pod]:
@@ -201,8 +209,8 @@ class Rehearsal:
                 self._check_budget(pod, workload)
             return takes_turns
         self._check_floor(pod, workload)
-        is_new = node not in self.reading.nodes
-        if is_new and (unsure := uncertain_resources(pod, self.reading.nodes[pod.node or ""], placement.nodes[node])):
+        is_new = node not in placement.as_read
+        if is_new and (unsure := uncertain_resources(pod, placement.as_read[pod.node or ""], placement.nodes[node])):
             reason = f"how much {unsure[0]} the new instance type has is not known until a node has joined"
             self.add_risks([risk(workload, "unknown", reason, "Check that the type has enough")])
         placement.move(successor, node)
@@ -231,7 +239,7 @@ class Rehearsal:
             pods = self.reading.pods_of(workload)
             self._tallies[workload.uid] = count(workload, pods, self.now, self.options.health.timeout)
         drain, is_last = self.options.drain, self._tallies[workload.uid].ready == 1
-        shut = next((b for b in self.reading.budgets if not b.allowed and b.covers(pod)), None)
+        shut = next((budget for budget in self.reading.budgets_covering(pod) if not budget.allowed), None)
         if mode_for(pod, drain) == "always" or (is_last and not shut):
             obstacle = why_no_second_copy(pod, workload, self.reading, drain)
             if not obstacle and self.placement.find(pod, beside_itself=True).node:
@@ -242,8 +250,8 @@ class Rehearsal:
         self._check_budget(pod, workload)
 
     def _check_budget(self, pod: Pod, workload: Workload) -> None:
-        for budget in self.reading.budgets:
-            if not (budget.allowed or budget.never_opens) and budget.covers(pod):
+        for budget in self.reading.budgets_covering(pod):
+            if not (budget.allowed or budget.never_opens):
                 reason = f"budget {budget} is closed until more of its pods are Ready"
                 self.add_risks([risk(workload, "unknown", reason, "Mend the replicas that are not Ready")])
 

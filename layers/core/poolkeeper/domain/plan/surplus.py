@@ -1,7 +1,7 @@
 """Which nodes a shrink would best take. The operation prefers the nodes that its plan names."""
 
 import heapq
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 
 from poolkeeper.domain.inventory.nodes import Node
@@ -28,18 +28,21 @@ def likely_surplus(nodes: Sequence[Node], count: int, placement: Placement, opti
         )
         for node in nodes
     }
-    zones = Counter(member.zone for member in left.values())
+    # Only the sizes of the zones change, so the order within each is settled once, with the best last.
+    zones = defaultdict[str, list[Member]](list)
+    for member in sorted(left.values(), key=lambda member: surplus_rank(member, 0))[::-1]:
+        zones[member.zone].append(member)
     for choice in range(min(count, len(left))):
-        best = heapq.nsmallest(
-            _TRIED_PER_CHOICE, left.values(), lambda member: surplus_rank(member, zones[member.zone])
-        )
+        leading = (member for members in zones.values() for member in reversed(members[-_TRIED_PER_CHOICE:]))
+        best = heapq.nsmallest(_TRIED_PER_CHOICE, leading, lambda one: surplus_rank(one, len(zones[one.zone])))
         chosen = best[0]
         for member in best if choice < _CHOICES_TRIED and count < len(nodes) else ():
-            trial, name = placement.copy(), by_id[member.id].name
+            name = by_id[member.id].name
             pods = (pod for pod in placement.pods_on(name) if pod.active and is_drained(pod, options))
-            if not (member.load and member.load.blocked) and trial.empty(name, pods):
-                chosen, placement = member, trial
+            if not (member.load and member.load.blocked) and placement.empty(name, pods):
+                chosen = member
                 break
         placement.cordon(by_id[chosen.id].name)
-        zones[left.pop(chosen.id).zone] -= 1
+        members = zones[left.pop(chosen.id).zone]
+        members[-_TRIED_PER_CHOICE:] = [member for member in members[-_TRIED_PER_CHOICE:] if member is not chosen]
     return [node for node in nodes if node.id not in left]

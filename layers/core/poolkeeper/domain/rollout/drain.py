@@ -130,7 +130,7 @@ def will_block(pod: Pod, reading: Reading, options: Drain) -> Blocker | None:
         return None
     if pod.owner and pod.owner.kind == "Job" and (why := why_eviction_fails_job(pod, reading.workload(pod))):
         return pod_blocker(pod, pod.node or "", *job_is_waited_for(why))
-    covering = [budget for budget in reading.budgets if budget.covers(pod)]
+    covering = reading.budgets_covering(pod)
     shut = any(budget.never_opens for budget in covering)
     if shut and mode_for(pod, options) == "always":
         shut = bool(why_no_second_copy(pod, reading.workload(pod), reading, options))

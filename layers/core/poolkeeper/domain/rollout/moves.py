@@ -44,6 +44,7 @@ class Terms:
     unplaced: Mapping[str, int]
     began_at: float = 0
     on_trial: Collection[str] = ()  # The nodes that a roll has launched.
+    pool: str | None = None  # Places are looked for among its nodes first.
     # Set where losing nodes is what was asked for: how long autoscalers get before a pod goes without a place.
     patience: float | None = None
     closed_pool: str | None = None  # The pool that is to have fewer nodes, so that no autoscaler will add any to it.
@@ -91,7 +92,7 @@ class Mover:
 
     def decide(self, pod: Pod, node_ready: bool, overdue: bool) -> Move:
         workload = self._reading.workload(pod)
-        tally, covering = self._tally(pod, workload), [b for b in self._reading.budgets if b.covers(pod)]
+        tally, covering = self._tally(pod, workload), list(self._reading.budgets_covering(pod))
         if wait := self.wait_for_job(pod):
             return wait
         go = Go(workload, tally.replicas, tally.lacking, risk=usual_risk(pod, workload))
@@ -268,12 +269,13 @@ class Mover:
         return not any(not n.ready and terms.now < n.created_at + _BOOT_SECONDS for n in self._reading.nodes.values())
 
     def _fits_on_replacement(self, pod: Pod, replacement: Callable[[KubeNode], KubeNode]) -> bool:
+        self._placement.include([pod.node] if pod.node else [])
         if not (old := self._placement.nodes.get(pod.node or "")):
             return True  # It was moved already.
-        later, new = self._placement.copy(), replacement(old)
-        later.remove_node(old.name)
-        later.add_node(new)
-        return bool(later.find(pod, among=[new.name]).node)
+        with self._placement.supposing():
+            self._placement.remove_node(old.name)
+            self._placement.add_node(new := replacement(old))
+            return bool(self._placement.find(pod, among=[new.name]).node)
 
     def _fits_once_its_node_has_gone(self, pod: Pod) -> bool:
         """A cordoned node still counts in a topology spread, so a pod may have a place only once it has ended."""
@@ -283,9 +285,10 @@ class Mover:
             other.is_workload and other.active and not other.needs.spreads for other in self._reading.pods_on(pod.node)
         ):
             return False
-        later = self._placement.copy()
-        later.remove_node(pod.node)
-        return bool(later.find(pod).node)
+        self._placement.read_all_nodes()
+        with self._placement.supposing():
+            self._placement.remove_node(pod.node)
+            return bool(self._placement.find(pod).node)
 
     def _place(self, pod: Pod, workload: Workload, beside_itself: bool = False) -> Place:
         if why := why_not_recreated(pod, workload, self._reading.pods_of(workload)):
@@ -300,7 +303,7 @@ class Mover:
 
     @cached_property
     def _placement(self) -> Placement:
-        return Placement(self._reading)
+        return Placement(self._reading, self._terms.pool)
 
     @cached_property
     def _reservations(self) -> Reservations:

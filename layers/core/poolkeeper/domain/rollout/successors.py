@@ -25,7 +25,7 @@ def why_no_second_copy(pod: Pod, workload: Workload, reading: Reading, options: 
             return f"only one node can mount its claim {claim}", "Move it at a quiet time, or use a shared volume"
     services = reading.services_selecting(pod.namespace, TEMPLATE_HASH)
     by_hash = [f"Service {name}" for name, selector in services.items() if matches(selector, pod.labels)]
-    budgets = (budget for budget in reading.budgets if budget.covers(pod))
+    budgets = reading.budgets_covering(pod)
     by_hash += [f"budget {b}" for b in budgets if any(r.key == TEMPLATE_HASH for r in b.selector or ())]
     if by_hash:
         return f"{by_hash[0]} selects it by {TEMPLATE_HASH}", f"{replica}, or select it by other labels"

@@ -74,6 +74,7 @@ class PoolLoad:
     # The placement model answers these, and only when a decision depends on them.
     starves: Callable[[], bool] = lambda: False  # a pending pod fits no node in use, and would fit a new one
     can_go: Callable[[str], bool] = lambda host: True  # its pods have a place, after those of the hosts asked before
+    out_of_time: list[str] = field(default_factory=list)  # Why those two have said no since, without knowing.
 
     @property
     def working(self) -> list[Host]:
@@ -111,6 +112,8 @@ def decide(settings: BuiltIn, seen: PoolLoad) -> Decision:
         _shrink(decision, settings, seen)
     if not decision.launch:
         _remove_forced(decision, seen)
+    if seen.out_of_time:
+        decision.reason += f". Where some pods would fit is unknown, so their nodes stay: {seen.out_of_time[0]}"
     return decision
 
 

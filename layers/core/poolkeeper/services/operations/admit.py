@@ -4,6 +4,7 @@ import logging
 import random
 
 from poolkeeper.aws.errors import is_retryable
+from poolkeeper.domain import limits
 from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.errors import Conflict, Finding, Invalid, Unavailable, WriteConflict, some_of
 from poolkeeper.domain.ids import operation_id
@@ -20,15 +21,13 @@ from poolkeeper.store.freezes import read_freeze
 from poolkeeper.store.store import Replay
 
 _ATTEMPTS = 5
-# API Gateway hangs up at 29 s; predictions that are not done by then are left out.
-_FORECAST_SECONDS = 15
 
 log = logging.getLogger(__name__)
 
 
 def admit(context: Context, request: Request) -> Operation | Plan | None:
     """A dry run gets a plan. None means that there is nothing to delete."""
-    request, deadline = request.with_reason_set_apart(), context.clock.now() + _FORECAST_SECONDS
+    request, deadline = request.with_reason_set_apart(), context.clock.now() + limits.FORECAST_SECONDS
     for attempt in range(_ATTEMPTS):
         if operation := _replayed(context, request):
             return _started(context, operation)

@@ -9,9 +9,10 @@ from functools import cached_property
 from poolkeeper.aws.errors import AWS_FAILURES
 from poolkeeper.domain.cluster.address import register_command, registered_at
 from poolkeeper.domain.cluster.records import Cluster
-from poolkeeper.domain.errors import Finding, MissingRight, Unreachable
+from poolkeeper.domain.errors import Finding, MissingRight, OutOfTime, Unreachable
 from poolkeeper.domain.inventory.needs import ZONE_LABEL
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
+from poolkeeper.domain.inventory.reading import NODES_OF_A_SMALL_CLUSTER
 from poolkeeper.domain.inventory.workloads import KubeNode, Pod
 from poolkeeper.domain.paging import all_pages
 from poolkeeper.domain.placement.elastic import ElasticPool
@@ -34,6 +35,8 @@ from poolkeeper.kube.snapshot import once
 from poolkeeper.services.context import Context
 
 _AUTOSCALER_POD = "cluster-autoscaler"
+# Beyond this many nodes, one list of the cluster's pods is quicker than a request for each.
+_NODES_READ_SINGLY = 100
 
 
 @dataclass
@@ -46,8 +49,11 @@ class _Part:
     options: Options
     old: list[Node]  # The nodes that go whatever their load.
     launching: int
-    rehearsal: Rehearsal | None = None  # It is set once all of the part has been played through.
-    pods: list[Pod] = field(default_factory=list)  # Those on the nodes that go.
+    rehearsal: Rehearsal | None = None
+    is_played_through: bool = False
+    pods: list[Pod] = field(
+        default_factory=list
+    )  # Those on the nodes that go, or that may until they have been chosen.
 
     @cached_property
     def kept(self) -> list[Node]:
@@ -69,6 +75,8 @@ class Forecast:
         self._kube = kube
         self._deadline = deadline
         self._placement = once(self._read)
+        self._first_pool: str | None = None  # The placement starts from its nodes.
+        self._nodes_read = 0
         self._growths: list[tuple[Work, int, KubeNode | None]] = []  # Those that no rehearsal has needed yet.
         self._planned: dict[str, PoolSpec | None] = {}  # The pools that the request changes, as it leaves them.
         self._waiting: list[_Part] | None = None
@@ -130,10 +138,11 @@ class Forecast:
             with self._or_warn(part.plan, "the pods that would move"):
                 self._rehearse(part)
         for part in parts:
-            if rehearsal := part.rehearsal:
+            if (rehearsal := part.rehearsal) and part.is_played_through:
                 with self._or_warn(part.plan, "the pods that would move"):
                     rehearsal.judge_deselected()
                     _add_drain_findings(part.plan, rehearsal, part.pods)
+                    _add_lack_of_room(part.plan, rehearsal)
                     part.plan.workloads = rehearsal.workloads
             if not part.plan.workloads and part.work.may_shut_pods_out and part.work.before:
                 name = part.work.before.name
@@ -141,14 +150,19 @@ class Forecast:
                     f"The cluster could not be read, so pods may depend on what is taken from pool {name}. Try again."
                 )
                 add_harm(part.plan, part.options, "PodsWouldNotFit", [(f"pool {name}", message)])
+            if not part.plan.workloads and rehearsal and part.pods and self._context.clock.now() > self._deadline:
+                rehearsal.give_up_on(part.pods)
+                _add_lack_of_room(part.plan, rehearsal)
+                part.plan.workloads = rehearsal.workloads
 
     def _rehearse(self, part: _Part) -> None:
         self._check_time()
         while self._growths:
             grown, count, like = self._growths.pop(0)
             self._rehearsal(grown, part.options).grow(count, like)
-        rehearsal = self._rehearsal(part.work, part.options)
+        rehearsal = part.rehearsal = self._rehearsal(part.work, part.options)
         reading = rehearsal.reading
+        self._read_pods_of(part, rehearsal.placement)
         if part.work.relabels:
             rehearsal.relabel([node.kube for node in part.inventory.live if node.kube])
         if part.work.new_taints and not part.work.is_rollout:
@@ -157,11 +171,23 @@ class Forecast:
         part.plan.nodes_to_retire = sorted(node.name for node in leaving)[:100]
         registered = [node.kube for node in leaving if node.kube]
         part.pods = [pod for node in registered for pod in reading.pods_on(node.name)]
-        reading.read_workloads(pod for pod in part.pods if pod.is_workload)
         if registered:
-            rehearsal.retire(registered, part.launching)
+            # This comes first, so that a plan that runs out of time still refuses to lose data.
             _add_data_findings(part.plan, rehearsal, registered)
-        part.rehearsal = rehearsal
+            reading.read_workloads(pod for pod in part.pods if pod.is_workload)
+            rehearsal.retire(registered, part.launching)
+        part.is_played_through = True
+
+    def _read_pods_of(self, part: _Part, placement: Placement) -> None:
+        placement.include(node.name for node in part.inventory.live if node.kube)
+        concerned = part.inventory.live if part.surplus > 0 or part.work.relabels else part.old
+        names = [node.name for node in concerned if node.kube]
+        self._nodes_read += len(names)
+        is_small = placement.has_all_nodes and len(placement.as_read) <= NODES_OF_A_SMALL_CLUSTER
+        if is_small or self._nodes_read > _NODES_READ_SINGLY:
+            placement.read_all_pods()
+        placement.reading.read_pods_on(names)
+        part.pods = [pod for name in names for pod in placement.reading.pods_on(name)]
 
     def _read_elastic_pools(self) -> list[ElasticPool]:
         specs = (spec for spec in (self._read_pools() | self._planned).values() if spec and self._will_grow(spec))
@@ -181,6 +207,7 @@ class Forecast:
     @cached_property
     def _has_autoscaler(self) -> bool:
         reading = self._placement().reading
+        reading.read_all_pods()
         return any(_AUTOSCALER_POD in pod.name and pod.ready for node in reading.nodes for pod in reading.pods_on(node))
 
     def _read_pools(self) -> dict[str, PoolSpec | None]:
@@ -189,16 +216,19 @@ class Forecast:
 
     def _rehearsal(self, work: Work, options: Options) -> Rehearsal:
         kind, now = self._smallest_type(work.after), self._context.clock.now()
+        pool = spec.name if (spec := work.after or work.before) else None
+        self._first_pool = self._first_pool or pool
+        if pool != self._first_pool:
+            self._placement().read_all_nodes()
         return Rehearsal(self._placement(), work, options, kind, now, self._check_time, self._elastic, self.rewritten)
 
     def _read(self) -> Placement:
         reading = LazyReading(self._kube(), self._context.clock.now(), self._deadline)
-        reading.read_all_pods()
-        return Placement(reading)
+        return Placement(reading, self._first_pool, self._check_time, heeds_every_label=True)
 
     def _check_time(self) -> None:
         if self._context.clock.now() > self._deadline:
-            raise Unreachable("there was no time left")
+            raise OutOfTime("there was no time left")
 
     @contextmanager
     def _or_warn(self, plan: Plan, subject: str) -> Iterator[None]:
@@ -237,15 +267,18 @@ def _add_data_findings(plan: Plan, rehearsal: Rehearsal, leaving: list[KubeNode]
 
 
 def _add_drain_findings(plan: Plan, rehearsal: Rehearsal, pods: list[Pod]) -> None:
-    reading, drain = rehearsal.reading, rehearsal.options.drain
+    reading, nodes, drain = rehearsal.reading, rehearsal.placement.as_read, rehearsal.options.drain
     if drain.force:
         plan.warnings += predictions.drain_blockers("PodsWillBeForced", rehearsal.blockers)
     else:
         plan.blockers += predictions.drain_blockers("DrainBlocked", rehearsal.blockers)
-    plan.warnings += predictions.drain_warnings(pods, reading.budgets, drain) if pods else []
-    tied = (pod for pod in rehearsal.homeless if load_of([pod], reading, drain).pinned and pod.node in reading.nodes)
-    zones = {str(pod): reading.nodes[pod.node or ""].labels.get(ZONE_LABEL, "its zone") for pod in tied}
+    plan.warnings += predictions.drain_warnings(pods, reading, drain) if pods else []
+    tied = (pod for pod in rehearsal.homeless if load_of([pod], reading, drain).pinned and pod.node in nodes)
+    zones = {str(pod): nodes[pod.node or ""].labels.get(ZONE_LABEL, "its zone") for pod in tied}
     plan.blockers += predictions.no_room_in_zone(zones)
+
+
+def _add_lack_of_room(plan: Plan, rehearsal: Rehearsal) -> None:
     for found, refuses in (
         (rehearsal.shut_out, True),
         (rehearsal.without_room, not rehearsal.work.asks_for_fewer_nodes),

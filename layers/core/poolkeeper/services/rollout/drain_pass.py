@@ -170,5 +170,5 @@ class DrainPass:
                 pod, retirement.name, reason, "Remove what refuses it, or set successorFirst to never"
             )
         else:
-            blocker = blocker_for(pod, retirement.name, self._look.reading.budgets, options, refusal)
+            blocker = blocker_for(pod, retirement.name, self._look.reading.budgets_covering(pod), options, refusal)
         retirement.blockers.append(blocker)

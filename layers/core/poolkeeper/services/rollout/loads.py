@@ -5,6 +5,7 @@ from collections.abc import Collection
 from itertools import zip_longest
 
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
+from poolkeeper.domain.inventory.workloads import Pod
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.rollout.drain import blocker_for, is_drained, load_of
 from poolkeeper.domain.rollout.engine import NodeLoad
@@ -43,13 +44,16 @@ def read_loads(step: Step, keepers: Collection[str]) -> dict[str, NodeLoad]:
     reading = step.reading
     reading.read_pods_on(node.name for node in registered)
     known = {name for blockers in journal.blocked.values() for blocker in blockers for name in blocker.budgets}
-    shut = [budget for budget in reading.budgets if str(budget) in known and not budget.allowed] if known else []
+
+    def is_shut_in(pod: Pod) -> bool:
+        return any(str(budget) in known and not budget.allowed for budget in reading.budgets_covering(pod))
+
     for node in registered:
         pods = [pod for pod in reading.pods_on(node.name) if is_drained(pod, options)]
-        stuck = next((pod for pod in pods if any(budget.covers(pod) for budget in shut)), None)
+        stuck = next(filter(is_shut_in, pods), None) if known else None
         if stuck and len(journal.blocked) < MOST_BLOCKED:
             # That budget has outlasted a whole drain timeout; there is no need to sit it out on every node.
-            journal.blocked[node.id] = [blocker_for(stuck, node.name, reading.budgets, options)]
+            journal.blocked[node.id] = [blocker_for(stuck, node.name, reading.budgets_covering(stuck), options)]
         loads[node.id] = load_of(pods, reading, options, operation.force_pods)
     return loads
 

@@ -47,6 +47,7 @@ def terms_of(step: Step) -> Terms:
         journal.unplaced or {},
         operation.created_at.timestamp(),
         on_trial,
+        operation.node_pool,
     )
     if operation.may_strand_pods:
         patience = step.run.context.settings.node_poll_seconds * _POLLS_FOR_A_NODE

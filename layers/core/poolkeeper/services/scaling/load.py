@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
-from poolkeeper.domain.errors import MissingRight
+from poolkeeper.domain.errors import MissingRight, OutOfTime
 from poolkeeper.domain.inventory.needs import GPU, HOST_LABEL, TYPE_LABEL, ZONE_LABEL, Needs
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
 from poolkeeper.domain.inventory.workloads import KubeNode, Pod
@@ -21,7 +21,8 @@ from poolkeeper.store.scaling import ScalingMemory
 
 # Beyond this many nodes, one list of the cluster's pods is cheaper than a request for each.
 _NODES_READ_SINGLY = 100
-_LIST_SECONDS = 30
+# Its function has a minute, and must still act and record what it has decided.
+_LOOK_SECONDS = 30
 
 
 def look(
@@ -39,7 +40,7 @@ def look(
     registered = [(node, node.kube) for node in inventory.live if node.kube]
     serving = [(node, found) for node, found in registered if node.id not in young or _is_up(found, spec)]
     absent = sum(not node.kube and node.id not in young for node in inventory.live)
-    reading = LazyReading(kube, now, now + _LIST_SECONDS)
+    reading = LazyReading(kube, now, now + _LOOK_SECONDS)
     if len(registered) > _NODES_READ_SINGLY:
         reading.read_all_pods()
     reading.read_pods_on(found.name for _, found in registered)
@@ -55,21 +56,25 @@ def look(
     running = [pod for _, found in registered for pod in reading.pods_on(found.name)]
     demands = [Demand(_amounts(p.needs), p.node) for p in running + waiting if p.is_workload and not p.gone_by]
     coming = _owed(holder) + max(0, sum(group.desired for group in inventory.groups.values()) - len(hosts) - absent)
-    room, like = cache(lambda: Room(reading, spec)), next((found for _, found in serving), None)
+    check_time = partial(kube.api.check_time, now + _LOOK_SECONDS, "judging where pods would go")
+    room, like = cache(lambda: Room(reading, spec, check_time)), next((found for _, found in serving), None)
     seen = PoolLoad(hosts, demands, spec.bounds, now, coming, memory.node_size, memory.cools_until, absent)
     return replace(
         seen,
         readiness=[(node.instance.launched_at, node.ready) for node in inventory.live if node.instance],
-        starves=lambda: bool(waiting) and _if_allowed(lambda: room().starves(waiting, like)),
-        can_go=lambda name: _if_allowed(lambda: room().can_go(name)),
+        starves=lambda: bool(waiting) and _if_known(seen, lambda: room().starves(waiting, like)),
+        can_go=lambda name: _if_known(seen, lambda: room().can_go(name)),
     )
 
 
-def _if_allowed(answer: Callable[[], bool]) -> bool:
-    """Under a ClusterRole that is out of date, the pool still grows by its load."""
+def _if_known(seen: PoolLoad, answer: Callable[[], bool]) -> bool:
+    """Without the time, or under a ClusterRole that is out of date, the pool still grows by its load."""
     try:
-        return answer()
+        return not seen.out_of_time and answer()
     except MissingRight:
+        return False
+    except OutOfTime as error:
+        seen.out_of_time.append(str(error))
         return False
 
 
