@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from poolkeeper.domain import limits
+from poolkeeper.domain.cluster.holds import LONGEST_FREEZE_DAYS
 from poolkeeper.domain.pool.kinds import KINDS
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -22,8 +23,10 @@ def rows() -> dict[str, str]:
         f"{limits.BODY_DEPTH} levels deep",
         "A file": f"{_size(limits.FILE_BYTES)}, and {limits.BODY_VALUES:,} keys and values "
         "with its aliases written out",
-        "Pools": f"{limits.POOLS_PER_BATCH} in a batch, {limits.POOLS_PER_DOCUMENT} in a document, "
-        f"{limits.CAMPAIGN_TARGETS:,} in a campaign",
+        "Pools": f"{limits.POOLS_PER_BATCH} in a batch, {limits.POOLS_PER_DOCUMENT} in a document",
+        "A campaign": f"{limits.CAMPAIGN_STAGES} stages, {limits.CAMPAIGN_TARGETS:,} pools, "
+        f"{limits.CAMPAIGN_CONCURRENCY} clusters at once. Fewer pools, if their names would not fit its record",
+        "A cluster": f"{limits.MAINTENANCE_WINDOWS} maintenance windows; a freeze of {LONGEST_FREEZE_DAYS} days",
         "A pool": f"{limits.NODES_PER_POOL:,} nodes, {limits.LABELS} labels, {limits.TAINTS} taints, "
         f"{limits.INSTANCE_TYPES} instance types, {limits.SUBNETS} subnets, {limits.SECURITY_GROUPS} security groups; "
         f"{_size(limits.SPEC_BYTES)} in all",
@@ -38,6 +41,8 @@ def rows() -> dict[str, str]:
         "A page": f"{limits.PAGE} entries. It ends early at {_size(limits.PAGE_BYTES)}, so follow `nextToken` even "
         "after a short one",
         "A plan": f"{_size(limits.PLAN_BYTES)}. A larger one has shorter values, and the warning `PlanShortened`",
+        "Time": f"{limits.FORECAST_SECONDS} seconds for a plan's predictions, after which its workloads are `unknown`; "
+        f"{limits.KUBERNETES_SECONDS} for all of a request's calls to Kubernetes",
         "Drift": f"{limits.DRIFT_PER_POOL} differences a pool. Beyond {_size(limits.PAGE_BYTES)}, pools are "
         "listed under `unchecked`",
         "A refusal": f"{limits.VIOLATIONS} violations, {_size(limits.PROBLEM_BYTES)}",

@@ -1,5 +1,8 @@
 """Every GET. Its role can change nothing in AWS."""
 
+from poolkeeper.runtime import cold_start
+
+# isort: split
 from typing import Any, get_args
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
@@ -187,3 +190,6 @@ def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     wiring().acting_for("api")
     wiring().answer_within(limits.KUBERNETES_SECONDS)
     return api.resolve(event, context)
+
+
+cold_start.imports_are_done()

@@ -1,5 +1,8 @@
 """The HTTPS door: every request that may change something."""
 
+from poolkeeper.runtime import cold_start
+
+# isort: split
 import json
 import re
 from collections.abc import Callable
@@ -320,3 +323,6 @@ def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     wiring().acting_for("api")
     wiring().answer_within(limits.KUBERNETES_SECONDS)
     return api.resolve(event, context)
+
+
+cold_start.imports_are_done()

@@ -17,6 +17,8 @@ LIBRARIES = f"""{CLIENTS}
 import aws_lambda_powertools.event_handler, pydantic
 pydantic.create_model('One', field=int)
 """
+# No request that reads or writes the table can do without the models of its records.
+RECORDS = f"import gc; gc.disable()\n{LIBRARIES}import poolkeeper.store.store"
 # The same two clients, and one request through the resolver that calls nothing.
 OURS = """
 import json, types, handler
@@ -38,6 +40,8 @@ ENVIRONMENT = {name.upper(): "1" for name, field in Settings.model_fields.items(
 
 
 def instructions(code, *folders):
+    """Lambda freezes a process and never winds it down, so the interpreter's exit is not counted."""
+    code += "\nimport os; os._exit(0)"
     counter = [shutil.which("valgrind"), "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={os.devnull}"]
     ran = subprocess.run([*counter, *isolated_python(code, *folders)], env=ENVIRONMENT, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
@@ -57,8 +61,10 @@ def run():
         yield f"boto3 and two clients: {peer / 1e6:,.0f} million"
         floor = instructions(LIBRARIES, wheels, LAYER)
         yield f"with pydantic and Powertools too: {floor / 1e6:,.0f} million, {floor / peer:.2f} times"
+        least = instructions(RECORDS, wheels, LAYER)
+        yield f"with the models of the table's records too: {least / 1e6:,.0f} million, {least / peer:.2f} times"
         for function, sample in (("ApiReadFunction", "api_read"), ("ApiWriteFunction", "api_write")):
             event = json.loads(Path(f"events/{sample}.json").read_text())
             event["multiValueQueryStringParameters"] = {"unknown": ["1"]}
             ours = instructions(OURS.format(event=json.dumps(event)), BUILD / function, wheels, LAYER)
-            yield f"{function}: {ours / 1e6:,.0f} million, {ours / peer:.2f} times"
+            yield f"{function}: {ours / 1e6:,.0f} million, {ours / peer:.2f} times (goal 1.7)"

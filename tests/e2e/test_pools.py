@@ -58,6 +58,11 @@ def test_a_pool_is_created_read_and_deleted(box):
     assert [event["type"] for event in box.events(operation)][-1] == "Succeeded"
 
 
+def test_a_pool_with_the_most_tags_launches(box):
+    tags = {f"tag-{number}": "no-break\u00a0and\u3000ideographic" for number in range(45)}
+    assert box.get(box.create("tagged", 1, tags=tags))["readyNodes"] == 1
+
+
 def test_a_change_in_place_keeps_the_nodes_and_the_autoscalers_size(box):
     web = box.create("web", 2, autoscaling=ELASTIC, labels={"old": "1"}, tags={"old": "1"})
     box.aws("autoscaling").set_desired_capacity(

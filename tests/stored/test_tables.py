@@ -31,7 +31,7 @@ from poolkeeper.services.queries import operations, records
 from poolkeeper.services.queries.records import list_decisions, list_service_accounts
 from poolkeeper.store import items
 from poolkeeper.store.migration import migrate_payloads, migrate_record
-from poolkeeper.store.table import decode
+from poolkeeper.store.table import Write, decode
 from tests.fakes.world import FakeContext
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
@@ -47,7 +47,7 @@ def name_of(table):
 def opened(table):
     context = FakeContext()
     for item in (decode(json.loads(line)) for line in table.read_text().splitlines()):
-        context.store.table.items[item["pk"], item["sk"]] = item
+        context.store.table.write([Write("Put", (item["pk"], item["sk"]), item)])
     return context
 
 

@@ -1,5 +1,8 @@
 """Routing."""
 
+import subprocess
+import sys
+
 import pytest
 
 from poolkeeper.runtime.http import CLUSTER, Api
@@ -19,3 +22,9 @@ def status_of(path, as_sent=None):
 )
 def test_a_route_has_only_the_one_spelling_that_a_policy_names(bent):
     assert (status_of(PATH), status_of(bent), status_of(PATH, as_sent=bent)) == (204, 404, 404)
+
+
+@pytest.mark.parametrize("function", ["api_read", "api_write"])
+def test_a_handler_leaves_the_garbage_collector_running(function):
+    code = f"import gc, functions.{function}.handler; print(gc.isenabled(), gc.get_freeze_count() > 0)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "True True\n"

@@ -97,7 +97,13 @@ def test_help_loads_nothing_slow():
         "from poolkeeper_client.cli import main; main(['--help'])"
     )
     assert ran.returncode == 0 and "operation" in ran.stdout
-    assert not {"boto3", "botocore", "pydantic", "poolkeeper_sandbox", "poolkeeper"} & set(ran.stderr.split())
+    loaded = set(ran.stderr.split())
+    assert not {"boto3", "botocore", "pydantic", "poolkeeper_sandbox"} & loaded
+    # Of the server it has only the limits, which are plain numbers.
+    assert {name for name in loaded if name.startswith("poolkeeper.")} <= {
+        "poolkeeper.domain",
+        "poolkeeper.domain.limits",
+    }
 
 
 @pytest.mark.parametrize("command", ["sandbox", "demo"])

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from poolkeeper.domain import limits
 from poolkeeper.domain.document.document import Version
 from poolkeeper.domain.model import Input, Reasoned, like
 from poolkeeper.domain.pool.options import Alarms, RequestOptions
@@ -22,7 +23,7 @@ class StageRequest(Input):
     node_pools: Annotated[list[Name], Field(min_length=1, max_length=100)] | None = Field(
         None, description="All, if absent"
     )
-    concurrency: Annotated[int, Field(ge=1, le=50)] = Field(
+    concurrency: Annotated[int, Field(ge=1, le=limits.CAMPAIGN_CONCURRENCY)] = Field(
         1, description="Clusters at once, each with one pool at a time"
     )
     soak: Annotated[int, seconds(0, _MONTH)] = 0
@@ -34,7 +35,7 @@ class StageRequest(Input):
 class CampaignRequest(Reasoned):
     image: _Image | None = None
     version: Version | None = None
-    stages: Annotated[list[StageRequest], Field(min_length=1, max_length=20)]
+    stages: Annotated[list[StageRequest], Field(min_length=1, max_length=limits.CAMPAIGN_STAGES)]
     min_release_age: Annotated[int, seconds(0, 3 * _MONTH)] | None = Field(
         None, description="Takes the newest release that is this old, and does nothing if no pool is behind it"
     )

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, PlainValidator
 
+from poolkeeper.domain import limits
 from poolkeeper.domain.model import Input
 from poolkeeper.domain.pool.scaling_fields import Cron, TimeZone, cron_values
 
@@ -56,7 +57,7 @@ class Window(Input):
         return next(opening for opening in openings if opening > moment)
 
 
-Windows = Annotated[list[Window], Field(max_length=10)]
+Windows = Annotated[list[Window], Field(max_length=limits.MAINTENANCE_WINDOWS)]
 
 
 def closed_until(windows: Sequence[Window], now: datetime) -> datetime | None:
