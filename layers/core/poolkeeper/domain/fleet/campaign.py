@@ -14,7 +14,7 @@ from poolkeeper.domain.operation.operation import Abort, OperationStatus
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.tasks import TaskStatus
 from poolkeeper.domain.pool.families import ImageFamily
-from poolkeeper.domain.sizes import clipped
+from poolkeeper.domain.sizes import clipped, wire_bytes
 
 # With this, the reasons of all its targets fit one answer of the API.
 _REASON_BYTES = 360
@@ -51,7 +51,10 @@ class Target(TargetView):
         return not self.ended and self.status != "WAITING"
 
     def show(self, status: TaskStatus, reason: str | None = None) -> None:
-        self.status, self.reason = status, clipped(reason, _REASON_BYTES) if reason else None
+        # Half a command must not be pasted; the target's operation has the whole of it.
+        if reason and wire_bytes(reason) > _REASON_BYTES:
+            reason = clipped(reason.partition(" To go on, run: ")[0].partition("`poolkeeper ")[0], _REASON_BYTES)
+        self.status, self.reason = status, reason or None
 
 
 class StageSettings(Model):
@@ -163,10 +166,13 @@ class Campaign(CampaignHead):
     def targets_under_way(self) -> Iterator[Target]:
         return (target for stage in self.stages for target in stage.targets if target.is_under_way)
 
-    def pause(self, why: str, stops_operations: bool = False) -> None:
+    def pause(self, why: str, stops_operations: bool = False, can_go_on: bool = True) -> None:
         """`why` says what to do about it too, in whole sentences."""
         self.status = "PAUSED"
-        self.status_message = f"Paused: {why} To go on, run: poolkeeper campaign resume {self.id}"
+        way_out = f"To go on, run: poolkeeper campaign resume {self.id}"
+        if not can_go_on:
+            way_out = f"To take it off again, run: poolkeeper campaign cancel {self.id} --rollback"
+        self.status_message = f"Paused: {why} {way_out}"
         self.stops_operations |= stops_operations
 
     def view(self, with_targets: bool = True) -> CampaignView:
