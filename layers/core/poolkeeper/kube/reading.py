@@ -38,6 +38,7 @@ class LazyReading:
         self._on_node: dict[str, list[Pod]] = {}
         self._matching: dict[tuple[frozenset[str] | None, Selector], list[Pod]] = {}
         self._workloads: dict[str, Workload] = {}
+        self._of_workload: dict[str, list[Pod]] = {}
         self._read_singly = 0
         self._of_pool: dict[str, tuple[dict[str, KubeNode], bool]] = {}
         self._budgets: dict[str | None, SelectorIndex[Budget]] = {}  # By namespace, or under None for all.
@@ -113,6 +114,7 @@ class LazyReading:
             for pod in self._all:
                 by_node[pod.node or ""].append(pod)
             self._on_node.clear()
+            self._of_workload.clear()
             self.repellers = Repellers()
             self._keep(by_node)
 
@@ -159,6 +161,11 @@ class LazyReading:
         return self._workloads[owner.uid]
 
     def pods_of(self, workload: Workload) -> list[Pod]:
+        if workload.uid not in self._of_workload:
+            self._of_workload[workload.uid] = self._read_pods_of(workload)
+        return self._of_workload[workload.uid]
+
+    def _read_pods_of(self, workload: Workload) -> list[Pod]:
         """Selectors may overlap, so a pod must also be owned as the workload's own are."""
         by_name = workload.controller.kind == "Deployment"
         family = (workload.namespace, workload.controller.name[:_KEPT_OF_A_NAME] if by_name else workload.uid)

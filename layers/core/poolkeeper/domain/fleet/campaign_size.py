@@ -4,21 +4,18 @@ from collections.abc import Iterator
 
 from poolkeeper.domain.fleet.campaign import Campaign, Target
 from poolkeeper.domain.ids import operation_id
-from poolkeeper.domain.plan.plan import shortened
-
-_LISTED = 20
 
 
 def lighter_forms(campaign: Campaign) -> Iterator[Campaign]:
     """Each has less text for people than the last. A target's operation still tells why it failed."""
-    for characters in (60, 0):
+    for listed in (200, 20, 1):
         light = campaign.model_copy(deep=True)
-        del light.warnings[_LISTED:]
-        for control in light.controls[:-1]:
-            control.reason, control.detail = shortened(control.reason, characters), None
+        del light.warnings[listed:]
+        for control in light.controls[:-listed]:
+            control.reason, control.detail = None, None
         for stage in light.stages:
-            for target in [target for target in stage.targets if target.reason][_LISTED:]:
-                target.reason = shortened(target.reason, characters) if characters else None
+            for target in [target for target in stage.targets if target.reason][listed:]:
+                target.reason = None
         yield light
 
 
