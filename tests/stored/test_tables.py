@@ -37,6 +37,7 @@ from tests.fakes.world import FakeContext
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 TABLES = sorted(SNAPSHOTS.glob("*/*.jsonl"))
 RELEASED = [table for table in TABLES if table.parent.name == "format-1"]
+NEW_FIELDS = {"accept", "deletionProtection", "health", "jobTimeout", "labels", "maintenanceWindows", "successorFirst"}
 MODELS = {"CLUSTER#.* CLUSTER": Cluster, "CLUSTER#.* POOL#.*": Pool, "OPERATIONS#.*": Operation}
 
 
@@ -99,7 +100,7 @@ def without_new_fields(reply, earlier):
     if isinstance(reply, list) and isinstance(earlier, list) and len(reply) == len(earlier):
         return list(map(without_new_fields, reply, earlier))
     if isinstance(reply, dict) and isinstance(earlier, dict):
-        kept = (key for key in reply if key in earlier or key not in ("accept", "jobTimeout", "successorFirst"))
+        kept = (key for key in reply if key in earlier or key not in NEW_FIELDS)
         return {key: without_new_fields(reply[key], earlier.get(key)) for key in kept}
     return reply
 
