@@ -1,11 +1,14 @@
 """Every GET. Its role can change nothing in AWS."""
 
+from poolkeeper.runtime import cold_start
+
+# isort: split
 from typing import Any, get_args
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 from pydantic.alias_generators import to_snake
 
-from poolkeeper.domain import views
+from poolkeeper.domain import limits, views
 from poolkeeper.domain.adoption.groups import AdoptableList
 from poolkeeper.domain.cluster.service_accounts import ServiceAccountList
 from poolkeeper.domain.errors import Invalid
@@ -185,4 +188,8 @@ def list_operation_events(call: Call) -> views.OperationEventList:
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     wiring().acting_for("api")
+    wiring().answer_within(limits.KUBERNETES_SECONDS)
     return api.resolve(event, context)
+
+
+cold_start.imports_are_done()

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tests.benchmarks import bill, campaign, cold_start, drain, growth, roll, starts, status
+from tests.benchmarks import bill, campaign, cold_start, drain, growth, placement, reads, roll, starts, status
 
 BENCHMARKS = {
     "starts": starts,
@@ -12,6 +12,8 @@ BENCHMARKS = {
     "roll": roll,
     "growth": growth,
     "campaign": campaign,
+    "placement": placement,
+    "reads": reads,
     "bill": bill,
 }
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from poolkeeper.domain.errors import WriteConflict
-from poolkeeper.store.table import Table
+from poolkeeper.store.table import Table, item_bytes
 
 _CONDITIONS = {
     "": lambda item, values: True,
@@ -35,6 +35,8 @@ class FakeTable(Table):
 
     def write(self, writes):
         assert len({write.key for write in writes}) == len(writes) <= 100, "DynamoDB refuses such a transaction"
+        sizes = [item_bytes(write.item) for write in writes]
+        assert max(sizes, default=0) <= 400 * 1024 and sum(sizes) <= 4 * 2**20, "DynamoDB refuses so many bytes"
         if not all(_CONDITIONS[write.condition](self.items.get(write.key, {}), write.values) for write in writes):
             raise WriteConflict("the item was written by someone else meanwhile")
         for write in writes:
