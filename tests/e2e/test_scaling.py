@@ -166,8 +166,7 @@ def test_a_managed_pool_is_drained_on_notices_and_sleeps_and_wakes(box):
     box.kube.await_ready("shop", 1)
     box.wait(next_operation(box, "interruption", lambda: box.fault("spot-interruption", instanceId=second)))
     box.kube.await_ready("shop", 1)
-    assert second in box.machines(), "the replacement came before AWS ended the node"
-    box.fault("spot-interruption", instanceId=second, seconds=0)
+    until(lambda: second not in box.machines(), "EKS's group, which rebalances, to end the node")
     box.wait(next_operation(box, "schedule night", lambda: box.fault("clock", at="2099-07-06T18:00:00Z")))
     assert box.machines() == {}
     box.wait(next_operation(box, "schedule morning", lambda: box.fault("clock", at="2099-07-07T05:00:00Z")))

@@ -145,3 +145,11 @@ def test_a_blocked_drain_tells_the_same_wait_in_everything_that_it_stores(world)
     world.crashes = lambda: told.add((world.read(roll).status_message, str(world.read(roll).waiting_for)))
     world.wait(100)
     assert len(told) == 1
+
+
+def test_a_new_node_is_seen_as_soon_after_its_launch_as_the_pools_last_one_was_ready(world):
+    world.groups.boot_seconds = lambda: 47
+    world.create("web", 1)
+    growth = world.do("scale", "web", size=2)
+    [launched], [ready] = world.events(growth, "Launched"), world.events(growth, "NodeReady")
+    assert 48 <= (ready.at - launched.at).total_seconds() <= 50

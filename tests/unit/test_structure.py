@@ -26,7 +26,7 @@ def test_no_rule_compares_the_name_of_a_kind():
     assert places(compares_a_kind) == {"aws/discovery.py"}
 
 
-def test_only_the_operation_itself_sets_its_status():
+def test_only_an_operation_or_a_campaign_itself_sets_its_status():
     def sets_a_status(node):
         is_written = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and node.attr == "status"
         return is_written and ast.unparse(node.value).split(".")[-1] in (
@@ -37,7 +37,7 @@ def test_only_the_operation_itself_sets_its_status():
             "child",
         )
 
-    assert places(sets_a_status) == {"domain/operation/operation.py"}
+    assert places(sets_a_status) == {"domain/operation/operation.py", "domain/fleet/campaign.py"}
 
 
 def test_only_one_place_ends_an_operation():

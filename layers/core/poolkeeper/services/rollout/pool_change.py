@@ -1,6 +1,5 @@
 """One step of the operation that holds a pool: look, ask the gates, decide, journal, act."""
 
-import math
 from collections.abc import Collection
 
 from poolkeeper.domain.errors import Unreachable
@@ -24,13 +23,11 @@ from poolkeeper.services.rollout.idle_taints import lift_taints
 from poolkeeper.services.rollout.launching import complete_launch, launch
 from poolkeeper.services.rollout.loads import MOST_BLOCKED, read_keepers, read_loads
 from poolkeeper.services.rollout.marks import mark_nodes, relabel_nodes
+from poolkeeper.services.rollout.next_look import seconds_to_next_look
 from poolkeeper.services.rollout.report import report, report_unrecovered, report_wait
 from poolkeeper.services.rollout.stages import terminate
 from poolkeeper.services.rollout.step import Step
 from poolkeeper.services.rollout.termination_hook import keep_hook, place_hook
-
-# A Job may run for hours, and every step costs state transitions.
-_POLLS_SKIPPED_FOR_JOBS = 12
 
 
 def change_pool(run: PoolRun) -> Outcome:
@@ -89,7 +86,7 @@ def change_pool(run: PoolRun) -> Outcome:
         if not look_again and not any(isinstance(action, Stuck) for action in actions):
             report_wait(step, hold)
     report(step, now)
-    return AT_ONCE if look_again else sleep_for_hooks(step) or _wait(run, hold)
+    return AT_ONCE if look_again else sleep_for_hooks(step) or run.poll(seconds_to_next_look(step, hold))
 
 
 def _look_for_early_losses(step: Step) -> None:
@@ -206,13 +203,6 @@ def _retire(step: Step, now: Situation) -> bool:
             journal.soak_since = None
         step.run.note("DrainBlocked", f"Going on with other nodes: {retirement.blockers[0]}", node=node.id)
     return bool(ended) or step.must_stay_alert
-
-
-def _wait(run: PoolRun, hold: Hold | None) -> Outcome:
-    settings, journal = run.context.settings, run.operation.journal
-    seconds = settings.boot_poll_seconds if journal.only_booting else settings.node_poll_seconds
-    seconds *= _POLLS_SKIPPED_FOR_JOBS if journal.only_waits_for_jobs and not hold else 1
-    return run.poll(min(seconds, max(0, math.ceil(hold.until - run.now))) if hold and hold.until else seconds)
 
 
 def _conclude(step: Step) -> Outcome:
