@@ -14,10 +14,10 @@ from poolkeeper.domain.operation.operation import Abort, OperationStatus
 from poolkeeper.domain.parsing import Document
 from poolkeeper.domain.plan.tasks import TaskStatus
 from poolkeeper.domain.pool.families import ImageFamily
+from poolkeeper.domain.sizes import clipped, wire_bytes
 
-# With these, a campaign fits one item of the table, and one answer of the API.
-MOST_TARGETS = 3000
-_REASON_CHARACTERS = 300
+# With this, the reasons of all its targets fit one answer of the API.
+_REASON_BYTES = 360
 StageStatus = Literal[TaskStatus, "SOAKING", "AWAITING_APPROVAL"]
 CampaignAction = Literal["approve", "pause", "resume", "cancel"]
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELLED", "SKIPPED")
@@ -52,8 +52,8 @@ class Target(TargetView):
 
     def show(self, status: TaskStatus, reason: str | None = None) -> None:
         # Half a command must not be pasted; the target's operation has the whole of it.
-        if reason and len(reason) > _REASON_CHARACTERS:
-            reason = reason.partition(" To go on, run: ")[0].partition("`poolkeeper ")[0][:_REASON_CHARACTERS]
+        if reason and wire_bytes(reason) > _REASON_BYTES:
+            reason = clipped(reason.partition(" To go on, run: ")[0].partition("`poolkeeper ")[0], _REASON_BYTES)
         self.status, self.reason = status, reason or None
 
 
