@@ -9,7 +9,7 @@ SAM := PATH="$(TOOLS)/python/bin:$$PATH" SAM_CLI_TELEMETRY=0 $(TOOLS)/sam/bin/sa
 JUDGES := .tools/kubelet/installed .tools/cloud-init/installed .tools/shellcheck/installed
 POWERSHELL_TESTS := tests/judges/test_powershell.py
 
-.PHONY: setup demo test test-quick test-deploy test-powershell permissions lint chaos crash-sweep bench build deploy uninstall openapi target-template pin
+.PHONY: setup demo test test-quick test-deploy test-powershell permissions lint chaos crash-sweep bench build deploy uninstall openapi docs target-template pin
 
 # Nothing but a deployment may look for real credentials.
 demo test test-quick test-deploy test-powershell permissions lint chaos crash-sweep bench build: export AWS_EC2_METADATA_DISABLED := true
@@ -79,6 +79,11 @@ uninstall: .tools/sam/installed
 
 openapi: setup
 	$(BIN)/python -m scripts.openapi > docs/openapi.json
+
+docs: setup
+	$(BIN)/python -m scripts.reference
+	$(BIN)/python -m scripts.limits
+	$(BIN)/python -m scripts.diagrams
 
 target-template: setup
 	$(BIN)/python -m scripts.target_template

@@ -1,4 +1,4 @@
-"""Draws the state machines from their own files, at the end of docs/state-machines.md."""
+"""Draws the state machines from their own files, at the end of docs/internals/state-machines.md."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typing import Any
 State = dict[str, Any]
 
 ROOT = Path(__file__).parents[1]
-PAGE = ROOT / "docs/state-machines.md"
+PAGE = ROOT / "docs/internals/state-machines.md"
 
 _MARK = "<!-- The rest is written by `python -m scripts.diagrams`. -->\n"
 _CHILDREN = {"${StackMachine}": "run_stack", "${NodesMachine}": "move_nodes"}

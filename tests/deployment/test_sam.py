@@ -57,7 +57,7 @@ def second_release(build, folder):
 
 
 def follow_the_guide(box):
-    lines = re.findall(r"^poolkeeper (.+)$", section("The first pool"), re.MULTILINE)
+    lines = re.findall(r"^poolkeeper (.+)$", section("Register and create"), re.MULTILINE)
     for line in lines:
         arguments = line.replace("prod", "demo").replace("eu-west-1", box.info["region"]).split()
         command = [sys.executable, "-m", "poolkeeper_client", *arguments]

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from uuid import uuid4
 
-PAGE = Path(__file__).parents[2] / "docs/cli.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/cli.md"
 BATCH = """\
 nodePools:
   blue: &pool

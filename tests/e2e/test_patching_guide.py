@@ -1,4 +1,4 @@
-"""The commands of docs/patching.md and the schedule of its example, against a sandbox with two clusters."""
+"""The commands of docs/guides/patch.md and the schedule of its example, against a sandbox with two clusters."""
 
 import csv
 import json
@@ -15,7 +15,7 @@ from tests.support.box import QUICK, running_box
 from tests.support.waiting import until
 from tests.unit.docs.pages import ROOT, blocks
 
-GUIDE = ROOT / "docs/patching.md"
+GUIDE = ROOT / "docs/guides/patch.md"
 LABEL, LOOK, START, STEER, FREEZE = (block.splitlines() for block in blocks(GUIDE, "sh"))
 POOLS = [f"/v1/clusters/{name}/nodepools/web" for name in ("dev", "prod")]
 

@@ -12,7 +12,7 @@ from tests.support.box import CLUSTER, ELASTIC, POOLS, QUICK
 from tests.support.kube import is_ready
 from tests.support.waiting import until
 
-GUIDE = Path("docs/scaling.md").read_text()
+GUIDE = Path("docs/guides/scale.md").read_text()
 
 
 def example(language, containing):

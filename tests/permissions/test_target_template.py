@@ -5,7 +5,7 @@ from samtranslator.yaml_helper import yaml_parse
 
 from scripts.target_template import HOME, OUTPUT, Intrinsic, TemplateError, generate, load
 
-# The most that CloudFormation takes without a bucket, which is how docs/accounts.md deploys the template.
+# The most that CloudFormation takes without a bucket, which is how docs/guides/accounts.md deploys the template.
 MOST_BYTES = 51_200
 
 GRANT = {"Sid": "ReadQueues", "Effect": "Allow", "Action": "sqs:GetQueueAttributes", "Resource": "*"}

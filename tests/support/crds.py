@@ -11,7 +11,7 @@ import yaml
 def crd_validator(path):
     """Of an object's spec. Unknown fields are errors, where an API server would drop them."""
     if "POOLKEEPER_TEST_DATA" not in os.environ:
-        pytest.skip(f"needs {path}; see docs/development.md")
+        pytest.skip(f"needs {path}; see docs/internals/development.md")
     crd = yaml.safe_load(Path(os.environ["POOLKEEPER_TEST_DATA"], path).read_text())
     return jsonschema.Draft7Validator(
         _closed(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"])

@@ -71,7 +71,7 @@ def test_a_setting_is_applied_kept_read_back_and_removed(name):
 
 
 def test_the_manual_has_every_setting():
-    manual = (Path(__file__).parents[2] / "docs/nodes.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/pools.md").read_text()
     karpenters = [name.partition(".")[2] for name in EFFECTS if "." in name]
     assert [name for name in (*SETTINGS, *SPELLINGS, *karpenters) if f"`{name}`" not in manual] == []
 

@@ -63,7 +63,9 @@ def test_set_outranks_a_values_file_which_outranks_the_document(offline, tmp_pat
 
 
 def test_the_manual_s_example_reads_as_it_says(offline):
-    example = re.search("```yaml\n(.*?)```", (Path(__file__).parents[3] / "docs/files.md").read_text(), re.DOTALL)[1]
+    example = re.search(
+        "```yaml\n(.*?)```", (Path(__file__).parents[3] / "docs/guides/documents.md").read_text(), re.DOTALL
+    )[1]
     web = {"instanceType": "m5.large", "labels": {"stage": "dev"}, "size": 3}
     assert offline(example, "--set size=3") == {"name": "shop-dev", "version": "1.34", "nodePools": {"web": web}}
 

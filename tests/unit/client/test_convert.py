@@ -260,7 +260,7 @@ def test_a_file_that_eksctl_would_refuse_is_refused_with_its_line(run, text, com
     assert (ran.code, ran.out, complaint in ran.err) == (2, "", True), ran.err
 
 
-@pytest.mark.skipif(not DATA, reason="needs eksctl's examples; see docs/development.md")
+@pytest.mark.skipif(not DATA, reason="needs eksctl's examples; see docs/internals/development.md")
 def test_each_of_eksctls_own_examples_becomes_a_valid_document_with_all_its_groups(run):
     examples = sorted(Path(DATA, "eksctl-examples").glob("*.yaml"))
     assert examples

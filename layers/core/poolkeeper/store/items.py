@@ -1,4 +1,4 @@
-"""How records are laid out in the table. docs/storage.md describes it."""
+"""How records are laid out in the table. docs/internals/storage.md describes it."""
 
 import base64
 import json

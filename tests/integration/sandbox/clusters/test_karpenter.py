@@ -224,7 +224,9 @@ def test_deleting_a_pool_takes_all_its_nodes_but_only_while_karpenter_s_own_pod_
     cloud.kube.delete(path)
 
 
-@pytest.mark.skipif("POOLKEEPER_TEST_DATA" not in os.environ, reason="needs Karpenter's CRDs; see docs/development.md")
+@pytest.mark.skipif(
+    "POOLKEEPER_TEST_DATA" not in os.environ, reason="needs Karpenter's CRDs; see docs/internals/development.md"
+)
 def test_the_real_definitions_judge_a_manifest(cloud):
     with pytest.raises(KubeError, match="exactly one of"):
         Pool(cloud, {"instanceProfile": "beside-a-role"})
