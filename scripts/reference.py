@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from samtranslator.yaml_helper import yaml_parse
 from typer.main import get_command
 
+from poolkeeper.domain import limits
 from poolkeeper.domain.plan.plan import EFFECTS
 from poolkeeper.domain.pool.kubelet import Kubelet
 from poolkeeper.domain.pool.options import Options
@@ -42,7 +43,7 @@ _OPTIONS = {
     "drain.waitForJobs": "Lets all Jobs finish, within the timeout",
     "drain.jobTimeout": "How long a Job that cannot retry is waited for",
     "drain.successorFirst": "Or `always` or `never`. See [Successor first](../guides/workloads.md#successor-first)",
-    "joinTimeout": "How long a new node may take to be Ready",
+    "joinTimeout": "How long a new node may take to be Ready, or Kubernetes to answer",
     "health.soak": "How long the canary's pods must stay Ready",
     "health.timeout": "How long moved pods may take to be Ready",
     "health.alarms": "CloudWatch alarms that fail the operation",
@@ -126,6 +127,27 @@ def _commands() -> Iterator[str]:
         yield _wrapped(f"- `poolkeeper {name}`: {_names(verbs)}.")
 
 
+def _limits_of_features() -> Iterator[str]:
+    """`scripts/limits.py` writes the table of those that bind every request."""
+    yield _wrapped(
+        f"- A pool takes {limits.VOLUMES} additional volumes, {limits.TARGET_GROUPS} target groups, "
+        f"{limits.INGRESS_RULES} ingress rules and {limits.NODE_POLICIES} extra policies."
+    )
+    yield _wrapped(
+        f"- A pool takes {limits.FILES} files, and a request {limits.FILES_PER_REQUEST}. "
+        f"A read shows up to {limits.READ_BACK_BYTES // 1024} KiB of a pool's plain files."
+    )
+    yield _wrapped(
+        f"- A managed pool takes {limits.MANAGED_NODES} nodes, {limits.MANAGED_INSTANCE_TYPES} instance types and "
+        f"{limits.MANAGED_LABELS - 1} labels. A Karpenter pool takes {limits.KARPENTER_LABELS - 1} labels."
+    )
+    yield _wrapped(
+        f"- A log collection takes {limits.LOG_NODES} nodes, each with {limits.LOG_ARCHIVE_BYTES // 2**20} MiB and "
+        f"{limits.LOG_RUN_SECONDS // 60} minutes. It is kept for {limits.LOG_KEPT_SECONDS // 3600} hours, and its "
+        f"links last {limits.LOG_LINK_SECONDS // 60} minutes."
+    )
+
+
 def _sdk() -> list[str]:
     methods = (name for name, _ in inspect.getmembers(Client, inspect.isfunction) if not name.startswith("_"))
     return [_wrapped(f"{_names(methods)}.")]
@@ -139,6 +161,7 @@ _PARTS: dict[str, Callable[[], Iterable[str]]] = {
     "parameters": _parameters,
     "commands": _commands,
     "sdk": _sdk,
+    "limits": _limits_of_features,
 }
 
 
