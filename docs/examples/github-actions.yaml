@@ -1,5 +1,5 @@
 # Plans the documents in clusters/ on each pull request, and applies them on merge.
-# Save it as .github/workflows/poolkeeper.yaml. Poolkeeper's docs/pipelines.md lists the variables that it reads.
+# Save it as .github/workflows/poolkeeper.yaml. Poolkeeper's docs/guides/pipelines.md lists the variables that it reads.
 name: Poolkeeper
 
 on:
