@@ -96,7 +96,9 @@ def test_what_the_autoscaler_does_during_a_roll_stays_and_dead_nodes_are_replace
             expected += 1
         elif choice < 0.2:
             world.groups.end(victim := dice.choice(free), hook=False)
-            if choice < 0.15 and victim not in journal.joining and expected > 1 and group.desired > group.min_size:
+            # An autoscaler removes registered nodes, never an instance that has only just been launched.
+            is_new = victim in journal.joining or journal.pending_launch
+            if choice < 0.15 and not is_new and expected > 1 and group.desired > group.min_size:
                 group.desired -= 1
                 expected -= 1
 

@@ -50,10 +50,11 @@ def without_tags(pool):
     return re.sub("v1-[0-9a-f]{16}", "", str(pool_template("name", pool, pool.bounds, OWN_HOME)))
 
 
-OF_SCALING = ("schedules", "drainOnTermination")
+# These say what is done with a pool, and change nothing on its nodes.
+OF_THE_POOL = ("schedules", "drainOnTermination", "deletionProtection", "nodeRepair")
 
 
-@pytest.mark.parametrize("name", [f.alias for f in NodeFields.model_fields.values() if f.alias not in OF_SCALING])
+@pytest.mark.parametrize("name", [f.alias for f in NodeFields.model_fields.values() if f.alias not in OF_THE_POOL])
 def test_a_setting_is_applied_kept_read_back_and_removed(name):
     value, effect, needs = SETTINGS[name]
     before = spec(**needs)
