@@ -1,5 +1,7 @@
 """What a pool's node repair remembers between its looks."""
 
+from pydantic import Field
+
 from poolkeeper.domain.cluster.records import Pool
 from poolkeeper.domain.model import Model
 from poolkeeper.store import items
@@ -14,6 +16,9 @@ class RepairMemory(Model):
     failures: int = 0  # In a row.
     failed_at: float = 0
     last_failure: str = ""
+    replacements: list[str] = Field(default_factory=list)  # The instances that the last successful repair brought.
+    replaced_at: float = 0
+    relapsed: bool = False  # That repair had to replace what the one before it had brought.
 
 
 def recall_repairs(table: Table, pool: Pool) -> RepairMemory:

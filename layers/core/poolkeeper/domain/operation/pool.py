@@ -46,10 +46,12 @@ class Evacuation(Model):
 
 
 class Replacement(Model):
-    """The repair of nodes while another operation holds the pool."""
+    """The repair of nodes without the lock: beside the pool's holder, or in a group that was grown by hand."""
 
     job: Literal["replacement"] = "replacement"
     earlier_maximum: int | None = None  # The group's, if we have had to raise it.
+    earlier_desired: int | None = None  # Of all the pool's groups, before our first launch.
+    launched: list[str] = Field(default_factory=list)
 
 
 # This work takes no lock and touches no stack, so it can run while another operation holds the pool.

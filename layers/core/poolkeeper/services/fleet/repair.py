@@ -7,10 +7,12 @@ from poolkeeper.domain.cluster.records import Cluster, Pool
 from poolkeeper.domain.errors import Refusal, Unreachable, some_of
 from poolkeeper.domain.fleet.health import Ailment, brake
 from poolkeeper.domain.fleet.observation import BRAKED, Observation
-from poolkeeper.domain.inventory.nodes import PoolInventory
+from poolkeeper.domain.inventory.nodes import Node, PoolInventory
 from poolkeeper.domain.operation.operation import Operation
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.pool.repair_fields import NodeRepair
+from poolkeeper.domain.rollout.drain import will_block
+from poolkeeper.domain.rollout.journal import Blocker
 from poolkeeper.domain.rollout.keepers import LocalVolumes
 from poolkeeper.kube.reading import LazyReading
 from poolkeeper.services.context import Context
@@ -18,6 +20,7 @@ from poolkeeper.services.fleet.health import judge_health, unreachable_words
 from poolkeeper.services.kinds.drivers import driver_for, read_inventory
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Request
+from poolkeeper.services.pools.scale import repair_options
 from poolkeeper.services.rollout.dead_nodes import let_forgotten_nodes_go
 from poolkeeper.store import observations
 from poolkeeper.store.fleet_pause import read_pause
@@ -26,6 +29,8 @@ from poolkeeper.store.repairs import RepairMemory, recall_repairs, remember_repa
 REQUESTER = "node repair"
 _FAILURES_IN_A_ROW = 2
 _SECONDS_AFTER_FAILURES = 3600
+# A replacement that is due for repair within this time has probably met what made the node before it ill.
+_RELAPSE_HOURS = 6
 
 
 def repair_nodes(context: Context, pool: Pool) -> None:
@@ -49,6 +54,10 @@ def repair_nodes(context: Context, pool: Pool) -> None:
         observations.write_observation(table, seen, earlier)
 
 
+def _recent_replacements(memory: RepairMemory, now: float) -> set[str]:
+    return set(memory.replacements) if now < memory.replaced_at + _RELAPSE_HOURS * 3600 else set()
+
+
 @dataclass
 class _Repair:
     context: Context
@@ -65,7 +74,7 @@ class _Repair:
             return f"Operation {running.id} replaces nodes"
         if not ailments:
             if memory.failures:
-                remember_repairs(self.context.store.table, self.pool, RepairMemory(attempts=memory.attempts))
+                remember_repairs(self.context.store.table, self.pool, memory.model_copy(update={"failures": 0}))
             return None
         if why := brake(ailments, self.inventory.live, self.settings) or self._other_brake(memory):
             return f"{BRAKED}{why}"[:500]
@@ -73,8 +82,12 @@ class _Repair:
         theirs = self.holder.journal.joining if self.holder else {}
         if not (due := [one for one in ailments if one.due_at <= now and one.node.id not in theirs]):
             return "Waiting until they have been unhealthy for long enough"
-        local = LocalVolumes(LazyReading(self.context.kube(self.cluster), now))
-        keeping = {one.node.id: found for one in due if one.node.kube and (found := local.blocker(one.node.kube))}
+        relapsing = _recent_replacements(memory, now) if memory.relapsed else set()
+        if not (due := [one for one in due if one.node.id not in relapsing]):
+            return (
+                f"{BRAKED}two replacements in a row became unhealthy too, so the last stays for {_RELAPSE_HOURS} hours"
+            )
+        keeping = self._blockers([one.node for one in due])
         if not (due := [one for one in due if one.node.id not in keeping][: limits.NAMED_ITEMS]):
             return f"{BRAKED}{next(iter(keeping.values()))}"[:500]
         if self.holder and not self.holder.lets_repair_in:
@@ -85,6 +98,23 @@ class _Repair:
             if not due:
                 return f"Waiting for operation {holder.id}, whose change no node has proved yet"
         return self._start(due, memory)
+
+    def _blockers(self, nodes: list[Node]) -> dict[str, Blocker]:
+        """A drain that is sure to block would move the node's other pods for nothing, at every try."""
+        reading = LazyReading(self.context.kube(self.cluster), self.context.clock.now())
+        local, drain = LocalVolumes(reading), repair_options(self.pool.spec).drain
+
+        def blocker(node: Node) -> Blocker | None:
+            pods = reading.pods_on(node.name) if node.ready else []
+            of_pods = filter(None, (will_block(pod, reading, drain) for pod in pods))
+            return (local.blocker(node.kube) if node.kube else None) or next(of_pods, None)
+
+        return {node.id: found for node in nodes if (found := blocker(node))}
+
+    def _note_replacements(self, memory: RepairMemory, repair: PoolOperation) -> None:
+        memory.relapsed = bool(_recent_replacements(memory, repair.created_at.timestamp()) & set(repair.work.retire))
+        memory.replacements = [node.id for node in self.inventory.live if repair.is_new(node)][: limits.NAMED_ITEMS]
+        memory.replaced_at = self.context.clock.now()
 
     def _follow(self, memory: RepairMemory) -> Operation | None:
         """Returns the repair that is running, and counts one that has ended."""
@@ -97,6 +127,8 @@ class _Repair:
             memory.failed_at, memory.last_failure = self.context.clock.now(), last.status_message[:300]
             if last.status != "SUCCEEDED":
                 let_forgotten_nodes_go(self.context.kube(self.cluster), self.pool.name, self.holder)
+            elif isinstance(last, PoolOperation):
+                self._note_replacements(memory, last)
         if not last or last.finished:
             memory.operation_id, last = None, None
         if memory != before:

@@ -55,32 +55,41 @@ def draft_node_repair(planner: Planner, name: str, body: Document, new_id: str) 
     """No door offers this. Beside an operation that holds the pool, it takes no lock."""
     pool, going = planner.context.require_pool(planner.cluster.name, name), list(body["nodes"])
     holder = planner.context.store.holder(pool)
-    # It fails where another would pause, and never forces the pods of a node that still works.
-    options = pool.spec.options()
-    options.on_failure, options.drain.fail_on_error, options.drain.force, options.drain.pod_selector = (
-        "rollback",
-        True,
-        False,
-        "",
-    )
-    if not holder:
-        live_pool = read_changeable(planner, pool)
+    options = repair_options(pool.spec)
+    if holder:
+        (spec, ref), stacks, how = holder.work.launching, holder.work.stacks, f"beside operation {holder.id}"
+    elif _is_grown_by_hand(live_pool := read_changeable(planner, pool)):
+        # With the lock it would bring the pool back to its spec, and so retire healthy nodes that no one has named.
+        spec, ref, stacks, how = pool.spec, pool.stack, pool.stacks, "and leave the group's size as it is"
+    else:
         work = live_pool.work(live_pool.before.holding(live_pool.before.size), retire=going, repairs_nodes=True)
         options.max_surge, options.max_unavailable = len(going), 0
         draft = _draft(planner, "repair-nodes", live_pool, work, options, going, new_id)
         draft.mends = True
         return draft
-    spec, ref = holder.work.launching
     if not (spec and ref):
         refuse_if_busy(pool)
     assert spec and ref
-    work = Work(before=spec, after=spec, before_stack=ref.name, after_stack=ref.name, stacks=holder.work.stacks)
+    work = Work(before=spec, after=spec, before_stack=ref.name, after_stack=ref.name, stacks=stacks)
     work.retire, work.repairs_nodes = going, True
-    steps = [f"Replace {len(going)} of the nodes beside operation {holder.id}"]
+    steps = [f"Replace {len(going)} of the nodes {how}"]
     plan = Plan(
         id=plan_id("repair-nodes", going), nodes_to_replace=len(going), nodes_to_retire=going[:100], steps=steps
     )
     return PoolDraft(new_id, "repair-nodes", plan, pool, work, options, Replacement(), mends=True)
+
+
+def repair_options(spec: PoolSpec) -> Options:
+    """A repair fails where another would pause, never forces the pods of a node that works, and heeds no alarm."""
+    options = spec.options()
+    options.on_failure, options.health.alarms, options.health.gates = "rollback", [], []
+    options.drain.fail_on_error, options.drain.force, options.drain.pod_selector = True, False, ""
+    return options
+
+
+def _is_grown_by_hand(live_pool: LivePool) -> bool:
+    spec, groups = live_pool.pool.spec, live_pool.inventory.groups.values()
+    return not spec.traits.provisions_for_pods and sum(group.desired for group in groups) > spec.bounds[1]
 
 
 def draft_evacuation(planner: Planner, name: str, body: Document, new_id: str) -> PoolDraft:

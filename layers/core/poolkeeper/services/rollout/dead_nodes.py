@@ -4,16 +4,22 @@ Kubernetes would wait six minutes for such a node to unmount their volumes, unle
 cloud controller deletes a Node seconds after its instance has ended, so a finalizer keeps it until the taint has acted.
 """
 
+import logging
+
+from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.inventory.nodes import Node
 from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.rollout.journal import DeadNode
 from poolkeeper.kube.cluster import Kube
 from poolkeeper.kube.marks import FINALIZER
+from poolkeeper.services.execution.run import PoolRun
 from poolkeeper.services.rollout.step import Step
 
 # By then Kubernetes has stopped waiting by itself.
 _PATIENCE = 600
+
+log = logging.getLogger(__name__)
 
 
 def note_dead_nodes(step: Step, ending: list[Node]) -> None:
@@ -47,6 +53,18 @@ def free_stuck_pods(step: Step) -> None:
             kube.put_out_of_service(node.name, instance)
         elif instance not in states:
             kube.keep_node(node.name, instance, True)
+
+
+def let_dead_nodes_go(run: PoolRun) -> None:
+    """An operation that stops would never set the taint, and its finalizer would keep the pods stuck until it goes on.
+
+    Without the finalizer Kubernetes frees them by itself, though more slowly.
+    """
+    try:
+        for instance, node in run.operation.journal.dead_nodes.items():
+            run.context.kube(run.cluster).keep_node(node.name, instance, False)
+    except Unreachable as error:
+        log.warning("Dead nodes may still have our finalizer: %s", error)
 
 
 def let_forgotten_nodes_go(kube: Kube, pool: str, holder: PoolOperation | None) -> None:

@@ -5,6 +5,7 @@ from poolkeeper.domain.errors import MissingRight, Unreachable
 from poolkeeper.domain.operation.pool import Evacuation, Growth, Replacement, Withdrawal
 from poolkeeper.kube.rbac import missing_rights
 from poolkeeper.services.execution.run import DONE, Outcome, PoolRun
+from poolkeeper.services.rollout.dead_nodes import let_dead_nodes_go
 from poolkeeper.services.rollout.detached_pods import restore_own_pods
 from poolkeeper.services.rollout.failure_policy import stop_for_a_person
 from poolkeeper.services.rollout.holding import pause_as_asked, stay_withheld
@@ -44,6 +45,7 @@ def move_nodes(run: PoolRun) -> Outcome:
         operation.waiting_for = None  # Only now, so that what a step stores on its way still tells of the wait.
     if outcome == DONE:
         restore_own_pods(run)
+        let_dead_nodes_go(run)
     run.save()
     if operation.paused:
         return _stay_paused(run)
@@ -52,6 +54,7 @@ def move_nodes(run: PoolRun) -> Outcome:
 
 def _stay_paused(run: PoolRun) -> Outcome:
     restore_own_pods(run)
+    let_dead_nodes_go(run)
     run.save()
     return Outcome(next="paused")
 

@@ -12,6 +12,7 @@ from poolkeeper.services.execution.run import DONE, Outcome, PoolRun
 from poolkeeper.services.kinds.drivers import read_groups
 from poolkeeper.services.rollout import pipeline
 from poolkeeper.services.rollout.failure_policy import on_shortage
+from poolkeeper.services.rollout.gates.hooks import hooks
 from poolkeeper.services.rollout.launching import complete_launch, launch
 from poolkeeper.services.rollout.report import report_wait
 from poolkeeper.services.rollout.stages import terminate
@@ -137,8 +138,13 @@ def _roll_back(step: Step, state: Growth) -> Outcome:
     _count_new_nodes(run, state)
     run.operation.status_message = "Retiring the new nodes"
     report_wait(step)
-    if not (overdue := pipeline.timed_out(step)):
+    if overdue := pipeline.timed_out(step):
+        run.fail(f"{overdue[0].retirement.blockers[0]}. The nodes that could not be drained stay.")
+    elif isinstance(answer := hooks(step), Fail):
+        run.fail(f"{answer.why} The nodes that could not be drained stay.")
+    else:
+        if isinstance(answer, Pause):
+            run.pause(answer.why)
         return run.poll()
-    run.fail(f"{overdue[0].retirement.blockers[0]}. The nodes that could not be drained stay.")
     pipeline.bring_back(step)
     return DONE

@@ -1,4 +1,4 @@
-"""Replacing unhealthy nodes while another operation holds the pool, which finds as many nodes afterwards as before."""
+"""Replacing unhealthy nodes without the pool's lock. Whoever holds it finds as many nodes afterwards as before."""
 
 from collections import Counter
 
@@ -10,6 +10,7 @@ from poolkeeper.domain.rollout.answers import Fail, Pass
 from poolkeeper.domain.rollout.engine import spread_launches
 from poolkeeper.services.execution.run import DONE, Outcome, PoolRun
 from poolkeeper.services.rollout import pipeline
+from poolkeeper.services.rollout.gates.hooks import hooks
 from poolkeeper.services.rollout.launching import complete_launch, launch
 from poolkeeper.services.rollout.report import report_wait
 from poolkeeper.services.rollout.stages import terminate
@@ -25,6 +26,7 @@ def replace_nodes(run: PoolRun, state: Replacement) -> Outcome:
     step = Step.look(run, run.context.kube(run.cluster))
     live = {node.id: node for node in step.inventory.live}
     _follow_joining(step, live)
+    state.launched = sorted({*state.launched, *journal.joining})
     forget_gone(journal, step.inventory)
     let_go(step, lambda node: journal.is_ending(node.id))
     pipeline.bring_back(step)
@@ -37,9 +39,10 @@ def replace_nodes(run: PoolRun, state: Replacement) -> Outcome:
             run.pause(answer.why)
         return run.poll()
     named = [live[one] for one in operation.work.retire if one in live and not journal.is_ending(one)]
-    # After a failure the unhealthy nodes stay, and what has not joined in their place goes.
-    going = [live[one] for one in journal.joining if one in live] if operation.abort else named
-    if not operation.abort and journal.net < len(named):
+    # After a failure the unhealthy nodes stay, and what was launched in their place goes.
+    named = [] if operation.abort else named
+    going = named or _spare_nodes(step, state, live)
+    if named and journal.net < len(named):
         _launch(step, state, named[journal.net])
     elif operation.abort or not journal.joining:
         for node in (node for node in going if node.id not in journal.retirements):
@@ -48,15 +51,46 @@ def replace_nodes(run: PoolRun, state: Replacement) -> Outcome:
         pipeline.advance(step)
     if overdue := pipeline.timed_out(step):
         run.fail(f"The drain timed out: {overdue[0].retirement.blockers[0]}.", rollback=False)
+    elif operation.abort and not isinstance(unanswered := hooks(step), Pass):
+        run.fail(unanswered.why, rollback=False)
     elif journal.blocked and not operation.abort:
         run.fail(f"A node has to stay: {next(iter(journal.blocked.values()))[0]}.", rollback=False)
     elif not (going or journal.retirements or journal.joining or journal.dead_nodes):
         _restore_maximum(step, state)
         return DONE
+    if operation.gave_up:
+        pipeline.bring_back(step)
+        return DONE
     operation.progress = Progress(done=journal.retired, total=len(operation.work.retire))
     operation.status_message = "Waiting for the replacement to be Ready" if journal.joining else "Retiring the node"
     report_wait(step)
     return run.poll()
+
+
+def _spare_nodes(step: Step, state: Replacement, live: dict[str, Node]) -> list[Node]:
+    """The replacements that have taken no node's place, because that node stays or its group has replaced it too."""
+    journal = step.journal
+    ours = [
+        live[one] for one in state.launched if one in live and not (journal.is_ending(one) or one in journal.blocked)
+    ]
+    ours.sort(key=lambda node: (node.id not in journal.retirements, node.id not in journal.joining))
+    # A holder that is moving nodes has counted ours, and takes away what is too many by itself.
+    is_ours_to_judge = state.earlier_desired is not None and _holder_rests(step)
+    count = min(journal.net, _desired(step) - (state.earlier_desired or 0)) if is_ours_to_judge else 0
+    failed = journal.joining if step.operation.abort else {}
+    return [node for n, node in enumerate(ours) if n < count or node.id in failed or node.id in journal.retirements]
+
+
+def _desired(step: Step) -> int:
+    return sum(group.desired for group in step.inventory.groups.values())
+
+
+def _holder_rests(step: Step) -> bool:
+    """It is true as well where nothing holds the pool."""
+    store = step.run.context.store
+    pool = store.pool(step.run.cluster.name, step.operation.node_pool or "")
+    holder = store.holder(pool) if pool else None
+    return not holder or holder.rests
 
 
 def _follow_joining(step: Step, live: dict[str, Node]) -> None:
@@ -84,6 +118,8 @@ def _launch(step: Step, state: Replacement, unhealthy: Node) -> None:
         why = "; ".join(sorted(set(journal.exhausted.values()))) or "its group is gone"
         run.fail(f"No replacement could be launched: {why.rstrip('.')}.", rollback=False)
         return
+    if state.earlier_desired is None:
+        state.earlier_desired = _desired(step)
     if (needed := max(group.desired, group.live) + 1) > group.max_size:
         state.earlier_maximum = state.earlier_maximum or group.max_size
         run.begin_changes()
@@ -94,10 +130,6 @@ def _launch(step: Step, state: Replacement, unhealthy: Node) -> None:
 def _restore_maximum(step: Step, state: Replacement) -> None:
     """Never below what runs, as that would end a node undrained. The pool's holder sets the bounds when it ends."""
     ref = step.operation.work.goal_stack
-    if state.earlier_maximum and ref and (group := step.driver(ref).group()):
-        pool = step.run.context.store.pool(step.run.cluster.name, step.operation.node_pool or "")
-        holder = step.run.context.store.holder(pool) if pool else None
-        if not holder or holder.rests:
-            step.run.aws.groups.set_bounds(
-                group.name, group.min_size, max(state.earlier_maximum, group.desired, group.live)
-            )
+    if state.earlier_maximum and ref and (group := step.driver(ref).group()) and _holder_rests(step):
+        maximum = max(state.earlier_maximum, group.desired, group.live)
+        step.run.aws.groups.set_bounds(group.name, group.min_size, maximum)
