@@ -18,6 +18,7 @@ from poolkeeper.services.fleet.campaign_control import (
     resume_campaign,
 )
 from poolkeeper.services.fleet.freezes import freeze_cluster, lift_freeze
+from poolkeeper.services.fleet.observer import observe_fleet
 
 DEV, PROD = {"name": "dev", "clusters": {"env": "dev"}}, {"name": "prod", "clusters": {"env": "prod"}}
 
@@ -231,3 +232,47 @@ def test_a_long_campaign_moves_to_new_executions_and_a_stopped_one_pauses(fleet)
     fleet.workflows.executions[running.execution_arn].status = "ABORTED"
     recover_campaign(fleet.context, campaign.id)
     assert "ended as ABORTED" in fleet.look_at(campaign).status_message
+
+
+def test_a_recall_stops_the_roll_that_is_under_way_and_a_resume_does_not_start_it_again(fleet):
+    fleet.do_in("dev", "scale", "web", size=6)
+    release, campaign = fleet.publish(), fleet.launch([DEV])
+    fleet.until(lambda: "ami-2" in fleet.images_in("dev"))
+    fleet.recall(release)
+    fleet.wait(3600)
+    assert "recalled by its publisher" in fleet.look_at(campaign).status_message
+    assert ([one.status for one in updates(fleet)], fleet.images_in("dev").count("ami-1")) == (["PAUSED"], 6)
+    resume(fleet, campaign)
+    fleet.wait(600)
+    assert [control.action for control in updates(fleet)[0].controls] == ["pause"]
+    fleet.reach(cancel(fleet, campaign, rollback=True), "CANCELLED")
+    assert fleet.images_in("dev") == ["ami-1"] * 6
+
+
+def test_a_release_that_the_first_stage_runs_already_still_serves_the_rest_of_its_soak(fleet):
+    fleet.publish()
+    stages = [DEV | {"soak": 3600}, PROD]
+    first = fleet.launch(stages, minReleaseAge=0)
+    fleet.reach(first, "SOAKING")
+    fleet.reach(cancel(fleet, first), "CANCELLED")
+    fleet.wait(1200)
+    second = fleet.launch(stages, minReleaseAge=0)
+    fleet.wait(2000)
+    assert (fleet.look_at(second).stages[0].status, fleet.images_in("prod")) == ("SOAKING", ["ami-1"])
+    fleet.reach(second, "SUCCEEDED", seconds=1500)
+    assert fleet.images_in("prod") == ["ami-2"]
+
+
+def test_a_soak_does_not_end_while_the_health_of_its_pools_is_unknown(fleet):
+    fleet.publish()
+    campaign = fleet.launch([DEV | {"soak": 3600}, PROD])
+    fleet.reach(campaign, "SOAKING")
+    fleet.wait(600)
+    fleet.sites["dev"].kubernetes.api.reachable = False
+    observe_fleet(fleet.context)
+    fleet.wait(7200)
+    assert "the health of dev/web is unknown" in fleet.look_at(campaign).status_message
+    assert fleet.images_in("prod") == ["ami-1"]
+    fleet.sites["dev"].kubernetes.api.reachable = True
+    observe_fleet(fleet.context)
+    fleet.reach(campaign, "SUCCEEDED")

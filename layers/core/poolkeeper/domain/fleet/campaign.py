@@ -87,6 +87,15 @@ class Stage(StageSettings):
         """A target whose operation someone has cancelled has not proved the release either."""
         return [target for target in self.targets if target.status in ("FAILED", "CANCELLED")]
 
+    @property
+    def running_the_release(self) -> list[Target]:
+        """The targets that it has rolled, and those that it skipped because they had the image already."""
+        return [
+            one
+            for one in self.targets
+            if one.status == "SUCCEEDED" or (one.status == "SKIPPED" and one.image and one.image == one.previous_image)
+        ]
+
     def view(self, with_targets: bool) -> StageView:
         shown = set(TargetView.model_fields)
         targets = [TargetView(**target.model_dump(include=shown)) for target in self.targets] if with_targets else None

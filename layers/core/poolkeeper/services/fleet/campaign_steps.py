@@ -3,15 +3,15 @@
 import json
 import math
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from poolkeeper.aws.errors import AWS_FAILURES
 from poolkeeper.domain.errors import Conflict, NotFound, WriteConflict, some_of
 from poolkeeper.domain.fleet.campaign import Campaign, Stage, Target
-from poolkeeper.domain.paging import all_pages
 from poolkeeper.domain.parsing import read_json
 from poolkeeper.domain.pool.requests import ResumeRequest
 from poolkeeper.services.context import Context
@@ -24,8 +24,8 @@ from poolkeeper.services.fleet.campaign_admission import (
     save_campaign,
     start_execution,
 )
+from poolkeeper.services.fleet.campaign_soak import last_arrival, pools_by_health
 from poolkeeper.store.fleet_pause import read_pause
-from poolkeeper.store.observations import read_observations
 
 # A step adds about ten events to a history that ends at 25,000.
 _STEPS_PER_EXECUTION = 1000
@@ -75,6 +75,12 @@ class _Step:
         if campaign.status == "PENDING":
             campaign.status = "RUNNING"
         self._find_admitted()
+        try:
+            # A roll may take hours, or sleep for days until its window opens.
+            if not (campaign.abort or campaign.stops_operations):
+                self._check_recall(campaign.targets_under_way())
+        except targets.Recalled as recall:
+            self._pause_for(recall)
         self._follow_operations()
         if (campaign.abort or campaign.status == "PAUSED") and self._may_yet_be_admitted():
             return self._polls(1)
@@ -89,9 +95,7 @@ class _Step:
         try:
             return self._work_on(stage)
         except targets.Recalled as recall:
-            exposed = [str(one) for each in campaign.stages for one in each.targets if one.operation_id]
-            reached = f"It has reached {some_of(exposed)}" if exposed else "It has reached no pool"
-            campaign.pause(f"{recall}. {reached}.", stops_operations=True, can_go_on=False)
+            self._pause_for(recall)
             return 0
 
     def _work_on(self, stage: Stage) -> int | None:
@@ -162,37 +166,45 @@ class _Step:
         self.campaign.status_message = f"{told}. {first} waits: {first.reason}" if first else told
 
     def _soak(self, stage: Stage) -> int:
-        """A stage that has rolled nothing has nothing to watch."""
-        now, rolled = self.context.clock.timestamp(), [one for one in stage.targets if one.status == "SUCCEEDED"]
-        if stage.soak and rolled:
-            stage.status = "SOAKING"
-            stage.soak_ends_at = stage.soak_ends_at or now + timedelta(seconds=stage.soak)
-            self._check_recall(rolled[0])
-            if (left := (stage.soak_ends_at - now).total_seconds()) > 0:
-                self.campaign.status_message = f"Stage {stage.name} soaks until {stage.soak_ends_at:%Y-%m-%d %H:%M} UTC"
+        now = self.context.clock.timestamp()
+        if stage.soak and (ends_at := stage.soak_ends_at or self._end_of_soak(stage, now)):
+            stage.status, stage.soak_ends_at, watched = "SOAKING", ends_at, stage.running_the_release
+            self._check_recall(watched)
+            if (left := (ends_at - now).total_seconds()) > 0:
+                self.campaign.status_message = f"Stage {stage.name} soaks until {ends_at:%Y-%m-%d %H:%M} UTC"
                 return min(math.ceil(left), self._polls(_POLLS_WHILE_WAITING))
-            if degraded := self._degraded(stage, rolled):
+            pools = pools_by_health(self.context, watched, ends_at - timedelta(seconds=stage.soak))
+            if degraded := pools.get("DEGRADED"):
                 why = f"After the soak of stage {stage.name}, {some_of(degraded)} is degraded. Mend that, or cancel."
                 self.campaign.pause(why)
                 stage.status, stage.soak_ends_at = "PAUSED", None
                 return 0
+            if unknown := pools.get("UNKNOWN"):
+                self.campaign.status_message = (
+                    f"Stage {stage.name} soaks on: the health of {some_of(unknown)} is unknown"
+                )
+                return self._polls(_POLLS_WHILE_WAITING)
         stage.status = "FAILED" if stage.undoes and stage.failures else "SUCCEEDED"
         return 0
 
-    def _check_recall(self, target: Target) -> None:
-        with suppress(NotFound, *AWS_FAILURES):  # It is checked again before every operation.
-            targets.check_recall(self.context, self.context.require_cluster(target.cluster), target)
+    def _end_of_soak(self, stage: Stage, now: datetime) -> datetime | None:
+        """Pools that had the release already, as from a campaign that was cancelled, owe the rest of their soak."""
+        soak = timedelta(seconds=stage.soak)
+        if any(target.status == "SUCCEEDED" for target in stage.targets):
+            return now + soak
+        has_more = any(not target.ended for its in self.campaign.stages for target in its.targets)
+        arrived = last_arrival(self.context, stage.running_the_release) if has_more else None
+        return arrived + soak if arrived and arrived + soak > now else None
 
-    def _degraded(self, stage: Stage, rolled: list[Target]) -> list[str]:
-        assert stage.soak_ends_at
-        since, names = stage.soak_ends_at - timedelta(seconds=stage.soak), set(map(str, rolled))
-        seen = all_pages(lambda after: read_observations(self.context.store.table, None, after, 1000))
-        ailing = (one for one in seen if one.health == "DEGRADED" and one.observed_at and one.observed_at > since)
-        return [
-            f"{one.cluster}/{one.node_pool}"
-            for one in ailing
-            if names & {one.cluster, f"{one.cluster}/{one.node_pool}"}
-        ]
+    def _check_recall(self, among: Iterable[Target]) -> None:
+        for target in {target.image: target for target in among if target.image}.values():
+            with suppress(NotFound, *AWS_FAILURES):  # It is checked again before every operation.
+                targets.check_recall(self.context, self.context.require_cluster(target.cluster), target)
+
+    def _pause_for(self, recall: targets.Recalled) -> None:
+        exposed = [str(one) for stage in self.campaign.stages for one in stage.targets if one.operation_id]
+        reached = f"It has reached {some_of(exposed)}" if exposed else "It has reached no pool"
+        self.campaign.pause(f"{recall}. {reached}.", stops_operations=True, can_go_on=False)
 
     def _find_admitted(self) -> None:
         """A step may have admitted operations, and then died, or lost its write to a pause or a cancel."""
