@@ -34,6 +34,10 @@ def machine_of(world, node):
     return next(machine for machine in world.machines("web") if machine.name == node)
 
 
+def retire(world, machine):
+    world.groups.troubled[machine.member.id] = InstanceTrouble(retires=True)
+
+
 AILMENTS = {
     "is NotReady": lambda world, machine: world.kube.set_ready(machine.name, False),
     "has KernelReady=False": lambda world, machine: world.kube.set_condition(machine.name, "KernelReady", "False"),
@@ -128,13 +132,16 @@ def test_repair_runs_beside_a_paused_roll_which_then_goes_on(web):
     assert set(web.images("web")) == {"ami-2"}
 
 
-def test_a_node_that_still_works_is_not_given_up_for_one_with_an_unproven_image(web):
+@pytest.mark.parametrize(
+    "ailment", ["is scheduled for retirement", "has KernelReady=False", "fails EC2's status checks"]
+)
+def test_a_node_that_still_works_is_not_given_up_for_one_with_an_unproven_image(web, ailment):
     roll = web.start("update", "web", image="ami-2")
     web.until(lambda: web.events(roll, "Launched"))
     web.finish(web.pause(roll), "PAUSED")
     before = web.names()
-    web.groups.troubled[web.machines("web")[0].member.id] = InstanceTrouble(retires=True)
-    web.wait(HALF_AN_HOUR)
+    AILMENTS.get(ailment, retire)(web, web.machines("web")[0])
+    web.wait(2 * HALF_AN_HOUR)
     assert (web.names(), "no node has proved yet" in seen(web).repair) == (before, True)
 
 

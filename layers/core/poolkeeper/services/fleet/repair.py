@@ -92,9 +92,9 @@ class _Repair:
             return f"{BRAKED}{next(iter(keeping.values()))}"[:500]
         if self.holder and not self.holder.lets_repair_in:
             return f"Waiting for operation {self.holder.id}, which is moving nodes"
-        # Its replacement would get the holder's change. A node that is down has nothing to lose by that.
+        # Its replacement would get the holder's change. Only a node that is NotReady has nothing to lose by that.
         if (holder := self.holder) and holder.work.is_rollout and holder.is_unproven and not holder.work.withheld:
-            due = [one for one in due if one.is_down]
+            due = [one for one in due if not one.node.ready]
             if not due:
                 return f"Waiting for operation {holder.id}, whose change no node has proved yet"
         return self._start(due, memory)
