@@ -75,3 +75,34 @@ def test_a_pool_that_could_not_be_compared_is_named(web):
     web.finish(roll)
     web.kube.api.reachable = False
     assert "does not answer" in read_drift(web.context, "demo", None).unchecked["web"]
+
+
+@pytest.mark.parametrize("also", [None, "tags.owner", "suspendedProcesses"])
+def test_a_document_that_takes_over_a_size_set_by_hand_moves_no_node(web, also):
+    web.group("web").max_size = web.group("web").desired = 5
+    web.wait(120)
+    if also:
+        BY_HAND[also][0](web)
+    before, document = web.names(), DOCUMENT | {"nodePools": {"web": WEB | {"size": 5}}}
+    assert web.plan("apply", **document).nodes_to_retire == []
+    web.do("apply", **document)
+    web.assert_tidy("web", 5)
+    assert (web.names(), web.kube.api.evicted, drift(web)) == (before, [], [])
+
+
+def test_a_drifted_node_is_not_replaced_ahead_of_a_roll_that_replaces_it_anyway(web):
+    BY_HAND["taints.dedicated"][0](web)
+    document = DOCUMENT | {"nodePools": {"web": WEB | {"image": "ami-2"}}}
+    assert web.plan("apply", **document).nodes_to_replace == 2
+    web.do("apply", **document)
+    assert (web.names(), drift(web)) == (["node-0003", "node-0004"], [])
+
+
+@pytest.mark.parametrize("change", [{"image": "ami-2"}, {"size": 3}, {"labels": {"team": "web"}}], ids=str)
+@pytest.mark.parametrize("field", BY_HAND)
+def test_one_apply_makes_a_change_and_mends_the_drift(web, field, change):
+    BY_HAND[field][0](web)
+    web.wait(120)
+    web.do("apply", **DOCUMENT | {"nodePools": {"web": WEB | change}})
+    web.assert_tidy("web", change.get("size", 2))
+    assert (drift(web), web.kube.killed) == ([], [])

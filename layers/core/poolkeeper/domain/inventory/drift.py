@@ -29,6 +29,15 @@ class Drift(Model):
     remedy: str | None = Field(None, description="Given where applying the document, or a repair, cannot mend it")
     replaces: str | None = Field(None, description="The instance that is replaced to mend it")
 
+    @property
+    def is_of_size(self) -> bool:
+        return self.field in ("size", "minSize", "maxSize")
+
+    @property
+    def may_spoil_launches(self) -> bool:
+        """Whether a node that is launched before it is mended may not come, or be another than the spec asks for."""
+        return not (self.is_of_size or self.remedy or self.replaces or self.field.startswith(("tags.", "labels.")))
+
 
 class DriftList(Model):
     drift: list[Drift]

@@ -38,6 +38,7 @@ class _Pools:
     new_for_karpenter: list[Proposal] = field(default_factory=list)
     repairs: list[Proposal] = field(default_factory=list)
     changed: list[Proposal] = field(default_factory=list)
+    mended_afterwards: list[Proposal] = field(default_factory=list)
     left_out: list[Proposal] = field(default_factory=list)
 
 
@@ -60,6 +61,8 @@ def plan_document(planning: DocumentPlanner, document: ClusterDocument, registra
         changed = [proposal for proposal in pools.changed if bool(proposal.drops_labels & given) == hands_over]
         tree.stage([proposal for proposal in changed if not proposal.moves_nodes])
         tree.stage([proposal for proposal in changed if proposal.moves_nodes], document.parallel_rolls or 1)
+    tree.stage([proposal for proposal in pools.mended_afterwards if not proposal.moves_nodes])
+    tree.stage([proposal for proposal in pools.mended_afterwards if proposal.moves_nodes], at_once=1)
     tree.stage([proposal for proposal in contents if not proposal.removes], at_once=1)
     tree.stage(pools.new_for_karpenter)
     tree.stage([*filter(None, [addon_health])])
@@ -114,11 +117,20 @@ def _change(
     found: _Pools,
     drift: Sequence[Drift] = (),
 ) -> None:
-    repair, change = planner.repair(live_pool, drift), planner.change(live_pool, asked, new_image)
+    """The document may take over what was changed by hand, so drift is mended after its change where it can wait."""
+    repair, change = planner.repair(live_pool), planner.change(live_pool, asked, new_image)
+    hinders = change and _launches(change, live_pool) and any(one.may_spoil_launches for one in drift)
+    first = None if repair or hinders else change
+    repair = repair or planner.mend(live_pool, drift, after=first)
     if repair or change or _would_undo_running_work(planner, live_pool.pool, asked):
         refuse_if_busy(live_pool.pool)
-    found.repairs += filter(None, [repair])
+    (found.mended_afterwards if first else found.repairs).extend(filter(None, [repair]))
     found.changed += filter(None, [change])
+
+
+def _launches(change: Proposal, live_pool: LivePool) -> bool:
+    sizes = (one.after for one in change.changes if one.field == "size")
+    return change.rolls or any(size > len(live_pool.inventory.live) for size in sizes)
 
 
 def _would_undo_running_work(pools: PoolPlanner, pool: Pool, asked: PoolRequest | None) -> bool:

@@ -207,15 +207,22 @@ class PoolPlanner:
         )
         return [Finding(code="ImageKept", message=message)]
 
-    def repair(self, live_pool: LivePool, drift: Sequence[Drift] = ()) -> Proposal | None:
+    def repair(self, live_pool: LivePool) -> Proposal | None:
         """A NodePool that is not ready is mended by the change itself."""
         pool = live_pool.pool
         if pool.status == "ERROR" and pool.spec.traits.has_stack:
             return Proposal("repair", f"Repair pool {pool.name}", node_pool=pool.name)
+        return None
+
+    def mend(self, live_pool: LivePool, drift: Sequence[Drift], after: Proposal | None) -> Proposal | None:
+        """`after` is the pool's change, if that runs first. The task reads the drift again when its turn comes."""
+        pool = live_pool.pool
         stays = (
             f"{one.field} of {one.resource} has drifted, and stays so. {one.remedy}." for one in drift if one.remedy
         )
         self.warnings.extend(_of_pool(pool.name, [Finding(code="DriftStays", message=message) for message in stays]))
+        if after:
+            live_pool, drift = _left_to_mend(live_pool, drift, after)
         if all(one.remedy for one in drift):
             return None
         body = self._with_options({})
@@ -262,6 +269,16 @@ class PoolPlanner:
 
     def _with_options(self, body: Document) -> Document:
         return body | {"options": merged_options(self.options.wire() if self.options else {}, body.get("options", {}))}
+
+
+def _left_to_mend(live_pool: LivePool, drift: Sequence[Drift], change: Proposal) -> tuple[LivePool, Sequence[Drift]]:
+    """The change sets the pool's size, and its plan has the nodes that come and go for that, or for its roll."""
+    if any(one.field == "size" or one.field.startswith("autoscaling") for one in change.changes):
+        drift = [one for one in drift if not one.is_of_size]
+    if change.rolls and any(one.effect in ("roll", "replace") for one in change.changes):
+        drift = [one for one in drift if not one.replaces]
+    spec = live_pool.pool.spec.holding(len(live_pool.inventory.live))
+    return live_pool._replace(pool=live_pool.pool.model_copy(update={"spec": spec}), before=spec), drift
 
 
 def base_of(pool: Pool) -> str:
