@@ -154,3 +154,28 @@ def test_each_hook_has_one_id_and_is_obeyed_whichever_call_is_the_last_before_a_
     assert total > 30
     for crash_at in range(1, total):
         roll(crash_at)
+
+
+def test_a_pod_that_comes_while_a_drained_node_waits_for_its_hook_is_moved_too(web):
+    [old], roll = web.names(), web.start("update", "web", image="ami-2", options=hooks("after-drain"))
+    hook = next_hook(web, roll)
+    web.kube.api.patch("nodes", old, {"spec": {"unschedulable": False, "taints": []}})
+    web.deploy(deployment("shop", 4))
+    assert old in [pod["spec"]["nodeName"] for pod in web.kube.pods_of("shop")]
+    web.answer(roll, hook.id)
+    web.finish(roll)
+    assert (web.kube.killed, web.fewest_ready("shop") >= 3) == ([], True)
+
+
+def test_a_new_node_that_falters_after_a_long_wait_for_its_hook_has_not_failed_to_join(web):
+    options = {"hooks": [{"name": "check", "at": "node-ready", "timeout": 7200}]}
+    roll = web.start("update", "web", image="ami-2", options=options)
+    hook = next_hook(web, roll)
+    for _ in range(30):
+        web.wait(120)
+        recover(web.context, "demo", roll.id)
+    web.kube.set_ready(hook.node, False)
+    web.answer(roll, hook.id)
+    web.wait(60)
+    web.kube.set_ready(hook.node, True)
+    web.finish(roll)

@@ -57,7 +57,8 @@ def _check(step: Step, kube: Kube) -> dict[str, str]:
         up = ready.get(instance)
         lacking = (_lacking(up, pods[up.name], required) or _not_set_up(step, up)) if up else ""
         if up and not lacking and not passes_hooks(step, inventory.nodes[instance], "node-ready", 0):
-            continue  # It has joined, and the hook has a timeout of its own.
+            joining.since = run.now  # It has joined, and the hook has a timeout of its own.
+            continue
         if up and not lacking:
             del journal.joining[instance]
             journal.lost_in_a_row = 0

@@ -22,7 +22,7 @@ def advance(step: Step, nodes: list[Leaving]) -> list[Leaving]:
         node, retirement = one
         # Nothing would ever unmount the volumes of a node that does not answer.
         detaching = attached.get(node.name, set()) if node.ready else set()
-        if any(_has_arrived(step, one, pod) for pod in pods[node.id]):
+        if any(has_arrived(step, one, pod) for pod in pods[node.id]):
             retirement.start_over(now)
         elif not detaching or detaching <= _still_in_use(step, pods[node.id]) or now > retirement.since + patience:
             through.append(one)
@@ -42,7 +42,8 @@ def _still_in_use(step: Step, pods: list[Pod]) -> set[str]:
         return set()  # Only an evacuation gets this far without the right, and it waits for all of them.
 
 
-def _has_arrived(step: Step, one: Leaving, pod: Pod) -> bool:
+def has_arrived(step: Step, one: Leaving, pod: Pod) -> bool:
+    """Whether the pod has come since the node was drained, and has to be moved too."""
     if not pod.active:
         return False
     action = action_for(pod, drain_state(step, one))
