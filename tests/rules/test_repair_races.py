@@ -4,6 +4,7 @@ import pytest
 
 from poolkeeper.domain.inventory.nodes import InstanceTrouble
 from poolkeeper.kube.objects import read_node
+from poolkeeper.services.triggers.sweep import recover
 from poolkeeper.store.observations import read_observation
 from tests.support.workloads import bare_pod, deployment, stateful_set
 
@@ -153,3 +154,18 @@ def test_a_pause_does_not_keep_a_dead_node_and_its_pods_in_kubernetes(world):
     assert (dead in world.kube.nodes, world.kube.ready("db")) == (False, 1)
     world.finish(world.resume(roll))
     world.assert_tidy("web", 2)
+
+
+def test_the_sweeper_lets_a_dead_node_go_that_a_pause_could_not_reach(world):
+    world.create("web", 2)
+    world.deploy(stateful_set("db", 1, zonal_volume=True))
+    dead = world.node_of("db")
+    world.kube.set_ready(dead, False)
+    roll = world.start_unjudged("update", "web", image="ami-2")
+    world.until(lambda: read_node(world.kube.nodes[dead]).finalizers)
+    world.kube.api.reachable = False
+    world.finish(roll, "PAUSED")
+    world.kube.api.reachable = True
+    recover(world.context, "demo", roll.id)
+    world.wait(900)
+    assert (dead in world.kube.nodes, world.kube.ready("db")) == (False, 1)

@@ -8,6 +8,7 @@ import logging
 
 from poolkeeper.domain.errors import Unreachable
 from poolkeeper.domain.inventory.nodes import Node
+from poolkeeper.domain.inventory.workloads import KubeNode
 from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.rollout.journal import DeadNode
@@ -67,8 +68,13 @@ def let_dead_nodes_go(run: PoolRun) -> None:
         log.warning("Dead nodes may still have our finalizer: %s", error)
 
 
+def kept_nodes(kube: Kube, pool: str) -> list[KubeNode]:
+    return [node for node in kube.nodes(f"{POOL_LABEL}={pool}") if FINALIZER in node.finalizers]
+
+
 def let_forgotten_nodes_go(kube: Kube, pool: str, holder: PoolOperation | None) -> None:
-    """An operation that gave up on Kubernetes may have left its finalizer."""
-    for node in kube.nodes(f"{POOL_LABEL}={pool}"):
-        if FINALIZER in node.finalizers and not (holder and node.instance_id in holder.journal.dead_nodes):
+    """An operation that gave up on Kubernetes, or paused without reaching it, may have left its finalizer."""
+    in_hand = holder.journal.dead_nodes if holder and not holder.paused else {}
+    for node in kept_nodes(kube, pool):
+        if node.instance_id not in in_hand:
             kube.keep_node(node.name, node.instance_id, False)

@@ -3,10 +3,11 @@
 from contextlib import suppress
 from functools import partial
 
-from poolkeeper.domain.errors import WriteConflict
+from poolkeeper.domain.errors import Unreachable, WriteConflict
 from poolkeeper.domain.model import Model
 from poolkeeper.services.context import Context
 from poolkeeper.services.fleet.repair import repair_nodes
+from poolkeeper.services.rollout.dead_nodes import let_forgotten_nodes_go
 from poolkeeper.services.rollout.detached_pods import restore_forgotten_pods
 from poolkeeper.services.rollout.idle_taints import lift_taints
 from poolkeeper.services.scaling.autoscaler import autoscale
@@ -23,13 +24,17 @@ class Tick(Model):
     schedule: str | None = None
     repairs: bool = False
     at: str = ""
-    restores_pods: bool = False  # From the sweeper, which has seen pods that were left detached.
+    restores_pods: bool = (
+        False  # From the sweeper, which has seen pods that were left detached, or stuck on a dead node.
+    )
 
 
 def on_tick(context: Context, tick: Tick) -> None:
     pool = context.store.pool(tick.cluster, tick.node_pool)
     if tick.restores_pods:
-        restore_forgotten_pods(context, context.require_cluster(tick.cluster))
+        restore_forgotten_pods(context, cluster := context.require_cluster(tick.cluster))
+        with suppress(Unreachable):  # The next sweep asks again.
+            let_forgotten_nodes_go(context.kube(cluster), tick.node_pool, context.store.holder(pool) if pool else None)
     elif tick.timer and tick.timer not in timers_of(pool):
         if pool and not (tick.schedule or tick.repairs):
             lift_taints(context, context.require_cluster(pool.cluster), pool)

@@ -15,6 +15,7 @@ from poolkeeper.services.execution.run import Run
 from poolkeeper.services.fleet.campaign_control import recover_campaign
 from poolkeeper.services.operations.children import wake_if_due
 from poolkeeper.services.operations.types import execution_of
+from poolkeeper.services.rollout.dead_nodes import kept_nodes
 from poolkeeper.services.triggers.stack_events import sync_with_stack
 from poolkeeper.store.campaigns import campaigns_in_need_of_an_execution
 from poolkeeper.store.scaling import pools_with_a_backlog
@@ -65,7 +66,8 @@ def recover(context: Context, cluster: str, operation_id: str, ended: str | None
     if status in ("RUNNING", "PENDING_REDRIVE"):
         if operation.parked:
             wake_if_due(context, operation)
-        if isinstance(operation, PoolOperation) and operation.paused and operation.journal.has_detached:
+        journal = operation.journal if isinstance(operation, PoolOperation) and operation.paused else None
+        if journal and (journal.has_detached or journal.dead_nodes):
             _have_pods_restored(context, context.require_cluster(cluster), operation.node_pool or "")
         return
     if status:
@@ -101,7 +103,7 @@ def _nudge(context: Context, cluster: str, pool_name: str) -> None:
 def _sync(context: Context, cluster_name: str, pool_name: str) -> None:
     pool = context.store.pool(cluster_name, pool_name)
     if pool and not pool.operation_id and (cluster := context.store.cluster(cluster_name)):
-        # An operation that gave up, and so may have left pods detached, leaves its pool in ERROR.
+        # An operation that gave up, and so may have left pods detached or stuck, leaves its pool in ERROR.
         gave_up = pool.status == "ERROR"
         sync_with_stack(context, cluster, pool)
         if gave_up:
@@ -111,7 +113,7 @@ def _sync(context: Context, cluster_name: str, pool_name: str) -> None:
 def _have_pods_restored(context: Context, cluster: Cluster, pool_name: str) -> None:
     """The sweeper may only read Kubernetes, so the function behind the timers does it."""
     try:
-        if context.kube(cluster).detached_pods():
+        if (kube := context.kube(cluster)).detached_pods() or kept_nodes(kube, pool_name):
             context.scheduler.call_now({"cluster": cluster.name, "nodePool": pool_name, "restoresPods": True})
     except (Unreachable, *AWS_FAILURES) as error:
         # A cluster that is out of reach is often why its pool is in ERROR, and is no failure of the sweep.
