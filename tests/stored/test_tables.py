@@ -31,12 +31,13 @@ from poolkeeper.services.queries import operations, records
 from poolkeeper.services.queries.records import list_decisions, list_service_accounts
 from poolkeeper.store import items
 from poolkeeper.store.migration import migrate_payloads, migrate_record
-from poolkeeper.store.table import decode
+from poolkeeper.store.table import Write, decode
 from tests.fakes.world import FakeContext
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 TABLES = sorted(SNAPSHOTS.glob("*/*.jsonl"))
 RELEASED = [table for table in TABLES if table.parent.name == "format-1"]
+NEW_FIELDS = {"accept", "deletionProtection", "health", "jobTimeout", "labels", "maintenanceWindows", "successorFirst"}
 MODELS = {"CLUSTER#.* CLUSTER": Cluster, "CLUSTER#.* POOL#.*": Pool, "OPERATIONS#.*": Operation}
 
 
@@ -47,7 +48,7 @@ def name_of(table):
 def opened(table):
     context = FakeContext()
     for item in (decode(json.loads(line)) for line in table.read_text().splitlines()):
-        context.store.table.items[item["pk"], item["sk"]] = item
+        context.store.table.write([Write("Put", (item["pk"], item["sk"]), item)])
     return context
 
 
@@ -99,7 +100,7 @@ def without_new_fields(reply, earlier):
     if isinstance(reply, list) and isinstance(earlier, list) and len(reply) == len(earlier):
         return list(map(without_new_fields, reply, earlier))
     if isinstance(reply, dict) and isinstance(earlier, dict):
-        kept = (key for key in reply if key in earlier or key not in ("accept", "jobTimeout", "successorFirst"))
+        kept = (key for key in reply if key in earlier or key not in NEW_FIELDS)
         return {key: without_new_fields(reply[key], earlier.get(key)) for key in kept}
     return reply
 
