@@ -53,7 +53,7 @@ def test_the_example_function_lets_a_sound_node_in_and_refuses_an_impaired_one(b
 def test_the_commands_that_a_hooks_timeout_prints_work_when_pasted(box, cli):
     box.create("web", 1)
     paused = cli(f"pool update demo web --image {box.image()} --hook db:before-drain:1 --health-soak 0 -y", code=3)
-    answer = re.search(r"first answer it: poolkeeper (.*? --continue)", paused)[1]
+    answer = re.search(r"first answer it with `poolkeeper (.*? --continue)`", paused)[1]
     assert f"poolkeeper {answer}" in cli(f"operation get {answer.split()[3]}")
     assert "SUCCEEDED" in cli(re.search("To go on: poolkeeper (.*)", cli(answer))[1])
 
