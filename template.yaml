@@ -996,12 +996,21 @@ Resources:
       CodeUri: functions/observe
       Timeout: 280
       MemorySize: 512
-      Environment: {Variables: {ACCOUNT_ACCESS: plan}}
       Policies:
         - !Ref ReadTablePolicy
         - !Ref WriteTablePolicy
+        - !Ref ReadAccountsPolicy
         - !Ref KubernetesPolicy
-        - !Ref PlanPolicy
+        - Version: "2012-10-17"
+          Statement:
+            - Sid: ObservePools
+              Effect: Allow
+              Action: [ec2:DescribeImages, ec2:DescribeInstanceStatus, eks:DescribeClusterVersions]
+              Resource: "*"
+            - Sid: ReadReleases
+              Effect: Allow
+              Action: ssm:GetParameter
+              Resource: !Sub arn:${AWS::Partition}:ssm:*::parameter/aws/service/*
       # The next pass makes up for one that is lost, and what it has not seen turns unknown by itself.
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 240}
       Events:

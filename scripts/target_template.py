@@ -19,7 +19,7 @@ Document = dict[str, Any]
 # takes. IAM limits a policy's size, so there are several. The split is fixed, and not by size, because a statement that
 # moves to another policy can be missing from both while the stack is updated.
 _SOURCES_OF_POLICY = {
-    "ReadPolicy": ("ApiReadFunction", "ReadTablePolicy", "KubernetesPolicy"),
+    "ReadPolicy": ("ApiReadFunction", "ObserveFunction", "ReadTablePolicy", "KubernetesPolicy"),
     "PlanPolicy": ("PlanPolicy",),
     "WriteStacksPolicy": ("StackFunction", "ChangeStacksPolicy", "StepPolicy"),
     "WriteNodesPolicy": ("NodesFunction", "SteerGroupsPolicy", "AccessFunction"),

@@ -247,6 +247,8 @@ Resources:
         - {Sid: ReadConsoles, Effect: Allow, Action: 'ec2:GetConsoleOutput', Resource: !Sub 'arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:instance/*', Condition: {'Null': {'aws:ResourceTag/poolkeeper.io/pool': 'false'}}}
         - {Sid: FollowLogCollection, Effect: Allow, Action: 'ssm:ListCommandInvocations', Resource: '*'}
         - {Sid: SignLogLinks, Effect: Allow, Action: 's3:GetObject', Resource: !Sub 'arn:${AWS::Partition}:s3:::poolkeeper-cluster-*/logs/*'}
+        - {Sid: ObservePools, Effect: Allow, Action: ['ec2:DescribeImages', 'ec2:DescribeInstanceStatus', 'eks:DescribeClusterVersions'], Resource: '*'}
+        - {Sid: ReadReleases, Effect: Allow, Action: 'ssm:GetParameter', Resource: !Sub 'arn:${AWS::Partition}:ssm:*::parameter/aws/service/*'}
   PlanPolicy:
     Type: AWS::IAM::ManagedPolicy
     Condition: MakesRoles

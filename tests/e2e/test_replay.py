@@ -6,10 +6,8 @@ import sys
 
 import pytest
 
-from tests.e2e.test_doors import BODY, latest_operation, published
+from tests.e2e.test_doors import BODY, latest_operation
 from tests.support.waiting import until
-
-__all__ = ["published"]
 
 
 class Queue:

@@ -60,7 +60,7 @@ def test_a_role_that_was_never_made_can_be_deleted_and_another_without_a_path_ca
 
 def test_no_schedule_has_a_dead_letter_queue_because_its_first_tick_comes_before_its_permission():
     schedules = [rule for rule in home().of_type("AWS::Events::Rule").values() if "ScheduleExpression" in rule]
-    assert [one.get("DeadLetterConfig") for rule in schedules for one in rule["Targets"]] == [None]
+    assert [one.get("DeadLetterConfig") for rule in schedules for one in rule["Targets"]] == [None, None]
 
 
 def test_the_accounts_role_for_api_gateway_is_set_after_an_api_exists_and_before_its_stage():

@@ -18,7 +18,7 @@ def open_to(role):
     questions = {}
     for route in ROUTES:
         for cluster, pool in NAMES:
-            request = route.format(cluster=cluster, pool=pool, id="01J", node="i-1").replace(" ", "")
+            request = route.format(cluster=cluster, pool=pool, id="01J", node="i-1", hook="a1").replace(" ", "")
             need = Need("execute-api:Invoke", HERE.arn("execute-api", f"abc123/api/{request}"))
             questions[route, cluster] = Question(role, need)
     return allowed(questions)

@@ -17,7 +17,7 @@ from tests.permissions.templates import HERE, OPTIONS, home, plain, statements, 
 
 KEY = HERE.arn("kms", f"key/{SOME}")
 DOCUMENTS = HERE.arn("iam", "role/poolkeeper-clusters/poolkeeper-documents-demo-Role")
-PLANNERS = ("ApiWrite", "OnCommand", "OnSchedule", "OnInstanceEvent", "Admit", "Apply", "Cluster")
+PLANNERS = ("ApiWrite", "OnCommand", "OnSchedule", "OnInstanceEvent", "Admit", "Apply", "Cluster", "Campaign")
 OURS = {"poolkeeper.io/cluster": "demo", "poolkeeper.io/pool": "web"}
 
 
@@ -133,7 +133,9 @@ def test_what_aws_does_in_a_functions_name_is_allowed_under_a_customer_key():
 
     for kind in ("EventSourceMapping", "EventInvokeConfig"):
         for source in filled.of_type(f"AWS::Lambda::{kind}").values():
-            queue = source["DestinationConfig"]["OnFailure"]["Destination"]
+            if not (on_failure := source.get("DestinationConfig", {}).get("OnFailure")):
+                continue  # The next background pass makes up for one that failed.
+            queue = on_failure["Destination"]
             needs = [Need("sqs:SendMessage", queue), *through("sqs", "GenerateDataKey", "Decrypt")]
             if stream := source.get("EventSourceArn"):
                 needs += [
