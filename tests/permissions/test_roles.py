@@ -105,7 +105,7 @@ def test_the_functions_that_only_read_cannot_sign_in_with_the_role_that_evicts()
             {name: Question(role, Need("sts:AssumeRole", arn, tagged(tags))) for name, role in roles.items()}
         )
 
-    assert holders(OURS) - holders(OURS | {WRITER_TAG: "write"}) == {"ApiRead", "Sweep"}
+    assert holders(OURS) - holders(OURS | {WRITER_TAG: "write"}) == {"ApiRead", "Observe", "Sweep"}
 
 
 def test_every_grant_to_pass_a_role_names_the_roles_and_the_service():
