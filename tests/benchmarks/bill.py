@@ -3,6 +3,7 @@
 import math
 import time
 
+from poolkeeper_sandbox.serverless.events import SCHEDULE_SPEEDUP
 from tests.benchmarks.growth import BATCH
 from tests.benchmarks.meter import Meter
 from tests.benchmarks.rig import DEFAULT_INTERVALS, TEMPLATE, carry_out, fresh_box, serve_spread
@@ -58,7 +59,9 @@ def priced(box, method, path, body):
 
 
 def idle():
-    with fresh_box() as box:
+    # The sandbox's schedules run faster than the clock, so a pool falls due as much sooner.
+    schedule, seconds = (TEMPLATE["Parameters"][name]["Default"] for name in ("ObserveSchedule", "ObserveSeconds"))
+    with fresh_box(ObserveSchedule=schedule, ObserveSeconds=seconds // SCHEDULE_SPEEDUP) as box:
         for first in range(0, 100, BATCH):
             carry_out(box, "POST", POOLS, {"nodePools": {f"p{n:03}": EMPTY for n in range(first, first + BATCH)}})
 
@@ -73,7 +76,7 @@ def idle():
             return meter.read()
 
         after_sweeps(2)  # the creates' last events have passed by then
-        used = after_sweeps(10)
+        used = after_sweeps(30)
     months = sum(invocation.function == "SweepFunction" for invocation in used.invocations) / SWEEPS_A_MONTH
     parts = {name: dollars / months for name, dollars in costs(used).items()}
     for kind, price in MONTHLY.items():

@@ -77,7 +77,7 @@ def run():
     images = Counter(image for name in fleet.sites for image in fleet.images_in(name))
     hours = (fleet.clock.now() - began) / 3600
     yield f"targets {dict(endings)} and nodes {dict(images)} after {hours:.1f} hours, {CONCURRENCY} clusters at once"
-    yield f"{campaign.executions + 1} executions, of at most {fleet.workflows.most_campaign_steps} steps"
+    yield f"{campaign.executions} executions, of at most {fleet.workflows.most_campaign_steps} steps"
     for service, limit in LIMITS.items():
         yield f"{service}: at most {max(used[service].values()) / WINDOW:.1f} a second; the limit is {limit}"
     observe_fleet(fleet.context)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-REPORT = re.compile(r"REPORT .*Duration: (\d+) ms\tMemory Size: (\d+) MB(?:\tMax ScalingMemory Used: (\d+) MB)?")
+REPORT = re.compile(r"REPORT .*Duration: (\d+) ms\tMemory Size: (\d+) MB(?:\tMax Memory Used: (\d+) MB)?")
 KUBE_REQUESTS = re.compile(r"^Kubernetes requests: (\d+)", re.MULTILINE)
 
 

@@ -4,6 +4,7 @@ from poolkeeper.aws.sessions import RoleRefused
 from poolkeeper.domain.cluster.address import ClusterAddress
 from poolkeeper.domain.cluster.protection import refuse_to_delete_cluster
 from poolkeeper.domain.cluster.records import Cluster, StackRef
+from poolkeeper.domain.document.document import REGISTRATION_FIELDS
 from poolkeeper.domain.errors import Conflict, Finding, Invalid, Violation
 from poolkeeper.domain.names import cluster_stack_name
 from poolkeeper.domain.operation.cluster import Registration
@@ -26,17 +27,6 @@ from poolkeeper.services.clusters.obstacles import (
 )
 from poolkeeper.services.context import Context
 from poolkeeper.services.planning.drafts import ClusterDraft, Intake
-
-_SETTINGS = (
-    "roleArn",
-    "relayFunctionArn",
-    "encryptedFiles",
-    "successorFirst",
-    "deletionProtection",
-    "labels",
-    "maintenanceWindows",
-    "defaults",
-)
 
 
 def draft_registration(intake: Intake) -> ClusterDraft:
@@ -124,7 +114,7 @@ def _changes(earlier: Cluster, cluster: Cluster) -> list[Change]:
     before, after = earlier.wire(), cluster.wire()
     return [
         Change(field=name, before=before.get(name), after=after.get(name), effect="in-place")
-        for name in _SETTINGS
+        for name in REGISTRATION_FIELDS
         if before.get(name) != after.get(name)
     ]
 
