@@ -35,8 +35,10 @@ def hooks(trial, pool):
 
 def node_repair(trial, pool):
     box = trial.box
-    if not box.get(f"{POOLS}/{pool}").get("nodeRepair"):
-        trial.do(Request("update", pool, {"nodeRepair": {"enabled": True}}))
+    # Repair brakes when one replacement after another falls ill, so a pool that has been repaired is rolled first.
+    was_repaired = box.get(f"{POOLS}/{pool}").get("nodeRepair")
+    change = {"image": box.image(), "options": QUICK} if was_repaired else {"nodeRepair": {"enabled": True}}
+    trial.do(Request("update", pool, change))
 
     def play():
         # A node that still works, so that the apps' floors can be held to account.
