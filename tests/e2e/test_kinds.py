@@ -160,3 +160,12 @@ def test_a_node_pool_that_is_not_ours_is_left_alone(box):
     status, problem = box.api("POST", POOLS, {"name": "jobs", "kind": "karpenter", "instanceType": "m5.large"})
     box.kube.call("DELETE", f"{NODE_POOLS}/jobs")
     assert (status, "not ours" in problem["detail"]) == (409, True)
+
+
+def test_a_surge_node_has_the_label_that_a_custom_requirement_stands_for_and_is_not_drifted(box):
+    team = {"key": "example.com/team", "operator": "In", "values": ["shop"]}
+    web = kinds.create(box, "karpenter", "web", 1, karpenter=kinds.UNCONSOLIDATED | {"requirements": [team]})
+    box.do("PATCH", web, {"image": box.image(), "options": QUICK})
+    [node], [claim] = box.kube.nodes("web"), box.kube.call("GET", kinds.NODE_CLAIMS)["items"]
+    assert node["metadata"]["labels"].get("example.com/team") == "shop"
+    assert "Drifted" not in [one["type"] for one in claim["status"]["conditions"] if one["status"] == "True"]

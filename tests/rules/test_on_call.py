@@ -5,7 +5,7 @@ import pytest
 from poolkeeper.domain.errors import Conflict, Invalid, NotFound
 from poolkeeper.domain.paging import Paging
 from poolkeeper.services.execution import control, fleet_pause
-from poolkeeper.services.queries.nodes import find_node
+from poolkeeper.services.queries.nodes import find_node, list_nodes
 from poolkeeper.services.queries.operations import (
     OperationFilter,
     find_operation,
@@ -92,3 +92,13 @@ def test_a_parents_events_can_include_its_childrens_on_pages_of_any_size(world, 
     stored = [world.store.events(one.id, None, 1000).found for one in (parent, *parent.children)]
     assert [event.message for event in events] == [event.message for its in stored for event in its]
     assert list(dict.fromkeys(event.node_pool for event in events)) == [None, "a", "b"]
+
+
+def test_old_and_new_nodes_each_show_the_name_of_their_image(world):
+    world.create("named", 1)
+    roll = world.start("update", "named", image="ami-2")
+    world.until(lambda: world.events(roll, "Launched"))
+    nodes, catalog = list_nodes(world.context, "demo", "named", Paging()).nodes, world.aws.catalog()
+    assert {node.image: node.image_name for node in nodes} == {
+        one: catalog.image(one).name for one in ("ami-1", "ami-2")
+    }

@@ -161,7 +161,7 @@ def node(found: models.Node) -> Row:
         "NAME": found.name,
         "ZONE": found.zone,
         "TYPE": found.instance_type,
-        "IMAGE": found.image,
+        "IMAGE": found.image and with_name(found.image, found.image_name),
         "READY": found.ready,
         "CORDONED": found.cordoned,
         "OUTDATED": found.outdated,

@@ -145,6 +145,7 @@ class Node(Model):
     name: str | None = None
     zone: str
     image: str | None = None
+    image_name: str | None = None
     instance_type: str | None = None
     launched_at: datetime | None = None
     ready: bool

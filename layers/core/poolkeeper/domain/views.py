@@ -90,6 +90,7 @@ class NodeView(Model):
     name: str | None = Field(None, description="Absent until the node registers")
     zone: str
     image: str | None = None
+    image_name: str | None = Field(None, description="Absent if the pool's spec never named the image")
     instance_type: str | None = None
     launched_at: datetime | None = None
     ready: bool

@@ -29,6 +29,7 @@ def list_nodes(context: Context, cluster_name: str, name: str, paging: Paging) -
     except Unreachable as error:
         raise Unavailable("ClusterUnreachable", f"The Kubernetes API cannot be used: {error}") from error
     nodes, token = paging.cut(sorted(inventory.live, key=lambda node: node.id), lambda node: node.id)
+    names = {one.image: one.image_name for one in (pool.last_rolled, pool.spec, spec) if one}
     found = [
         views.NodeView(
             instance_id=node.id,
@@ -36,6 +37,7 @@ def list_nodes(context: Context, cluster_name: str, name: str, paging: Paging) -
             name=node.kube.name if node.kube else None,
             zone=node.member.zone,
             image=node.instance.image if node.instance else None,
+            image_name=names.get(node.instance.image) if node.instance else None,
             instance_type=node.instance.instance_type if node.instance else None,
             launched_at=datetime.fromtimestamp(node.instance.launched_at, UTC) if node.instance else None,
             ready=node.ready,
