@@ -2,8 +2,10 @@
 
 import subprocess
 
-from tests.benchmarks.rig import INTERVALS, carry_out, fresh_box, seconds_of
+from tests.benchmarks.rig import DEFAULT_INTERVALS, carry_out, fresh_box, seconds_of
 from tests.support.box import ELASTIC
+
+ROUNDS = 3
 
 
 def with_kubectl(box, _, node):
@@ -26,7 +28,8 @@ def timed(box, name, drain):
 
 
 def run():
-    for what, parameters in INTERVALS.items():
-        with fresh_box(**parameters) as box:
+    # kubectl sleeps for 5 s after each refusal, so one round says little.
+    for _ in range(ROUNDS):
+        with fresh_box(**DEFAULT_INTERVALS) as box:
             theirs, ours = timed(box, "kubectl", with_kubectl), timed(box, "ours", with_poolkeeper)
-        yield f"{what}: {ours:.1f} s until the instance has ended; kubectl {theirs:.1f} s; {theirs / ours:.1f} times"
+        yield f"{ours:.1f} s until the instance has ended; kubectl {theirs:.1f} s; {theirs / ours:.1f} times"

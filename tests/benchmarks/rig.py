@@ -11,7 +11,6 @@ from tests.support.box import ENDED, running_box
 
 TEMPLATE = yaml_parse(Path("template.yaml").read_text())
 DEFAULT_INTERVALS = {name: p["Default"] for name, p in TEMPLATE["Parameters"].items() if name.endswith("PollSeconds")}
-INTERVALS = {"the sandbox's intervals": {}, "the default intervals": DEFAULT_INTERVALS}
 NO_SWEEPS = {"SweepSchedule": "rate(1 day)"}
 
 

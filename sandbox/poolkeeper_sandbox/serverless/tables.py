@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from moto.core.exceptions import ServiceException
+from moto.core.serialize import BaseJSONSerializer
 from moto.dynamodb import models
 from moto.dynamodb.exceptions import MockValidationException
 from moto.dynamodb.models import DynamoDBBackend
@@ -173,6 +174,16 @@ def _correct_reads() -> None:
         replaces(model, "__new__")(lambda cls, *_, **__: object.__new__(cls))
 
 
+def _send_plain_values_as_they_are() -> None:
+    @surrounds(BaseJSONSerializer, "_serialize_type_structure")
+    def serialize(moto: Callable[..., Any], serializer: Any, reply: Any, value: Any, shape: Any, key: str) -> None:
+        # moto would try each of a value's ten possible types under a dozen spellings, for a fifth of all our time.
+        if shape.name == "AttributeValue" and isinstance(value, dict) and value.keys() in ({"S"}, {"N"}):
+            reply[key] = {kind: str(text) for kind, text in value.items()}
+        else:
+            moto(serializer, reply, value, shape, key)
+
+
 def _correct_stream_positions() -> None:
     @surrounds(DynamoDBStreamsBackend, "get_shard_iterator")
     def get_shard_iterator(moto: Callable[..., Any], *args: Any) -> Any:
@@ -192,4 +203,5 @@ def correct_tables() -> None:
     _correct_writes()
     _honour_request_tokens()
     _correct_reads()
+    _send_plain_values_as_they_are()
     _correct_stream_positions()
