@@ -51,11 +51,13 @@ def _check(step: Step, kube: Kube) -> dict[str, str]:
     required = [found for found in daemon_sets if found.uid not in journal.broken_daemon_sets]
 
     pods = kube.pods_on(node.name for node in ready.values())
+    must_go = step.operation.work.must_go
+    old = [found.kube for found in inventory.live if found.kube and found.ready and must_go(found)] if ready else []
     overdue = dict.fromkeys(journal.abandoned, "never registered with the cluster, and Karpenter gave it up")
     journal.abandoned = []
     for instance, joining in list(journal.joining.items()):
         up = ready.get(instance)
-        lacking = (_lacking(up, pods[up.name], required) or _not_set_up(step, up)) if up else ""
+        lacking = (_lacking(up, pods[up.name], required) or _not_set_up(step, up, old)) if up else ""
         if up and not lacking and not passes_hooks(step, inventory.nodes[instance], "node-ready", 0):
             joining.since = run.now  # It has joined, and the hook has a timeout of its own.
             continue
@@ -92,10 +94,9 @@ def _lacking(node: KubeNode, pods: list[Pod], required: list[DaemonSet]) -> str:
     return f"its DaemonSet {', '.join(names)} is not" if names else ""
 
 
-def _not_set_up(step: Step, node: KubeNode) -> str:
+def _not_set_up(step: Step, node: KubeNode, old: list[KubeNode]) -> str:
     """What controllers have done to every old node, and the old nodes' pods depend on."""
     work = step.operation.work
-    old = [found.kube for found in step.inventory.live if found.kube and found.ready and work.must_go(found)]
     if not (old and (before := work.as_nodes_were_launched) and work.after):
         return ""
     lifted = {t.key for t in node.taints if all(other.taint_value(t.key) is None for other in old)}
