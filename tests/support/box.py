@@ -30,8 +30,9 @@ def running_box(directory, *flags, **parameters):
     """The flags are the sandbox's; the keywords are parameters of template.yaml."""
     info_file = directory / "info.json"
     command = [sys.executable, "-m", "poolkeeper_sandbox", "--info", str(info_file), *flags]
-    # The background pass would add its calls to those that tests count.
-    parameters = {"ObserveSchedule": "rate(30 days)"} | parameters
+    if "--empty" not in flags:
+        # The background pass would add its calls to those that tests count.
+        parameters = {"ObserveSchedule": "rate(30 days)"} | parameters
     command += [f"--parameter={name}={value}" for name, value in parameters.items()]
     said = directory / "stderr.txt"
     with said.open("w") as log, subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log) as process:
