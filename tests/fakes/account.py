@@ -138,7 +138,7 @@ class FakeAccount:
         self.upgrades = lambda cluster: SimpleNamespace(
             support_ends=lambda: {"1.34": datetime(2026, 12, 2, tzinfo=UTC)}
         )
-        self.quotas = SimpleNamespace(free_vcpus=lambda instance_type, spot: None)
+        self.quotas = SimpleNamespace(free_vcpus=self.groups.free_vcpus)
 
     def catalog(self):
         return self._catalog

@@ -45,7 +45,7 @@ class FakeGroup:
 
 
 class FakeAutoScaling:
-    """It stands in for two adapters: `Groups` and `Instances`."""
+    """It stands in for three adapters: `Groups`, `Instances` and `Quotas`."""
 
     def __init__(self, clock, kubernetes, catalog, changed):
         self.clock, self._kubernetes, self._catalog, self._changed = clock, kubernetes, catalog, changed
@@ -53,6 +53,7 @@ class FakeAutoScaling:
         self.boot_seconds = lambda: 40
         self.images = {}  # By id, "never-joins" or "crashes-pods".
         self.no_stock = set()  # Zones.
+        self.vcpu_quota = None  # It binds only the launches that Poolkeeper asks for.
         self.launch_quirks = []  # How the next launches are answered: "timeout" or "throttled".
         self.counts_launches, self.refuses_launches = True, False
         self.reaction_seconds = self._acts_from = 0  # How long a group takes to act on a new size.
@@ -133,6 +134,8 @@ class FakeAutoScaling:
                 reply = LaunchReply("throttled", why="RequestLimitExceeded: slow down")
             elif zone in self.no_stock:
                 reply = LaunchReply("done", why="InsufficientInstanceCapacity: there is no stock")
+            elif self._exceeds_quota(found, count):
+                reply = LaunchReply("done", why="VcpuLimitExceeded: the quota does not allow more")
             else:
                 reply = LaunchReply("done", [self._boot(found, zone) for _ in range(count)])
                 found.desired += count * self.counts_launches
@@ -232,6 +235,12 @@ class FakeAutoScaling:
     def troubles(self, instances):
         return {one: trouble for one, trouble in self.troubled.items() if one in instances}
 
+    def free_vcpus(self, instance_type, spot):
+        if self.vcpu_quota is None:
+            return None
+        used = sum(self._vcpus(machine.instance.instance_type) for machine in self.live())
+        return "Running On-Demand Standard instances", self.vcpu_quota - used
+
     def launch_settings(self, name, with_role=True):
         group = self.groups[name]
         return replace(settings_of(group.launch_data), **group.overrides)
@@ -253,6 +262,14 @@ class FakeAutoScaling:
         for machine in (self.machines[resource] for resource in resources):
             machine.tags = {key: value for key, value in machine.tags.items() if key not in remove} | tags
         self._changed()
+
+    def _vcpus(self, instance_type):
+        return self._catalog.instance_types([instance_type])[instance_type].vcpus
+
+    def _exceeds_quota(self, group, count):
+        instance_type = group.launch_data["InstanceType"]
+        quota = self.free_vcpus(instance_type, spot=False)
+        return bool(quota) and count * self._vcpus(instance_type) > quota[1]
 
     def _set(self, group, **values):
         vars(self.groups[group]).update(values)

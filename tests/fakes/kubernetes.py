@@ -266,6 +266,9 @@ class FakeKubernetes:
             self._attach(claim, node)
         if node not in self.crashing or (controller_of(pod) or {}).get("kind") == "DaemonSet":
             self._later(pod, _seconds(pod, "ready-after", 2), lambda _: self._set_ready("pods", name, True))
+        else:
+            crashed = {"restartCount": 1, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
+            self._later(pod, 2, lambda _: self.api.patch("pods", name, {"status": {"containerStatuses": [crashed]}}))
         if seconds := _seconds(pod, "finish-after", 0):
             finished = {"status": {"phase": "Succeeded", "conditions": []}}
             self._later(pod, seconds, lambda _: self.api.patch("pods", name, finished))

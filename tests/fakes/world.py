@@ -14,6 +14,7 @@ from poolkeeper.domain.cluster.records import Cluster, Identity, StackRef
 from poolkeeper.domain.errors import WouldHarm, WriteConflict
 from poolkeeper.domain.inventory.workloads import Marks
 from poolkeeper.domain.names import POOL_TAG
+from poolkeeper.domain.paging import Paging
 from poolkeeper.domain.parsing import parse
 from poolkeeper.domain.pool.requests import HookAnswer, ResumeRequest
 from poolkeeper.kube.cluster import Kube
@@ -22,6 +23,8 @@ from poolkeeper.services.context import Context
 from poolkeeper.services.execution import control
 from poolkeeper.services.operations.admit import admit
 from poolkeeper.services.planning.request import Request
+from poolkeeper.services.queries.nodes import list_nodes
+from poolkeeper.services.queries.records import get_pool
 from poolkeeper.services.scaling.ticks import Tick, on_tick
 from poolkeeper.services.settings import Settings
 from poolkeeper.services.triggers.stack_events import on_stack_change
@@ -120,6 +123,15 @@ class World:
         for thing in things:
             self.kube.watch(thing["metadata"]["name"])
 
+    def deploy_on(self, node, *things):
+        """The other nodes are cordoned meanwhile, so the pods start on this node and are not tied to it."""
+        others = [name for name in self.kube.nodes if name != node]
+        for name in others:
+            self.kube.api.patch("nodes", name, {"spec": {"unschedulable": True}})
+        self.deploy(*things)
+        for name in others:
+            self.kube.api.patch("nodes", name, {"spec": {"unschedulable": None}})
+
     def read(self, operation):
         return self.store.operation("demo", operation.id)
 
@@ -168,6 +180,17 @@ class World:
 
     def group(self, pool):
         return self.groups.groups[self.store.pool("demo", pool).stack.name]
+
+    def pool(self, name="web"):
+        """As the API shows it."""
+        return get_pool(self.context, "demo", name)
+
+    def nodes(self, pool="web"):
+        """As the API shows them."""
+        return list_nodes(self.context, "demo", pool, Paging()).nodes
+
+    def stack_ids(self):
+        return [stack.id for stack in self.aws.stacks.by_id.values() if stack.status != "DELETE_COMPLETE"]
 
     def machines(self, pool):
         return [machine for machine in self.groups.live() if machine.tags[POOL_TAG] == pool]

@@ -3,6 +3,8 @@
 import pytest
 
 from poolkeeper.domain.errors import Invalid
+from tests.support.samples import ZONES
+from tests.support.workloads import ZONE, apart, budget, stateful_set
 
 TAKING = {
     "shrink": lambda world, options: world.start("scale", "web", size=1, options=options),
@@ -70,3 +72,27 @@ def test_an_alarm_that_has_gone_refuses_only_what_it_would_bind(web):
     web.do("update", "web", labels={"a": "b"})
     with pytest.raises(Invalid, match="lag"):
         web.start("update", "web", image="ami-2")
+
+
+def test_an_alarm_during_the_soak_rolls_the_change_back(web):
+    web.aws.alarm_states["lag"] = "OK"
+    roll = TAKING["roll"](web, {"health": {"soak": 600, "alarms": ["lag"]}})
+    web.until(lambda: web.events(roll, "Retired"))
+    web.aws.alarm_states["lag"] = "ALARM"
+    assert "Alarm lag fired" in web.finish(roll, "FAILED").status_message
+    assert web.images("web") == ["ami-1"] * 3
+    web.assert_tidy("web", 3)
+
+
+def test_a_three_zone_stateful_set_rolls_behind_a_gate(web):
+    web.deploy(stateful_set("db", 3, zonal_volume=True, affinity=apart("db", ZONE)), budget("db", minAvailable=2))
+    web.aws.alarm_states["lag"] = "OK"
+    roll = TAKING["roll"](web, {"maxSurge": 3, "health": {"soak": 0, "gates": ["lag"]}})
+    web.until(lambda: web.events(roll, "Retiring"))
+    web.aws.alarm_states["lag"] = "ALARM"
+    assert "gate lag" in web.finish(roll, "PAUSED").status_message
+    assert web.images("web").count("ami-2") == 1
+    web.aws.alarm_states["lag"] = "OK"
+    web.finish(web.resume(roll, options={"health": {"timeout": 120}}))
+    assert (web.fewest_ready("db"), web.images("web")) == (2, ["ami-2"] * 3)
+    assert sorted(node.zone for node in web.nodes()) == list(ZONES)

@@ -24,7 +24,8 @@ def image_of(world):
 )
 def test_an_empty_pool_proves_a_change_on_one_trial_node(idle, change, behaviour, status, image):
     idle.groups.images["ami-2"] = behaviour
-    idle.do("update", "idle", image="ami-2", expect=status, **change)
+    trial = idle.do("update", "idle", image="ami-2", expect=status, **change)
+    assert len(idle.events(trial, "NodeReady")) == (status == "SUCCEEDED")
     assert (image_of(idle), idle.groups.most_instances) == ((image, image), 1)
     idle.assert_tidy("idle", 0)
 
@@ -64,6 +65,14 @@ def test_a_failed_roll_skips_the_other_rolls_and_whatever_else_has_its_image():
     tasks = [failed, task("rolls", rolls=True, image="ami-9"), task("new", image="ami-2"), task("labels")]
     assert [one.key for one in due_tasks(tasks)] == ["labels"]
     assert [one.status for one in tasks[1:3]] == ["SKIPPED"] * 2
+
+
+def test_an_apply_does_not_try_a_failed_image_on_its_next_pool(world):
+    small = {"size": 1, "instanceType": "m5.large"}
+    world.do("apply", name="demo", nodePools=dict.fromkeys("ab", small))
+    world.groups.images["ami-2"] = "never-joins"
+    failed = world.do("apply", name="demo", nodePools=dict.fromkeys("ab", small | {"image": "ami-2"}), expect="FAILED")
+    assert [task.status for task in failed.tasks] == ["FAILED", "SKIPPED"]
 
 
 @pytest.mark.parametrize("first", ["cancelled", "not-rolled"])

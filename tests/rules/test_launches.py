@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.fakes.workflows import Crash
+from tests.support.samples import ZONES
 from tests.support.workloads import budget, deployment
 
 ELASTIC = {"enabled": True, "minSize": 0, "maxSize": 9}
@@ -45,6 +46,28 @@ def test_no_stock_ends_a_scale_under_either_answer(either):
     either.groups.no_stock = set(either.group("web").zones)
     assert "no stock" in either.do("scale", "web", size=3, expect="FAILED").status_message
     either.assert_tidy("web", 1)
+
+
+def test_a_create_without_capacity_fails_at_once_with_ec2s_reason(world):
+    world.groups.no_stock = set(ZONES)
+    create = world.start("create", name="web", size=2, instanceType="m5.large")
+    assert "InsufficientInstanceCapacity" in world.finish(create, "FAILED", seconds=120).status_message
+
+
+def test_without_spare_quota_a_roll_says_so_and_can_terminate_first(world):
+    world.create("web", 2)
+    before, world.groups.vcpu_quota = world.names(), 4
+    assert [blocker.code for blocker in world.plan("update", "web", image="ami-2").blockers] == ["QuotaTooLow"]
+    assert "VcpuLimitExceeded" in world.do("update", "web", image="ami-2", expect="FAILED").status_message
+    assert world.names() == before
+
+    world.groups.vcpu_quota = 2
+    roll = world.do("update", "web", image="ami-2", options={"maxSurge": 0, "maxUnavailable": 1}, expect="PAUSED")
+    assert ("VcpuLimitExceeded" in roll.status_message, len(world.names())) == (True, 1)
+    world.groups.vcpu_quota = 4
+    world.finish(world.resume(roll))
+    assert world.images("web") == ["ami-2"] * 2
+    world.assert_tidy("web", 2)
 
 
 def test_a_cancel_takes_back_a_size_on_which_the_group_has_not_acted(world):

@@ -6,8 +6,7 @@ import pytest
 
 from poolkeeper.domain.rollout.outcomes import Workloads
 from poolkeeper.services.triggers.sweep import recover, sweep
-from tests.e2e.test_rollouts import ZONE
-from tests.support.workloads import RECREATE, apart, budget, deployment, mounts, outcomes, rolling, stateful_set
+from tests.support.workloads import RECREATE, ZONE, apart, budget, deployment, mounts, outcomes, rolling, stateful_set
 
 ANNOTATION = "poolkeeper.io/successor-first"
 ALWAYS = {"drain": {"successorFirst": "always"}}

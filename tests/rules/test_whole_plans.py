@@ -52,3 +52,17 @@ def test_an_apply_leaves_a_size_that_a_schedule_has_restored(world):
         world.wait(1800)
     assert len(world.names()) == 6
     assert world.plan("apply", name="demo", nodePools={"web": pool}).changes == []
+
+
+def test_an_apply_leaves_the_size_that_a_schedule_has_set_unless_it_names_another(world):
+    pool = SMALL | {"schedules": [{"name": "night", "cron": "0 20 * * *", "size": 0}]}
+
+    def apply(**fields):
+        world.do("apply", name="demo", nodePools={"web": pool | fields})
+        return world.pool().size
+
+    apply()
+    note_firing(world.context, world.store.pool("demo", "web"), "night", "2099-07-06T20:00:00Z")
+    carry_out_what_is_due(world.context, world.store.pool("demo", "web"))
+    world.until(lambda: (world.pool().size, world.pool().status) == (0, "READY"))
+    assert (apply(tags={"team": "shop"}), apply(size=2)) == (0, 2)
