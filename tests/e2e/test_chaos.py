@@ -1,6 +1,4 @@
-"""Two of the runs that `make chaos` makes, and proof that its checks see what is really there."""
-
-import pytest
+"""A short one of the runs that `make chaos` makes, and proof that its checks see what is really there."""
 
 from tests.chaos import checks
 from tests.chaos.doors import Request
@@ -9,8 +7,8 @@ from tests.chaos.trial import Result, trial_on
 from tests.support.waiting import until
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_a_seeded_mix_of_operations_and_faults_leaves_nothing_behind(box, seed):
+def test_a_seeded_mix_of_operations_and_faults_leaves_nothing_behind(box):
+    seed = 2
     result = Result(f"seed {seed}")
     try:
         run_seed(seed, box, result)

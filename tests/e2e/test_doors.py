@@ -12,6 +12,7 @@ from tests.support.box import CLUSTER, POOLS
 from tests.support.waiting import until
 
 BODY = {"name": "web", "size": 1, "instanceType": "m5.large"}
+IDLE = BODY | {"size": 0, "autoscaling": {"enabled": True, "minSize": 0, "maxSize": 1}}
 
 
 def console(box, machine, payload):
@@ -60,7 +61,7 @@ def test_bad_console_input_fails_the_execution_with_the_violations(box, payload,
 
 
 def test_a_command_runs_and_every_status_change_is_published(box, published):
-    event_id = command(box, action="create", cluster="demo", body=BODY)
+    event_id = command(box, action="create", cluster="demo", body=IDLE)
 
     def statuses(kind):
         return [detail["status"] for detail in published(kind) if event_id in detail.get("requestedBy", "")]
@@ -82,7 +83,7 @@ def test_a_bad_command_is_answered_with_an_event(box, published):
 
 def test_an_event_is_published_even_if_the_publisher_dies(box, published):
     box.fault("crash-at", call=1, function="OnTableChangeFunction")
-    box.create("web", 1)
+    box.do("POST", POOLS, IDLE)
     until(lambda: {"CREATING", "READY"} <= {detail["status"] for detail in published("Node Pool Status Change")})
     assert any(call.get("fault") for call in box.control("GET", "/calls")["calls"])
 
@@ -91,7 +92,7 @@ def test_a_command_that_failed_every_retry_can_be_replayed(box):
     queue, sqs = box.outputs["FailedInvocationsQueueUrl"], box.aws("sqs")
     sqs.purge_queue(QueueUrl=queue)
     box.fault("crash", rate=1)
-    event_id = command(box, action="create", cluster="demo", body=BODY)
+    event_id = command(box, action="create", cluster="demo", body=IDLE)
 
     def dead_letters():
         found = sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10, VisibilityTimeout=0)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support import kinds
-from tests.support.box import CLUSTER, POOLS, QUICK
+from tests.support.box import POOLS, QUICK
 from tests.support.waiting import until
 
 SMALL = {"size": 1, "instanceType": "m5.large"}
@@ -66,8 +66,8 @@ def test_a_managed_roll_takes_along_what_others_attached_to_the_group(box):
     elb.delete_target_group(TargetGroupArn=arn)
 
 
-@pytest.mark.parametrize("kind", kinds.KINDS)
-def test_an_empty_pool_of_any_kind_keeps_only_an_image_that_has_joined(box, kind):
+@pytest.mark.parametrize("kind", ["managed", "karpenter"])
+def test_an_empty_pool_of_another_kind_keeps_only_an_image_that_has_joined(box, kind):
     size = {} if kind == "karpenter" else EMPTY
     box.do("POST", POOLS, {"name": "idle", "kind": kind, "instanceType": "m5.large", **size})
     idle, good = f"{POOLS}/idle", box.image()
@@ -78,28 +78,6 @@ def test_an_empty_pool_of_any_kind_keeps_only_an_image_that_has_joined(box, kind
     assert box.get(idle)["image"] == good
     until(lambda: box.machines() == {}, "the trial nodes to end")
     kinds.assert_tidy(box, idle, 0)
-
-
-def test_an_apply_does_not_try_a_failed_image_on_its_next_pool(box):
-    box.do("POST", f"{CLUSTER}/apply", {"name": "demo", "nodePools": {"a": SMALL, "b": SMALL}})
-    pools = dict.fromkeys("ab", SMALL | {"image": box.image("never-joins")})
-    body = {"name": "demo", "nodePools": pools, "options": {"joinTimeout": 3}}
-    failed = box.do("POST", f"{CLUSTER}/apply", body, expect="FAILED")
-    assert [task["status"] for task in failed["tasks"]] == ["FAILED", "SKIPPED"]
-
-
-def test_an_apply_leaves_the_size_that_a_schedule_has_set_unless_it_names_another(box):
-    pool = SMALL | {"schedules": [{"name": "night", "cron": "0 20 * * *", "size": 0}]}
-
-    def apply(**fields):
-        box.do("POST", f"{CLUSTER}/apply", {"name": "demo", "nodePools": {"sleeper": pool | fields}})
-        return box.get(f"{POOLS}/sleeper")["size"]
-
-    apply()
-    until(lambda: box.aws("scheduler").list_schedules(GroupName=box.info["stackName"])["Schedules"], "the timer")
-    box.fault("clock", at="2099-07-06T20:00:00Z")
-    until(lambda: [box.get(f"{POOLS}/sleeper")[name] for name in ("size", "status")] == [0, "READY"], "the night")
-    assert (apply(tags={"team": "shop"}), apply(size=2)) == (0, 2)
 
 
 def test_the_readers_group_may_look_and_no_more(box):

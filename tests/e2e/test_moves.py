@@ -2,34 +2,44 @@
 
 from tests.support.box import CLUSTER, QUICK
 from tests.support.kube import path_of
-from tests.support.workloads import deployment, job, stateful_set
+from tests.support.waiting import until
+from tests.support.workloads import TIMING, deployment, job, stateful_set
 
 
-def test_a_single_replica_never_stops_and_a_job_without_retries_finishes(box):
+def test_a_single_replica_never_stops_a_job_without_retries_finishes_and_a_volume_detaches(box):
     web = box.create("web", 1)
-    for made in (deployment("alone", 1, starts_in=2), stateful_set("db", 1, zonal_volume=True), job("train", 25)):
+    things = deployment("alone", 1, starts_in=2), stateful_set("db", 1, zonal_volume=True), job("train", 3600)
+    for made in things:
         box.kube.create(f"{made['kind'].lower()}s", made["metadata"]["name"], made["spec"])
+    for made in things:
         box.kube.await_ready(made["metadata"]["name"], 1)
     alone = box.kube.watch_pods("alone")
+    box.fault("slow-detach", seconds=2)
 
-    roll = box.do("PATCH", web, {"image": box.image(), "options": QUICK})
+    operation = box.start("PATCH", web, {"image": box.image(), "options": QUICK})
+    until(lambda: "train" in box.get(operation)["statusMessage"], "the roll to wait for the job")
+    [pod] = box.kube.pods("train")
+    finished = {"metadata": {"annotations": {f"{TIMING}/finish-after": "0"}}}
+    box.kube.call("PATCH", path_of("pods", pod["metadata"]["name"]), finished)
+    roll = box.wait(operation)
 
     foretold = {found["workload"]: found["outcome"] for found in roll["plan"]["workloads"]["atRisk"]}
     assert foretold == {"default/Job/train": "blocked", "default/StatefulSet/db": "downtime"}
     assert [found["workload"] for found in roll["workloads"]["atRisk"]] == ["default/StatefulSet/db"]
     assert (alone.fewest, roll["workloads"]["safe"]) == (1, 1)
     assert box.kube.call("GET", f"{path_of('jobs')}/train")["status"]["succeeded"] == 1
+    assert box.kube.call("GET", "/api/v1/namespaces/default/events?fieldSelector=reason%3DVolumeStuck")["items"] == []
 
 
-def test_under_the_released_role_a_roll_pauses_until_the_cluster_is_registered_again(box):
+def test_under_the_released_role_a_delete_pauses_until_the_cluster_is_registered_again(box):
     web, role = box.create("web", 1), "/apis/rbac.authorization.k8s.io/v1/clusterroles/poolkeeper"
     installed = box.kube.call("GET", role)
     rules = [rule for rule in installed["rules"] if rule["resources"] != ["persistentvolumes"]]
     box.kube.call("PUT", role, installed | {"rules": rules})
 
-    roll = box.start("PATCH", web, {"image": box.image(), "options": QUICK})
+    delete = box.start("DELETE", web)
 
-    assert "poolkeeper cluster register demo --region us-east-1" in box.wait(roll, "PAUSED")["statusMessage"]
+    assert "poolkeeper cluster register demo --region us-east-1" in box.wait(delete, "PAUSED")["statusMessage"]
     box.do("PUT", CLUSTER, {"region": "us-east-1"})
-    box.api("POST", f"{roll}/resume")
-    box.wait(roll)
+    box.api("POST", f"{delete}/resume")
+    box.wait(delete)

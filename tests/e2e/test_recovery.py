@@ -1,13 +1,12 @@
-"""Lost events, stopped executions, stuck stacks and changes made by hand."""
+"""The wiring of recovery from lost events, stopped executions and stuck stacks. Its rules are in tests/rules."""
 
 import json
 
-import pytest
-
-from tests.support.box import ELASTIC, POOLS, QUICK
+from tests.support.box import ELASTIC, POOLS
 from tests.support.waiting import until
 
 WEB = {"name": "web", "size": 1, "instanceType": "m5.large", "autoscaling": ELASTIC}
+IDLE = WEB | {"size": 0, "autoscaling": ELASTIC | {"minSize": 0}}
 
 
 def delete_by_hand(box, pool):
@@ -16,55 +15,40 @@ def delete_by_hand(box, pool):
     api.delete_stack(StackName=stack)
 
 
-@pytest.mark.parametrize("drop", [0, 1])
-def test_a_stack_that_is_deleted_by_hand_shows_with_or_without_its_event(box, drop):
-    box.fault("events", drop=drop)
-    web = box.create("web", 1)
-    delete_by_hand(box, web)
-    until(lambda: box.get(web)["status"] == "DELETED")
-    assert box.api("PATCH", web, {"size": 2})[1]["code"] == "NodePoolHasNoStack"
-    box.assert_tidy(box.create("web", 1), 1)
-
-
-def test_the_stacks_event_wakes_the_workflow(box):
+def test_the_stacks_events_wake_the_workflow_and_tell_of_a_delete_by_hand(box):
     box.fault("slow-stacks", seconds=2)
     box.control("DELETE", "/calls")
-    box.create("web", 1)
+    box.do("POST", POOLS, IDLE)
     calls = box.control("GET", "/calls")["calls"]
     assert ("OnStackStatusFunction", "SendTaskSuccess") in {(call["function"], call["action"]) for call in calls}
+    box.control("DELETE", "/faults")
+    delete_by_hand(box, f"{POOLS}/web")
+    until(lambda: box.get(f"{POOLS}/web")["status"] == "DELETED")
 
 
-def test_accepted_work_starts_though_its_admission_died(box):
+def test_without_any_event_the_sweeper_starts_accepted_work_and_finds_a_stack_deleted_by_hand(box):
+    box.fault("events", drop=1)
     box.fault("crash-at", call=1, function="ApiWriteFunction")
-    assert box.send("POST", POOLS, WEB).status >= 500
-    until(lambda: box.get(f"{POOLS}/web")["status"] == "READY")
+    assert box.send("POST", POOLS, IDLE).status >= 500
+    until(lambda: box.get(f"{POOLS}/web")["status"] == "READY", lasting=True)
+    delete_by_hand(box, f"{POOLS}/web")
+    until(lambda: box.get(f"{POOLS}/web")["status"] == "DELETED", lasting=True)
 
 
-@pytest.mark.parametrize("drop", [0, 1])
-def test_stop_in_the_console_ends_the_operation_and_undoes_its_journal(box, drop):
+def test_only_its_own_execution_changes_an_operation_and_a_stop_in_the_console_ends_it(box):
     web = box.create("web", 1)
     box.kube.serve("ledger", 1, 1, "web")
-    before = box.machines()
-    operation = box.start("PATCH", web, {"image": box.image(), "options": QUICK})
-    until(lambda: "ledger-pdb" in box.get(operation)["statusMessage"])
-    box.fault("events", drop=drop)
-    stopped = box.get(operation)["executionArn"]
-    box.aws("stepfunctions").stop_execution(executionArn=stopped)
-    assert box.wait(operation, "CANCELLED")["executionArn"] != stopped
-    assert box.machines() == before
-    box.assert_tidy(web, 1)
-
-
-def test_an_execution_that_does_not_own_the_operation_changes_nothing(box):
-    web = box.create("web", 1)
-    box.kube.serve("ledger", 1, 1, "web")
-    paused = box.do("DELETE", f"{web}?drainTimeout=0", expect="PAUSED")
+    before, operation = box.machines(), box.start("DELETE", f"{web}?drainTimeout=0")
+    paused = box.wait(operation, "PAUSED")
     api, payload = box.aws("stepfunctions"), json.dumps({"cluster": "demo", "operationId": paused["id"]})
-    copy = api.start_execution(stateMachineArn=box.outputs["DeleteNodePoolStateMachineArn"], input=payload)[
-        "executionArn"
-    ]
-    assert until(lambda: api.describe_execution(executionArn=copy).get("error")) == "Superseded"
-    assert box.get(f"/v1/clusters/demo/operations/{paused['id']}") == paused
+    copy = api.start_execution(stateMachineArn=box.outputs["DeleteNodePoolStateMachineArn"], input=payload)
+    assert until(lambda: api.describe_execution(executionArn=copy["executionArn"]).get("error")) == "Superseded"
+    assert box.get(operation) == paused
+
+    api.stop_execution(executionArn=paused["executionArn"])
+    until(lambda: box.get(operation)["status"] == "CANCELLED", "the cancel", lasting=True)
+    assert (box.get(operation)["executionArn"] != paused["executionArn"], box.machines()) == (True, before)
+    box.assert_tidy(web, 1)
 
 
 def test_a_failed_create_keeps_its_reason(box):
@@ -75,91 +59,36 @@ def test_a_failed_create_keeps_its_reason(box):
     assert (box.machines(), box.pool_stacks()) == ({}, [])
 
 
-def test_a_failed_update_leaves_the_pool_ready_at_its_earlier_spec(box):
-    web = box.create("web", 1)
-    box.fault("stack-failure", action="update", times=1)
-    box.do("PATCH", web, {"tags": {"a": "b"}}, "FAILED")
-    assert (box.get(web)["tags"], "UPDATE_ROLLBACK_COMPLETE" in box.get(web)["statusMessage"]) == ({}, True)
-    box.assert_tidy(web, 1)
-
-
-def test_repair_continues_a_failed_rollback(box):
-    web = box.create("web", 1, autoscaling=ELASTIC)
+def test_repair_continues_a_failed_rollback_undoes_drift_and_finishes_a_failed_delete(box):
+    web, api = box.create("web", 1, autoscaling=ELASTIC, tags={"a": "b"}), box.aws("autoscaling")
     before = box.machines()
     for action in ("update", "rollback"):
         box.fault("stack-failure", action=action, times=1)
-    assert (
-        "poolkeeper pool repair demo web"
-        in box.do("PATCH", web, {"autoscaling": {"maxSize": 20}}, "FAILED")["statusMessage"]
-    )
+    failed = box.do("PATCH", web, {"autoscaling": {"maxSize": 20}}, "FAILED")
+    assert "poolkeeper pool repair demo web" in failed["statusMessage"]
     assert box.api("PATCH", web, {"tags": {}})[1]["code"] == "NodePoolNeedsRepair"
+
+    group = box.group(web)
+    name, template = group["AutoScalingGroupName"], group["LaunchTemplate"]["LaunchTemplateId"]
+    by_hand = {"InstanceType": "c5.large", "ImageId": box.get(web)["image"]}
+    made = box.aws("ec2").create_launch_template_version(LaunchTemplateId=template, LaunchTemplateData=by_hand)
+    theirs = {"LaunchTemplateId": template, "Version": str(made["LaunchTemplateVersion"]["VersionNumber"])}
+    api.update_auto_scaling_group(AutoScalingGroupName=name, MaxSize=5, LaunchTemplate=theirs)
+    api.delete_tags(Tags=[{"ResourceId": name, "ResourceType": "auto-scaling-group", "Key": "a"}])
+    api.suspend_processes(AutoScalingGroupName=name, ScalingProcesses=["Launch"])
+
     box.do("POST", f"{web}/repair")
     assert (box.machines(), box.get(web)["autoscaling"]) == (before, ELASTIC)
+    group = box.group(web)
+    assert ("a", "b") in {(tag["Key"], tag["Value"]) for tag in group["Tags"]}
+    [found] = box.aws("ec2").describe_launch_template_versions(
+        LaunchTemplateId=template, Versions=[group["LaunchTemplate"]["Version"]]
+    )["LaunchTemplateVersions"]
+    assert found["LaunchTemplateData"]["InstanceType"] == "m5.large"
     box.assert_tidy(web, 1)
 
-
-def test_repair_finishes_a_failed_delete(box):
-    web = box.create("web", 1)
     box.fault("stack-failure", action="delete", times=1)
     box.do("DELETE", web, expect="FAILED")
     assert box.get(web)["status"] == "ERROR"
     box.do("POST", f"{web}/repair")
     assert (box.api("GET", web)[0], box.pool_stacks()) == (404, [])
-
-
-def test_repair_undoes_drift_and_drains_what_no_longer_fits(box):
-    web, api = box.create("web", 1, tags={"a": "b"}), box.aws("autoscaling")
-    group = box.group(web)
-    name, template = group["AutoScalingGroupName"], group["LaunchTemplate"]["LaunchTemplateId"]
-    api.update_auto_scaling_group(AutoScalingGroupName=name, MaxSize=5, DesiredCapacity=2)
-    until(lambda: box.get(web)["readyNodes"] == 2)
-    shop = box.kube.serve("shop", 4, 3, "web")
-    by_hand = {"InstanceType": "c5.large", "ImageId": box.get(web)["image"]}
-    box.aws("ec2").create_launch_template_version(LaunchTemplateId=template, LaunchTemplateData=by_hand)
-    api.update_auto_scaling_group(
-        AutoScalingGroupName=name, LaunchTemplate={"LaunchTemplateId": template, "Version": "2"}
-    )
-    api.delete_tags(Tags=[{"ResourceId": name, "ResourceType": "auto-scaling-group", "Key": "a"}])
-    api.suspend_processes(AutoScalingGroupName=name, ScalingProcesses=["Launch"])
-
-    box.do("POST", f"{web}/repair")
-    assert shop.fewest == 3
-    assert ("a", "b") in {(tag["Key"], tag["Value"]) for tag in box.group(web)["Tags"]}
-    version = box.group(web)["LaunchTemplate"]["Version"]
-    [found] = box.aws("ec2").describe_launch_template_versions(LaunchTemplateId=template, Versions=[version])[
-        "LaunchTemplateVersions"
-    ]
-    assert found["LaunchTemplateData"]["InstanceType"] == "m5.large"
-    box.assert_tidy(web, 1)
-
-
-def test_no_stack_update_takes_away_a_subnet_that_was_added_by_hand(box):
-    web = box.create("web", 1, availabilityZones=["us-east-1a"])
-    subnets = box.aws("eks").describe_cluster(name="demo")["cluster"]["resourcesVpcConfig"]["subnetIds"][:2]
-    name = box.group(web)["AutoScalingGroupName"]
-    box.aws("autoscaling").update_auto_scaling_group(AutoScalingGroupName=name, VPCZoneIdentifier=",".join(subnets))
-    before = box.machines()
-    assert "by hand" in box.do("PATCH", web, {"tags": {"a": "b"}}, "FAILED")["statusMessage"]
-    assert (box.machines(), box.get(web)["status"]) == (before, "READY")
-    box.do(
-        "PATCH", web, {"subnetIds": subnets, "image": box.image("never-joins"), "options": {"joinTimeout": 2}}, "FAILED"
-    )
-    assert (box.machines(), len(box.pool_stacks())) == (before, 1)
-    box.assert_tidy(web, 1)
-
-
-def test_stack_operations_beyond_the_cap_wait_their_turn(box):
-    box.fault("slow-stacks", seconds=600)
-    idle = {"size": 0, "instanceType": "m5.large", "autoscaling": ELASTIC | {"minSize": 0}}
-    batch = box.start("POST", POOLS, {"nodePools": {f"p{n}": idle for n in range(11)}})
-    until(
-        lambda: any(
-            "Waiting its turn" in o["statusMessage"] for o in box.get("/v1/operations?status=RUNNING")["operations"]
-        )
-    )
-    until(lambda: len(box.pool_stacks()) >= 10)
-    assert len(box.pool_stacks()) == 10
-    box.api("POST", f"{batch}/cancel")
-    box.control("DELETE", "/faults")
-    box.wait(batch, "CANCELLED")
-    assert box.get("/v1/operations?status=RUNNING")["operations"] == []

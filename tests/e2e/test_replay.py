@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.e2e.test_doors import BODY, latest_operation
+from tests.e2e.test_doors import IDLE, latest_operation
+from tests.support.box import POOLS
 from tests.support.waiting import until
 
 
@@ -50,7 +51,7 @@ def test_an_undelivered_command_is_replayed_past_messages_that_cannot_be(box, ru
     gone = {"DataType": "String", "StringValue": "arn:aws:lambda:us-east-1:123456789012:function:gone"}
     sqs.send_message(QueueUrl=queue.url, MessageBody="a note")
     sqs.send_message(QueueUrl=queue.url, MessageBody="{}", MessageAttributes={"TARGET_ARN": gone})
-    detail = json.dumps({"action": "create", "cluster": "demo", "body": BODY})
+    detail = json.dumps({"action": "create", "cluster": "demo", "body": IDLE})
     sent = box.aws("events").put_events(
         Entries=[{"Source": "barred", "DetailType": "Node Pool Command", "Detail": detail}]
     )
@@ -71,24 +72,22 @@ def test_an_undelivered_command_is_replayed_past_messages_that_cannot_be(box, ru
 def test_status_changes_that_grew_too_old_for_the_stream_mapping_are_published_by_a_replay(box, published):
     queue = Queue(box, "FailedInvocationsQueueUrl")
     box.fault("old-records", seconds=7 * 3600)
-    web = box.create("late", 1)
-    box.do("PATCH", web, {"tags": {"a": "b"}})
+    box.do("POST", POOLS, IDLE | {"name": "late"})
     box.control("DELETE", "/faults")
-    # The stream is in order, so once this one is out, all before it have been given up or published.
-    box.create("prompt", 0, autoscaling={"enabled": True, "minSize": 0, "maxSize": 1})
+    box.do("DELETE", f"{POOLS}/late")
 
-    def statuses(pool):
-        return [d["status"] for d in published("Node Pool Status Change") if d["nodePool"] == pool]
+    def statuses(kind="Node Pool"):
+        return [d["status"] for d in published(f"{kind} Status Change") if d["nodePool"] == "late"]
 
-    until(lambda: statuses("prompt"))
+    # The stream is in order, so once the delete is out, all before it have been given up or published.
+    until(lambda: "DELETED" in statuses())
     letter = json.loads(queue.messages()[0]["Body"])
-    assert letter["requestContext"]["condition"] == "RecordAgeExceeded" and "CREATING" not in statuses("late")
+    assert letter["requestContext"]["condition"] == "RecordAgeExceeded" and "CREATING" not in statuses()
 
     ran = queue.replay()
     assert (ran.returncode, queue.messages()) == (0, []), ran.stderr
-    assert sorted(statuses("late")) == ["CREATING", "READY", "READY", "UPDATING"]
-    operations = [d["status"] for d in published("Operation Status Change") if d["nodePool"] == "late"]
-    assert sorted(operations) == sorted(["PENDING", "RUNNING", "SUCCEEDED"] * 2)
+    assert sorted(statuses()) == ["CREATING", "DELETED", "DELETING", "READY"]
+    assert sorted(statuses("Operation")) == sorted(["PENDING", "RUNNING", "SUCCEEDED"] * 2)
 
     for field, number in {"startSequenceNumber": 10**21, "endSequenceNumber": 10**30}.items():
         batch = letter["DDBStreamBatchInfo"] | {field: str(number)}
