@@ -41,8 +41,10 @@ def test_a_delete_pauses_at_a_silent_api_server_and_at_blocked_pods_until_it_is_
     group = box.group(web)
     assert "Launch" in {process["ProcessName"] for process in group["SuspendedProcesses"]}
     assert DISCOVERY_TAG not in {tag["Key"] for tag in group["Tags"]}
-    box.api("POST", f"{operation}/cancel")
-    box.wait(operation, "CANCELLED")
+    # The function dies once it has stored the cancel, so the sweeper must wake the execution.
+    box.fault("crash-at", call=1, function="ApiWriteFunction")
+    assert box.send("POST", f"{operation}/cancel").status >= 500
+    until(lambda: box.get(operation)["status"] == "CANCELLED", "the cancel", lasting=True)
     assert DISCOVERY_TAG in {tag["Key"] for tag in box.group(web)["Tags"]}
     box.assert_tidy(web, 1)
 

@@ -9,6 +9,10 @@ WEB = {"name": "web", "size": 1, "instanceType": "m5.large", "autoscaling": ELAS
 IDLE = WEB | {"size": 0, "autoscaling": ELASTIC | {"minSize": 0}}
 
 
+def calls_of(box, function):
+    return {call["action"] for call in box.control("GET", "/calls")["calls"] if call["function"] == function}
+
+
 def delete_by_hand(box, pool):
     api, stack = box.aws("cloudformation"), box.get(pool)["stackId"]
     api.update_termination_protection(StackName=stack, EnableTerminationProtection=False)
@@ -19,8 +23,7 @@ def test_the_stacks_events_wake_the_workflow_and_tell_of_a_delete_by_hand(box):
     box.fault("slow-stacks", seconds=2)
     box.control("DELETE", "/calls")
     box.do("POST", POOLS, IDLE)
-    calls = box.control("GET", "/calls")["calls"]
-    assert ("OnStackStatusFunction", "SendTaskSuccess") in {(call["function"], call["action"]) for call in calls}
+    assert "SendTaskSuccess" in calls_of(box, "OnStackStatusFunction")
     box.control("DELETE", "/faults")
     delete_by_hand(box, f"{POOLS}/web")
     until(lambda: box.get(f"{POOLS}/web")["status"] == "DELETED")
@@ -66,6 +69,8 @@ def test_repair_continues_a_failed_rollback_undoes_drift_and_finishes_a_failed_d
         box.fault("stack-failure", action=action, times=1)
     failed = box.do("PATCH", web, {"autoscaling": {"maxSize": 20}}, "FAILED")
     assert "poolkeeper pool repair demo web" in failed["statusMessage"]
+    box.control("DELETE", "/calls")
+    until(lambda: "DescribeStackEvents" in calls_of(box, "SweepFunction"), "a sweep of the failed stack", lasting=True)
     assert box.api("PATCH", web, {"tags": {}})[1]["code"] == "NodePoolNeedsRepair"
 
     group = box.group(web)
