@@ -1,0 +1,40 @@
+"""What node repair and hooks tell through the API and the bus."""
+
+import pytest
+
+from poolkeeper.domain.inventory.nodes import InstanceTrouble
+from tests.fakes.served import ServedWorld
+from tests.support.box import CLUSTER, POOLS
+from tests.support.workloads import budget, deployment
+
+
+@pytest.fixture
+def world():
+    return ServedWorld()
+
+
+def test_a_node_that_fails_its_status_checks_is_replaced_and_the_pools_health_is_published(world):
+    world.create("web", 1, nodeRepair={"enabled": True, "after": 1})
+    world.deploy(deployment("shop", 2), budget("shop", minAvailable=1))
+    [sick] = world.instances()
+    world.groups.troubled[sick] = InstanceTrouble(impaired_since=world.clock.now())
+    world.until(lambda: sick not in world.groups.machines, 900)
+    world.assert_tidy("web", 1)
+    [repair] = world.get(f"{CLUSTER}/operations?type=repair-nodes&node={sick}")["operations"]
+    assert repair["status"] == "SUCCEEDED" and "fails EC2's status checks" in repair["reason"]
+    assert world.get(f"{POOLS}/web")["health"] == "HEALTHY"
+    assert "DEGRADED" in [event["health"] for event in world.published("Node Pool Health Change")]
+    assert world.fewest_ready("shop") >= 1
+
+
+def test_a_hooks_event_carries_all_that_its_answer_needs_and_a_hook_without_one_pauses(world):
+    world.create("web", 1)
+    hooks = [{"name": "switch", "at": "before-drain", "timeout": 1}]
+    roll = world.do("update", "web", image="ami-2", options={"hooks": hooks}, expect="PAUSED")
+    [event] = world.published("Node Hook")
+    path = f"/v1/clusters/{event['cluster']}/operations/{event['operationId']}"
+    assert [hook["id"] for hook in world.get(path)["pendingHooks"]] == [event["id"]]
+    assert world.api("POST", f"{path}/hooks/{event['id']}", {"result": "continue"})[0] == 202
+    assert world.api("POST", f"{path}/resume")[0] == 202
+    world.finish(roll)
+    assert event["instanceId"] not in world.instances()
