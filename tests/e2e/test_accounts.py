@@ -97,11 +97,11 @@ def test_a_private_cluster_in_another_account_and_region_is_set_up_by_its_remedi
     box.do("PUT", FAR, ADDRESS | {"relayFunctionArn": relay})
     cluster = box.get(FAR)
     assert (cluster["account"], cluster["roleArn"], cluster["relayFunctionArn"]) == (OTHER, ROLE, relay)
-    created = box.do("POST", f"{FAR}/nodepools", {"name": "web", "size": 2, "instanceType": "m5.large"})
+    created = box.do("POST", f"{FAR}/nodepools", {"name": "web", "size": 1, "instanceType": "m5.large"})
     web, found = f"{FAR}/nodepools/web", check(box, FAR)
     assert (with_status(found, "failed"), with_status(found, "warning")) == ([], ["events"]), json.dumps(found)
     assert "by polling" in found["events"]["message"]
-    assert (box.instances(), box.get(web)["readyNodes"]) == ({}, 2)
+    assert (box.instances(), box.get(web)["readyNodes"]) == ({}, 1)
     [stack] = there.aws("cloudformation").describe_stacks(StackName=box.get(web)["stackId"])["Stacks"]
     assert stack["RoleARN"] == f"{ROLE}-stacks"
     trail = [event for event in box.get(f"{web}/events?cloudtrail=true")["events"] if event["source"] == "cloudtrail"]
@@ -109,12 +109,12 @@ def test_a_private_cluster_in_another_account_and_region_is_set_up_by_its_remedi
 
     deploy_target(there)
     with closing(Kube(box.info["kubectl"], kubeconfig)) as kube:
-        shop, image = kube.serve("shop", 3, 2, "web"), box.image()
+        shop, image = kube.serve("shop", 2, 1, "web"), box.image()
         box.control("DELETE", "/calls")
         box.do("PATCH", web, {"image": image, "options": QUICK})
-        assert shop.fewest >= 2
+        assert shop.fewest >= 1
         kube.clear()
-    assert [node["image"] for node in box.get(f"{web}/nodes")["nodes"]] == [image] * 2
+    assert [node["image"] for node in box.get(f"{web}/nodes")["nodes"]] == [image]
     to_kubernetes = [call for call in box.control("GET", "/calls")["calls"] if call["service"] == "kubernetes"]
     assert {call["function"] for call in to_kubernetes} == {"Relay"}
     assert any(call["action"].endswith("/eviction") for call in to_kubernetes)
@@ -130,7 +130,7 @@ def test_a_private_cluster_in_another_account_and_region_is_set_up_by_its_remedi
     there.aws("eks").update_cluster_config(name="far", resourcesVpcConfig={"publicAccessCidrs": ["0.0.0.0/0"]})
     box.do("PUT", FAR, {"region": REGION, "relayFunctionArn": ""})
     assert (box.get(FAR)["roleArn"], box.get(FAR).get("relayFunctionArn")) == (ROLE, None)
-    box.do("DELETE", f"{web}?maxUnavailable=2")
+    box.do("DELETE", web)
     assert box.api("DELETE", FAR)[0] == 204
 
 

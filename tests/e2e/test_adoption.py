@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from tests.support.box import CLUSTER, POOLS, QUICK, running_box
-from tests.support.eksctl import STACKS, history, run_eksctl
+from tests.support.eksctl import history, run_eksctl
 
 EKSCTLS_MANAGED = "arn:aws:iam::123456789012:role/eksctl-demo-nodegroup-mng-*"
 
@@ -100,22 +100,3 @@ def test_eksctls_groups_are_adopted_as_they_are_rolled_under_a_budget_and_releas
         assert (box.get(POOLS)["nodePools"], box.machines(), history(box)) == ([], rolled, untouched)
         assert sorted(group["size"] for group in adoptable().values()) == [0, 0, 2, 2]
         assert [blocker["code"] for blocker in decommission_plan(box)["blockers"]] == ["RolesInUse"]
-
-
-def test_a_decommission_takes_eksctls_stacks_only_once_their_groups_are_adopted(tmp_path):
-    with running_box(tmp_path, DecommissionClusters="true") as box:
-        run_eksctl(box)
-
-        def going():
-            things = [str(change.get("from")) for change in decommission_plan(box)["changes"]]
-            return {name for name, stack in STACKS.items() if f"stack {stack}" in things}
-
-        assert going() == set()
-        for name in STACKS:
-            box.do("POST", f"{POOLS}/{name}/adopt")
-        assert going() == STACKS.keys()
-        box.do("POST", f"{CLUSTER}/decommission", {"confirm": "demo"})
-        left = [stack["StackName"] for stack in box.aws("cloudformation").describe_stacks()["Stacks"]]
-        groups = box.aws("autoscaling").describe_auto_scaling_groups()["AutoScalingGroups"]
-        assert (left, groups, box.machines()) == ([box.info["stackName"]], [], {})
-        assert box.aws("eks").describe_cluster(name="demo")["cluster"]["status"] == "ACTIVE"

@@ -1,54 +1,12 @@
-"""The wiring of node repair, hooks and drift. Their rules are tested on the fakes."""
+"""The wiring of node repair and drift. Their rules are tested on the fakes."""
 
 import pytest
 
 from tests.support import kinds
-from tests.support.box import CLUSTER, QUICK
+from tests.support.box import CLUSTER
 from tests.support.waiting import until
 
-
-@pytest.mark.parametrize("kind", kinds.KINDS)
-def test_a_node_that_fails_its_status_checks_is_replaced_and_the_pools_health_is_published(box, published, kind):
-    web = kinds.create(box, kind, "web", 1, nodeRepair={"enabled": True, "after": 1})
-    shop, [sick] = box.kube.serve("shop", 2, 1, "web"), box.machines()
-    box.fault("impaired", instanceId=sick)
-    until(lambda: sick not in box.machines(), "the sick node to end", seconds=240)
-    [repair] = box.get(f"{CLUSTER}/operations?type=repair-nodes&node={sick}")["operations"]
-    assert "fails EC2's status checks" in box.wait(f"{CLUSTER}/operations/{repair['id']}")["reason"]
-    kinds.assert_tidy(box, web, 1)
-    until(lambda: box.get(web)["health"] == "HEALTHY", "the pool to be healthy again")
-    until(lambda: "DEGRADED" in [event["health"] for event in published("Node Pool Health Change")], "the event")
-    assert shop.fewest >= 1
-
-
-def test_the_pod_of_a_silent_node_comes_back_with_its_volume(box):
-    web = box.create("web", 1, nodeRepair={"enabled": True, "after": 1})
-    template = {"metadata": {"labels": {"app": "db"}}, "spec": {"containers": [{"name": "db", "image": "db"}]}}
-    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    spec = {"selector": {"matchLabels": {"app": "db"}}, "template": template, "serviceName": "db", "replicas": 1}
-    box.kube.create(
-        "statefulsets", "db", spec | {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}]}
-    )
-    box.kube.await_ready("db", 1)
-    [dead], [stuck] = box.machines(), box.kube.pods("db")
-    box.fault("silent-node", instanceId=dead)
-    until(lambda: stuck["metadata"]["uid"] not in [pod["metadata"]["uid"] for pod in box.kube.pods("db")], seconds=240)
-    assert dead not in box.machines()
-    box.kube.await_ready("db", 1)
-    until(lambda: "operationId" not in box.get(web), "the repair to end")
-    box.assert_tidy(web, 1)
-
-
-def test_a_hooks_event_carries_all_that_its_answer_needs_and_a_hook_without_one_pauses(box, published):
-    web, hooks = box.create("web", 1), [{"name": "switch", "at": "before-drain", "timeout": 1}]
-    roll = box.start("PATCH", web, {"image": box.image(), "options": QUICK | {"hooks": hooks}})
-    [event] = until(lambda: published("Node Hook"), "the hook's event")
-    assert [hook["id"] for hook in box.wait(roll, "PAUSED")["pendingHooks"]] == [event["id"]]
-    path = f"/v1/clusters/{event['cluster']}/operations/{event['operationId']}/hooks/{event['id']}"
-    assert box.api("POST", path, {"result": "continue"})[0] == 202
-    assert box.api("POST", f"{roll}/resume")[0] == 202
-    box.wait(roll)
-    assert event["instanceId"] not in box.machines()
+FIELDS = {"labels": {"team": "shop"}, "nodeRepair": {"enabled": True, "after": 1}}
 
 
 def edit_launch_template(box, pool):
@@ -77,16 +35,7 @@ def edit_node_pool(box, pool):
     box.kube.call("PATCH", f"{kinds.NODE_POOLS}/web", patch)
 
 
-@pytest.mark.parametrize(
-    ("kind", "edit", "actual"),
-    [
-        ("self-managed", edit_launch_template, ["m5.xlarge"]),
-        ("managed", edit_node_group, "other"),
-        ("karpenter", edit_node_pool, "other"),
-    ],
-)
-def test_a_change_in_the_console_is_drift_until_the_pool_is_repaired(box, kind, edit, actual):
-    web = kinds.create(box, kind, "web", 1, labels={"team": "shop"})
+def assert_drift_until_repaired(box, web, edit, actual):
     assert box.get(f"{CLUSTER}/drift") == {"drift": []}
     edit(box, web)
     drift = box.get(f"{web}/drift")["drift"]
@@ -95,3 +44,39 @@ def test_a_change_in_the_console_is_drift_until_the_pool_is_repaired(box, kind, 
     box.do("POST", f"{web}/repair")
     assert box.get(f"{CLUSTER}/drift") == {"drift": []}
     kinds.assert_tidy(box, web, 1)
+
+
+def test_a_self_managed_pool_is_mended_of_drift_and_the_pod_of_a_silent_node_comes_back_with_its_volume(box):
+    web = box.create("web", 1, **FIELDS)
+    assert_drift_until_repaired(box, web, edit_launch_template, ["m5.xlarge"])
+
+    template = {"metadata": {"labels": {"app": "db"}}, "spec": {"containers": [{"name": "db", "image": "db"}]}}
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    spec = {"selector": {"matchLabels": {"app": "db"}}, "template": template, "serviceName": "db", "replicas": 1}
+    box.kube.create(
+        "statefulsets", "db", spec | {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}]}
+    )
+    box.kube.await_ready("db", 1)
+    [dead], [stuck] = box.machines(), box.kube.pods("db")
+    box.fault("silent-node", instanceId=dead)
+    until(lambda: stuck["metadata"]["uid"] not in [pod["metadata"]["uid"] for pod in box.kube.pods("db")], seconds=240)
+    assert dead not in box.machines()
+    box.kube.await_ready("db", 1)
+    until(lambda: "operationId" not in box.get(web), "the repair to end")
+    box.assert_tidy(web, 1)
+
+
+@pytest.mark.parametrize(("kind", "edit"), [("managed", edit_node_group), ("karpenter", edit_node_pool)])
+def test_a_pool_is_mended_of_drift_and_of_a_node_that_fails_its_status_checks(box, published, kind, edit):
+    web = kinds.create(box, kind, "web", 1, **FIELDS)
+    assert_drift_until_repaired(box, web, edit, "other")
+
+    shop, [sick] = box.kube.serve("shop", 2, 1, "web"), box.machines()
+    box.fault("impaired", instanceId=sick)
+    until(lambda: sick not in box.machines(), "the sick node to end", seconds=240, lasting=True)
+    [repair] = box.get(f"{CLUSTER}/operations?type=repair-nodes&node={sick}")["operations"]
+    assert "fails EC2's status checks" in box.wait(f"{CLUSTER}/operations/{repair['id']}")["reason"]
+    kinds.assert_tidy(box, web, 1)
+    until(lambda: box.get(web)["health"] == "HEALTHY", "the pool to be healthy again")
+    until(lambda: "DEGRADED" in [event["health"] for event in published("Node Pool Health Change")], "the event")
+    assert shop.fewest >= 1

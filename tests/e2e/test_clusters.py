@@ -10,11 +10,11 @@ from tests.support.waiting import until
 SECOND = "/v1/clusters/second"
 
 
-def test_a_cluster_in_another_region_is_registered_narrowly_used_and_forgotten(box):
+def test_a_cluster_in_another_region_is_registered_narrowly_used_and_forgotten(box, cli):
     kubeconfig = box.control("POST", "/clusters", {"name": "eks-2", "region": "eu-west-1"})["kubeconfig"]
     request = {"region": "eu-west-1", "eksName": "eks-2", "defaults": {"instanceType": "c5.large", "volumeSize": 70}}
-    first = box.start("PUT", SECOND, request)
-    box.wait(first)
+    register = "cluster register second --region eu-west-1 --eks-name eks-2 -f - -o json"
+    first = f"{SECOND}/operations/{cli(register, stdin=json.dumps({'defaults': request['defaults']}))['id']}"
     assert [event["type"] for event in box.events(first)] == ["Accepted", "AdminBorrowed", "AdminReturned", "Succeeded"]
     assert [cluster["name"] for cluster in box.get("/v1/clusters")["clusters"]] == ["demo", "second"]
 
@@ -35,7 +35,7 @@ def test_a_cluster_in_another_region_is_registered_narrowly_used_and_forgotten(b
     until(lambda: events_check()["status"] == "passed", "a forwarded event")
 
     box.do("PUT", SECOND, {"region": "eu-west-1"})
-    assert box.get(SECOND)["defaults"] == request["defaults"]
+    assert cli("cluster get second -o json")["defaults"] == request["defaults"]
     unknown = {"image": "ami-0", "subnetIds": ["subnet-0"], "images": [{"image": "ami-1"}]}
     violations = box.api("PUT", SECOND, request | {"defaults": unknown})[1]["violations"]
     assert {v["field"] for v in violations} == {"defaults.image", "defaults.subnetIds", "defaults.images[0].image"}
@@ -45,7 +45,8 @@ def test_a_cluster_in_another_region_is_registered_narrowly_used_and_forgotten(b
     again = box.start("PUT", SECOND, request)
     box.wait(again)
     assert (box.get(SECOND)["stackId"], box.events(again, "AdminBorrowed")) == (stack, [])
-    box.api("DELETE", SECOND)
+    cli("cluster forget second --yes")
+    assert "second" not in cli("cluster list")
 
     command = [box.info["kubectl"], f"--kubeconfig={kubeconfig}", "get", "clusterrole", "poolkeeper", "-o", "json"]
     rules = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["rules"]

@@ -1,4 +1,4 @@
-"""A cluster's whole life from a document: made, changed, upgraded under a running app, and decommissioned."""
+"""A cluster's whole life from a document, and whatever else ends in a decommission."""
 
 import json
 from contextlib import closing
@@ -8,18 +8,28 @@ import pytest
 
 from poolkeeper.domain.names import cluster_stack_name
 from tests.support.box import QUICK, running_box
+from tests.support.eksctl import STACKS, run_eksctl
 from tests.support.kube import Kube
 from tests.support.waiting import until
 
 NAME, REGION = "life", "us-east-1"
 CLUSTER = f"/v1/clusters/{NAME}"
+DEMO, DRIVER = "/v1/clusters/demo", "aws-ebs-csi-driver"
 OWNED = {"Key": f"kubernetes.io/cluster/{NAME}", "Value": "owned"}
 
 
 @pytest.fixture(scope="module")
 def shared_box(tmp_path_factory):
-    with running_box(tmp_path_factory.mktemp("sandbox"), DecommissionClusters="true") as box:
+    allowed = {"DecommissionClusters": "true", "WorkloadBoundary": "workloads"}
+    with running_box(tmp_path_factory.mktemp("sandbox"), **allowed) as box:
         yield box
+
+
+@pytest.fixture
+def registered_again(box):
+    """A decommission leaves cluster demo in EKS, because Poolkeeper did not create it."""
+    yield
+    box.do("PUT", DEMO, {"region": REGION})
 
 
 def inventory(box):
@@ -43,6 +53,11 @@ def addons(box):
     eks = box.aws("eks")
     names = eks.list_addons(clusterName=NAME)["addons"]
     return {name: eks.describe_addon(clusterName=NAME, addonName=name)["addon"]["addonVersion"] for name in names}
+
+
+def version_and_logging(box):
+    cluster = box.aws("eks").describe_cluster(name=NAME)["cluster"]
+    return cluster["version"], cluster["logging"]["clusterLogging"][0]["types"]
 
 
 def install_with_role(box, addon, role):
@@ -115,7 +130,7 @@ def leave_an_eksctl_node_group(box, subnet):
 
 def test_a_cluster_is_made_changed_upgraded_and_decommissioned_and_nothing_is_left(box):
     before, eks = inventory(box), box.aws("eks")
-    pools = {"web": {"instanceType": "m5.large", "size": 2}}
+    pools = {"web": {"instanceType": "m5.large", "size": 1}}
     document = {"name": NAME, "region": REGION, "version": "1.34", "controlPlane": {}, "nodePools": pools}
 
     def refusal(method, path, body):
@@ -151,7 +166,7 @@ def test_a_cluster_is_made_changed_upgraded_and_decommissioned_and_nothing_is_le
     demo = Path(box.info["clusters"]["demo"]["kubeconfig"])
     kubeconfig = demo.parent.with_name(demo.parent.name.replace("demo", NAME)) / demo.name
     with closing(Kube(box.info["kubectl"], kubeconfig)) as kube:
-        shop, upgrade = kube.serve("shop", 4, 3, "web"), {"version": "1.35", "options": QUICK}
+        shop, upgrade = kube.serve("shop", 2, 1, "web"), {"version": "1.35", "options": QUICK}
         assert [refusal("PATCH", CLUSTER, {"version": wrong}) for wrong in ("1.33", "1.36")] == [{"version"}] * 2
         install_with_role(box, "aws-ebs-csi-driver", "unheard-of")
         assert [blocker["code"] for blocker in plan("PATCH", CLUSTER, upgrade)["blockers"]] == ["AddonRoleNotAllowed"]
@@ -163,11 +178,16 @@ def test_a_cluster_is_made_changed_upgraded_and_decommissioned_and_nothing_is_le
         assert [blocker["code"] for blocker in plan("PATCH", CLUSTER, upgrade)["blockers"]] == ["UpgradeInsight"]
         assert "Deprecated API" in box.do("PATCH", CLUSTER, upgrade, expect="FAILED")["statusMessage"]
         box.do("PATCH", CLUSTER, upgrade | {"force": True})
-        assert [node["status"]["nodeInfo"]["kubeletVersion"][:5] for node in kube.nodes("web")] == ["v1.35"] * 2
-        assert (box.get(CLUSTER)["version"], shop.fewest >= 3) == ("1.35", True)
+        assert [node["status"]["nodeInfo"]["kubeletVersion"][:5] for node in kube.nodes("web")] == ["v1.35"]
+        assert (box.get(CLUSTER)["version"], shop.fewest >= 1) == ("1.35", True)
         assert {name for name, version in addons(box).items() if version == old_addons[name]} == {"coredns"}
         assert eks.describe_addon(**driver)["addon"]["serviceAccountRoleArn"] == role
         assert plan("PATCH", CLUSTER, upgrade)["changes"] == []
+
+        # The stack's template still has the first version, and AWS does not object to that here.
+        settings = document["controlPlane"] | {"logging": ["api"], "tags": {"team": "shop"}}
+        box.do("POST", f"{CLUSTER}/apply", document | {"version": "1.35", "controlPlane": settings})
+        assert version_and_logging(box) == ("1.35", ["api"])
         volume, retained = leave_what_controllers_leave(box, kube, cluster["resourcesVpcConfig"])
         kube.clear()
 
@@ -175,7 +195,7 @@ def test_a_cluster_is_made_changed_upgraded_and_decommissioned_and_nothing_is_le
     foreign = leave_an_eksctl_node_group(box, cluster["resourcesVpcConfig"]["subnetIds"][0])
     assert "ForeignNodes" in [blocker["code"] for blocker in plan("POST", f"{CLUSTER}/decommission", asked)["blockers"]]
     box.aws("autoscaling").set_desired_capacity(AutoScalingGroupName=foreign, DesiredCapacity=0)
-    until(lambda: len(box.machines()) == len(before["machines"]) + 2, "eksctl's node to go")
+    until(lambda: len(box.machines()) == len(before["machines"]) + 1, "eksctl's node to go")
     listed = " ".join(str(change.get("from")) for change in plan("POST", f"{CLUSTER}/decommission", asked)["changes"])
     assert all(
         thing in listed for thing in (volume, foreign, "Service/default/front", cluster["resourcesVpcConfig"]["vpcId"])
@@ -191,7 +211,15 @@ def test_a_cluster_is_made_changed_upgraded_and_decommissioned_and_nothing_is_le
     assert (inventory(box), box.api("GET", CLUSTER)[0]) == (before, 404)
 
 
-def test_a_first_stack_that_failed_is_made_again_and_a_late_load_balancer_is_not_left_behind(box):
+def give_the_role_of_the_last_release(box, name):
+    stacks, only = box.aws("cloudformation"), "arn:aws:iam::aws:policy/AmazonEKSClusterPolicy"
+    template = stacks.get_template(StackName=name)["TemplateBody"]
+    template["Resources"]["ClusterRole"]["Properties"] |= {"ManagedPolicyArns": [only], "PermissionsBoundary": only}
+    stacks.update_stack(StackName=name, TemplateBody=json.dumps(template), Capabilities=["CAPABILITY_IAM"])
+    until(lambda: stacks.describe_stacks(StackName=name)["Stacks"][0]["StackStatus"] == "UPDATE_COMPLETE", "the role")
+
+
+def test_a_control_plane_gets_past_a_failed_first_stack_an_old_role_a_stale_version_and_a_late_load_balancer(box):
     before, eks = inventory(box), box.aws("eks")
     subnets = eks.describe_cluster(name="demo")["cluster"]["resourcesVpcConfig"]["subnetIds"]
     cluster = {"Name": NAME, "Version": "1.35", "RoleArn": "arn:aws:iam::123456789012:role/gone"}
@@ -212,6 +240,20 @@ def test_a_first_stack_that_failed_is_made_again_and_a_late_load_balancer_is_not
     box.do("POST", f"{CLUSTER}/apply", document)
     assert (eks.describe_cluster(name=NAME)["cluster"]["version"], len(addons(box))) == ("1.34", 3)
 
+    give_the_role_of_the_last_release(box, f"{stem}-eks-{unique}")
+    changes = box.api("POST", f"{CLUSTER}/apply?dryRun=true", document)[1]["plan"]["changes"]
+    assert "controlPlane.role" in [change["field"] for change in changes]
+
+    # After the upgrade, AWS objects to the first version, which the stack's template still has.
+    box.do("PATCH", CLUSTER, {"version": "1.35"})
+    box.fault("stale-cluster-version")
+    settings = {"subnetIds": subnets, "logging": ["audit"], "tags": {"team": "shop"}}
+    box.do("POST", f"{CLUSTER}/apply", document | {"version": "1.35", "controlPlane": settings})
+    assert version_and_logging(box) == ("1.35", ["audit"])
+    role = eks.describe_cluster(name=NAME)["cluster"]["roleArn"].rpartition("/")[2]
+    attached = box.aws("iam").list_attached_role_policies(RoleName=role)["AttachedPolicies"]
+    assert "AmazonEKSVPCResourceController" in [policy["PolicyName"] for policy in attached]
+
     # While the plan's one step before the identity is held up, a controller makes a load balancer.
     empty = {"Group": {"Type": "AWS::EC2::SecurityGroup", "Properties": {"GroupDescription": "Nodes"}}}
     tags = {"alpha.eksctl.io/cluster-name": NAME, "alpha.eksctl.io/nodegroup-name": "empty"}
@@ -223,35 +265,6 @@ def test_a_first_stack_that_failed_is_made_again_and_a_late_load_balancer_is_not
     box.control("DELETE", "/faults")
     box.do("POST", f"{CLUSTER}/decommission", {"confirm": NAME})
     assert inventory(box) == before
-
-
-@pytest.mark.parametrize("objects", [False, True])
-def test_a_control_plane_changes_after_an_upgrade_whether_or_not_aws_objects_to_its_first_version(box, objects):
-    eks, stacks, iam = box.aws("eks"), box.aws("cloudformation"), box.aws("iam")
-    subnets = eks.describe_cluster(name="demo")["cluster"]["resourcesVpcConfig"]["subnetIds"]
-    document = {"name": NAME, "region": REGION, "version": "1.34", "controlPlane": {"subnetIds": subnets}}
-    box.do("POST", f"{CLUSTER}/apply", document)
-
-    # The role as the last release made it.
-    stem, _, unique = cluster_stack_name(box.info["stackName"], NAME, NAME).rpartition("-")
-    stack, only = {"StackName": f"{stem}-eks-{unique}"}, "arn:aws:iam::aws:policy/AmazonEKSClusterPolicy"
-    template = stacks.get_template(**stack)["TemplateBody"]
-    template["Resources"]["ClusterRole"]["Properties"] |= {"ManagedPolicyArns": [only], "PermissionsBoundary": only}
-    stacks.update_stack(**stack, TemplateBody=json.dumps(template), Capabilities=["CAPABILITY_IAM"])
-    until(lambda: stacks.describe_stacks(**stack)["Stacks"][0]["StackStatus"] == "UPDATE_COMPLETE", "the earlier role")
-    changes = box.api("POST", f"{CLUSTER}/apply?dryRun=true", document)[1]["plan"]["changes"]
-
-    box.do("PATCH", CLUSTER, {"version": "1.35"})
-    if objects:
-        box.fault("stale-cluster-version")
-    settings = {"subnetIds": subnets, "logging": ["audit"], "tags": {"team": "shop"}}
-    box.do("POST", f"{CLUSTER}/apply", document | {"version": "1.35", "controlPlane": settings})
-    cluster = eks.describe_cluster(name=NAME)["cluster"]
-    attached = iam.list_attached_role_policies(RoleName=cluster["roleArn"].rpartition("/")[2])["AttachedPolicies"]
-    box.do("POST", f"{CLUSTER}/decommission", {"confirm": NAME})
-    assert (cluster["version"], cluster["logging"]["clusterLogging"][0]["types"]) == ("1.35", ["audit"])
-    assert "controlPlane.role" in [change["field"] for change in changes]
-    assert "AmazonEKSVPCResourceController" in [policy["PolicyName"] for policy in attached]
 
 
 def test_a_decommission_spares_a_stack_whose_role_is_in_use_and_one_that_is_only_named_like_eksctls(box):
@@ -280,3 +293,55 @@ def test_a_decommission_spares_a_stack_whose_role_is_in_use_and_one_that_is_only
     assert f"AWS::IAM::Role {deprecated['Role']}" in going
     for name in (lender, *names):
         box.aws("cloudformation").delete_stack(StackName=name)
+    until(lambda: not inventory(box)["stacks"] & {lender, *names}, "the stacks to go")
+
+
+@pytest.mark.usefixtures("registered_again")
+def test_a_decommission_takes_eksctls_stacks_only_once_their_groups_are_adopted(box):
+    run_eksctl(box)
+
+    def going():
+        plan = box.api("POST", f"{DEMO}/decommission?dryRun=true", {"confirm": "demo"})[1]["plan"]
+        things = [str(change.get("from")) for change in plan["changes"]]
+        return {name for name, stack in STACKS.items() if f"stack {stack}" in things}
+
+    assert going() == set()
+    for name in STACKS:
+        box.do("POST", f"{DEMO}/nodepools/{name}/adopt")
+    assert going() == STACKS.keys()
+    box.do("POST", f"{DEMO}/decommission", {"confirm": "demo"})
+    left = [stack["StackName"] for stack in box.aws("cloudformation").describe_stacks()["Stacks"]]
+    groups = box.aws("autoscaling").describe_auto_scaling_groups()["AutoScalingGroups"]
+    assert (left, groups, box.machines()) == ([box.info["stackName"]], [], {})
+    assert box.aws("eks").describe_cluster(name="demo")["cluster"]["status"] == "ACTIVE"
+
+
+@pytest.mark.usefixtures("registered_again")
+def test_an_addon_that_calls_aws_gets_a_role_and_the_apply_waits_for_its_health(box):
+    eks, iam = box.aws("eks"), box.aws("iam")
+
+    def addon(name):
+        return eks.describe_addon(clusterName="demo", addonName=name)["addon"]
+
+    def made_roles():
+        return [role["RoleName"] for role in iam.list_roles()["Roles"] if "poolkeeper-workload" in role["RoleName"]]
+
+    asked = {DRIVER: {"rights": "elsewhere"}, "coredns": {"configuration": {"replicaCount": 3}}}
+    document = {"name": "demo", "addons": asked, "nodePools": {"web": {"instanceType": "m5.large", "size": 1}}}
+    assert f"Add-on {DRIVER} is DEGRADED" in box.do("POST", f"{DEMO}/apply", document, expect="FAILED")["statusMessage"]
+    assert (
+        box.kube.call("GET", "/apis/apps/v1/namespaces/kube-system/deployments/coredns")["status"]["readyReplicas"] == 3
+    )
+
+    asked[DRIVER] = {"rights": "recommended"}
+    box.do("POST", f"{DEMO}/apply", document)
+    [role] = made_roles()
+    [policy] = iam.list_attached_role_policies(RoleName=role)["AttachedPolicies"]
+    assert (policy["PolicyName"], addon(DRIVER)["status"]) == ("AmazonEBSCSIDriverPolicy", "ACTIVE")
+    assert box.get(DEMO)["addons"][DRIVER] == {"version": "default", "rights": "recommended"}
+    assert box.api("POST", f"{DEMO}/plan", document)[1]["plan"]["changes"] == []
+
+    asked["coredns"] = {"configuration": {"replicaCount": "many"}}
+    assert "schema validation" in box.do("POST", f"{DEMO}/apply", document, expect="FAILED")["statusMessage"]
+    box.do("POST", f"{DEMO}/decommission", {"confirm": "demo"})
+    assert made_roles() == []

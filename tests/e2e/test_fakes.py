@@ -33,7 +33,7 @@ class OnFakes:
 
     def pool(self, size):
         self.world.create("web", size, autoscaling=ELASTIC)
-        return self.world.group("web").name
+        self.group = self.world.group("web").name
 
 
 class InSandbox:
@@ -51,7 +51,7 @@ class InSandbox:
         return Table(dynamodb, name, Clock())
 
     def pool(self, size):
-        return self.box.group(self.box.create("web", size, autoscaling=ELASTIC))["AutoScalingGroupName"]
+        self.group = self.box.group(self.box.create("web", size, autoscaling=ELASTIC))["AutoScalingGroupName"]
 
     def apply(self, *things):
         for thing in things:
@@ -99,7 +99,8 @@ def test_a_transaction_is_all_or_nothing_and_a_query_pages(side):
 
 
 def test_a_group_launches_once_for_a_token_and_keeps_to_its_bounds(side):
-    name, groups = side.pool(1), side.aws.groups
+    side.pool(1)
+    name, groups = side.group, side.aws.groups
 
     def group():
         return groups.describe([name])[name]
@@ -131,70 +132,92 @@ def test_a_group_launches_once_for_a_token_and_keeps_to_its_bounds(side):
     assert group().desired == 1
 
 
-def test_a_stack_tells_which_token_made_it(side):
-    stacks = side.aws.stacks
-    stack = stacks.describe(side.pool(1))
-    newest, *_, oldest = (event for event in stacks.events(stack.id) if event.of_stack)
-    assert (stack.status, newest.status, oldest.status) == ("UPDATE_COMPLETE", "UPDATE_COMPLETE", "CREATE_IN_PROGRESS")
-    assert "-settle-" in newest.token and "-deploy-" in oldest.token
-    assert stacks.template(stack.id)["Resources"]["Group"]["Properties"]["MinSize"] == "1"
-    assert (stacks.describe("no-such-stack"), stacks.change_set(stack.id, "no-such-change")) == (None, None)
-
-
-def test_an_eviction_heeds_budgets_and_the_scheduler_heeds_cordons_and_anti_affinity(side):
-    side.pool(2)
-    kube = side.kube
-    side.apply(deployment("shop", 2, affinity=apart("shop")), budget("shop", maxUnavailable=1), daemon_set("agent"))
-    (first, second), _ = ready(side, "shop", 2), ready(side, "agent", 2)
-    side.until(lambda: [(b.allowed, b.healthy, b.required, b.expected) for b in kube.budgets()] == [(1, 2, 1, 2)])
-    assert (first.owner.kind, first.node != second.node, "pod-template-hash" in first.labels) == (
-        "ReplicaSet",
-        True,
-        True,
-    )
-
-    kube.mark(first.node, Marks(cordon=True, steer_away=True))
-    assert (kube.node(first.node).cordoned, kube.node(first.node).marks) == (True, Marks(cordon=True, steer_away=True))
-    assert (kube.evict(first, dry_run=True), kube.evict(first)) == (None, None)
-    assert "disruption budget" in kube.evict(second)
-    side.until(lambda: {pod.node for pod in pods(side, "shop")} == {None, second.node})
-    assert kube.evict(first) is None, "a pod that is gone needs no eviction"
-
-    kube.mark(first.node, Marks())
-    assert {pod.node for pod in ready(side, "shop", 2)} == {first.node, second.node}
-    side.apply(budget("shop", name="second", minAvailable=0))
-    side.until(lambda: "more than one" in (kube.evict(second, dry_run=True) or ""))
-
-
-def test_a_volume_keeps_its_pod_in_its_zone_and_detaches_after_it(side):
-    side.pool(2)
-    kube = side.kube
-    side.apply(stateful_set("db", 1, zonal_volume=True))
-    [pod] = ready(side, "db", 1)
-    side.until(lambda: set(kube.attachments()) == {pod.node})
-    assert len({node.labels[ZONE] for node in kube.nodes()}) == 2 and kube.node(pod.node).labels[HOST] == pod.node
-    kube.mark(pod.node, Marks(cordon=True))
-    kube.evict(pod)
-    side.until(lambda: not kube.attachments() and [(p.name, p.node) for p in pods(side, "db")] == [("db-0", None)])
-    kube.mark(pod.node, Marks())
-    assert [found.node for found in ready(side, "db", 1)] == [pod.node]
-
-
-def test_an_eviction_uses_up_a_jobs_retry(side):
-    side.pool(1)
-    side.apply(job("train", 3600, retries=1))
-
-    def failures():
-        return side.kube.api.call("GET", path_of("jobs", "train")).body["status"].get("failed", 0)
-
-    for failed in (1, 2):
-        side.kube.evict(ready(side, "train", 1)[0])
-        side.until(lambda failed=failed: failures() == failed)
-    side.until(lambda: not pods(side, "train"))
-
-
 def test_waking_a_closed_token_is_no_error(shared_box):
     api = shared_box.aws("stepfunctions")
     with pytest.raises(api.exceptions.InvalidToken):
         api.send_task_success(taskToken="closed", output="{}")
     assert Workflows({"stepfunctions": api}).wake("closed") is None
+
+
+class TestOnOnePoolOfTwoNodes:
+    @pytest.fixture(scope="class")
+    def in_sandbox(self, shared_box):
+        side = InSandbox(shared_box)
+        try:
+            side.pool(2)
+            yield side
+        finally:
+            shared_box.reset()
+
+    @pytest.fixture(params=["fakes", "sandbox"])
+    def side(self, request):
+        if request.param == "fakes":
+            (side := OnFakes()).pool(2)
+            yield side
+        else:
+            yield (side := request.getfixturevalue("in_sandbox"))
+            side.box.kube.clear()
+            for node in side.kube.nodes():
+                side.kube.mark(node.name, Marks())
+
+    def test_a_stack_tells_which_token_made_it(self, side):
+        stacks = side.aws.stacks
+        stack = stacks.describe(side.group)
+        newest, *_, oldest = (event for event in stacks.events(stack.id) if event.of_stack)
+        assert (stack.status, newest.status, oldest.status) == (
+            "UPDATE_COMPLETE",
+            "UPDATE_COMPLETE",
+            "CREATE_IN_PROGRESS",
+        )
+        assert "-settle-" in newest.token and "-deploy-" in oldest.token
+        assert stacks.template(stack.id)["Resources"]["Group"]["Properties"]["MinSize"] == "1"
+        assert (stacks.describe("no-such-stack"), stacks.change_set(stack.id, "no-such-change")) == (None, None)
+
+    def test_an_eviction_heeds_budgets_and_the_scheduler_heeds_cordons_and_anti_affinity(self, side):
+        kube = side.kube
+        side.apply(deployment("shop", 2, affinity=apart("shop")), budget("shop", maxUnavailable=1), daemon_set("agent"))
+        (first, second), _ = ready(side, "shop", 2), ready(side, "agent", 2)
+        side.until(lambda: [(b.allowed, b.healthy, b.required, b.expected) for b in kube.budgets()] == [(1, 2, 1, 2)])
+        assert (first.owner.kind, first.node != second.node, "pod-template-hash" in first.labels) == (
+            "ReplicaSet",
+            True,
+            True,
+        )
+
+        kube.mark(first.node, Marks(cordon=True, steer_away=True))
+        assert (kube.node(first.node).cordoned, kube.node(first.node).marks) == (
+            True,
+            Marks(cordon=True, steer_away=True),
+        )
+        assert (kube.evict(first, dry_run=True), kube.evict(first)) == (None, None)
+        assert "disruption budget" in kube.evict(second)
+        side.until(lambda: {pod.node for pod in pods(side, "shop")} == {None, second.node})
+        assert kube.evict(first) is None, "a pod that is gone needs no eviction"
+
+        kube.mark(first.node, Marks())
+        assert {pod.node for pod in ready(side, "shop", 2)} == {first.node, second.node}
+        side.apply(budget("shop", name="second", minAvailable=0))
+        side.until(lambda: "more than one" in (kube.evict(second, dry_run=True) or ""))
+
+    def test_a_volume_keeps_its_pod_in_its_zone_and_detaches_after_it(self, side):
+        kube = side.kube
+        side.apply(stateful_set("db", 1, zonal_volume=True))
+        [pod] = ready(side, "db", 1)
+        side.until(lambda: set(kube.attachments()) == {pod.node})
+        assert len({node.labels[ZONE] for node in kube.nodes()}) == 2 and kube.node(pod.node).labels[HOST] == pod.node
+        kube.mark(pod.node, Marks(cordon=True))
+        kube.evict(pod)
+        side.until(lambda: not kube.attachments() and [(p.name, p.node) for p in pods(side, "db")] == [("db-0", None)])
+        kube.mark(pod.node, Marks())
+        assert [found.node for found in ready(side, "db", 1)] == [pod.node]
+
+    def test_an_eviction_uses_up_a_jobs_retry(self, side):
+        side.apply(job("train", 3600, retries=1))
+
+        def failures():
+            return side.kube.api.call("GET", path_of("jobs", "train")).body["status"].get("failed", 0)
+
+        for failed in (1, 2):
+            side.kube.evict(ready(side, "train", 1)[0])
+            side.until(lambda failed=failed: failures() == failed)
+        side.until(lambda: not pods(side, "train"))

@@ -1,4 +1,4 @@
-"""Image families, launch settings, roles, ingress and files."""
+"""Ingress rules and files."""
 
 import base64
 import hashlib
@@ -6,45 +6,15 @@ import json
 import uuid
 from pathlib import Path
 
-from tests.support.box import CLUSTER, POOLS, QUICK, running_box
+from tests.support.box import CLUSTER, POOLS, QUICK
 from tests.support.waiting import until
 
 SMALL = {"size": 1, "instanceType": "m5.large"}
-CNI = "/apis/apps/v1/namespaces/kube-system/daemonsets/aws-node"
 
 
 def instance_of(box, pool):
     [node] = box.get(f"{POOLS}/{pool}/nodes")["nodes"]
     return box.instances()[node["instanceId"]]
-
-
-def test_nodes_of_every_family_join_with_their_labels_taints_and_settings(box):
-    common = SMALL | {
-        "labels": {"example.com/team": "shop"},
-        "taints": [{"key": "dedicated", "value": "shop", "effect": "NoSchedule"}],
-        "kubelet": {"kubeReserved": {"cpu": "500m"}, "evictionHard": {"memory.available": "5%"}},
-        "maxPods": 9,
-    }
-    commands = {"preBootstrapCommands": ["echo 'ready'"]}
-    pools = {
-        "al2023": commands | {"instanceType": "g5.xlarge"},
-        "bottlerocket": {
-            "instanceType": "m6gd.large",
-            "useInstanceStore": True,
-            "bottlerocketSettings": {"motd": "hi"},
-        },
-        "ubuntu2404": commands,
-        "windows2022": commands,
-    }
-    box.do("POST", POOLS, {"nodePools": {name: common | own | {"imageFamily": name} for name, own in pools.items()}})
-    nodes = {name: box.kube.nodes(name)[0] for name in pools}
-    for node in nodes.values():
-        assert node["metadata"]["labels"]["example.com/team"] == "shop"
-        assert common["taints"][0] in node["spec"]["taints"]
-        assert node["status"]["capacity"]["pods"] == "9"
-    assert nodes["al2023"]["status"]["capacity"]["nvidia.com/gpu"] == "1"
-    assert nodes["bottlerocket"]["metadata"]["labels"]["kubernetes.io/arch"] == "arm64"
-    assert nodes["windows2022"]["metadata"]["labels"]["kubernetes.io/os"] == "windows"
 
 
 def test_only_the_first_ingress_rule_rolls_and_the_group_goes_with_the_pool(box):
@@ -156,62 +126,3 @@ def test_an_encrypted_file_is_found_only_in_its_encrypted_object(box):
     assert not box.machines().keys() & machines.keys()
     box.do("DELETE", web)
     assert objects() == []
-
-
-def test_a_pool_is_launched_with_what_the_account_offers_and_the_deployment_allows(tmp_path):
-    allowed = {"AllowedNodeRoles": "arn:aws:iam::*:role/team/*", "AllowedNodePolicies": "arn:aws:iam::*:policy/team/*"}
-    with running_box(tmp_path, **allowed, ExtraNodeActions="sqs:SendMessage") as box:
-        iam, ec2, zone = box.aws("iam"), box.aws("ec2"), f"{box.info['region']}a"
-        trust = {"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}
-        rights = {"Effect": "Allow", "Action": "sqs:SendMessage", "Resource": "*"}
-        trust, rights = (json.dumps({"Version": "2012-10-17", "Statement": [one]}) for one in (trust, rights))
-        role = iam.create_role(RoleName="mine", Path="/team/", AssumeRolePolicyDocument=trust)["Role"]["Arn"]
-        policy = iam.create_policy(PolicyName="queue", Path="/team/", PolicyDocument=rights)["Policy"]["Arn"]
-        missing = {
-            "keyName": "ops",
-            "placementGroup": "near",
-            "capacityReservation": "cr-0123456789abcdef0",
-            "nodeRoleArn": role,
-        }
-        status, problem = box.api("POST", POOLS, SMALL | missing | {"name": "mine"})
-        assert (status, {found["field"] for found in problem["violations"]}) == (422, set(missing))
-
-        profile = iam.create_instance_profile(InstanceProfileName="mine")["InstanceProfile"]["Arn"]
-        iam.add_role_to_instance_profile(InstanceProfileName="mine", RoleName="mine")
-        box.aws("eks").create_access_entry(clusterName="demo", principalArn=role, type="EC2_LINUX")
-        ec2.create_key_pair(KeyName="ops", KeyType="ed25519")
-        ec2.create_placement_group(GroupName="near", Strategy="cluster")
-        reservation = ec2.create_capacity_reservation(
-            InstanceType="t3.medium", InstancePlatform="Linux/UNIX", AvailabilityZone=zone, InstanceCount=1
-        )["CapacityReservation"]["CapacityReservationId"]
-        vpc = box.aws("eks").describe_cluster(name="demo")["cluster"]["resourcesVpcConfig"]["vpcId"]
-        [targets] = box.aws("elbv2").create_target_group(
-            Name="web", Protocol="TCP", Port=80, VpcId=vpc, TargetType="instance"
-        )["TargetGroups"]
-        at_once = [{"Key": "deregistration_delay.timeout_seconds", "Value": "0"}]
-        box.aws("elbv2").modify_target_group_attributes(TargetGroupArn=targets["TargetGroupArn"], Attributes=at_once)
-        [container] = box.kube.call("GET", CNI)["spec"]["template"]["spec"]["containers"]
-        container["env"] = [{"name": "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG", "value": "true"}]
-        box.kube.call("PATCH", CNI, {"spec": {"template": {"spec": {"containers": [container]}}}})
-
-        common = {"size": 1, "availabilityZones": [zone]}
-        mine = {"instanceType": "t3.medium", "keyName": "ops", "capacityReservation": reservation, "nodeRoleArn": role}
-        mine |= {
-            "targetGroupArns": [targets["TargetGroupArn"]],
-            "additionalVolumes": [{"deviceName": "/dev/xvdf", "size": 9}],
-        }
-        fast = {"instanceType": "c5n.18xlarge", "efa": True, "placementGroup": "near", "nodePolicyArns": [policy]}
-        box.do("POST", POOLS, {"nodePools": {"mine": common | mine, "fast": common | fast}})
-
-        instance = instance_of(box, "mine")
-        assert (instance["KeyName"], instance["IamInstanceProfile"]["Arn"]) == ("ops", profile)
-        assert box.kube.nodes("mine")[0]["status"]["capacity"]["pods"] == "12"
-        assert box.group(f"{POOLS}/mine")["TargetGroupARNs"] == mine["targetGroupArns"]
-        instance = instance_of(box, "fast")
-        assert instance["Placement"]["GroupName"] == "near"
-        own = iam.get_instance_profile(InstanceProfileName=instance["IamInstanceProfile"]["Arn"].rpartition("/")[2])
-        attached = iam.list_attached_role_policies(RoleName=own["InstanceProfile"]["Roles"][0]["RoleName"])
-        assert policy in [found["PolicyArn"] for found in attached["AttachedPolicies"]]
-
-        box.do("DELETE", f"{POOLS}/mine")
-        assert role in box.aws("eks").list_access_entries(clusterName="demo")["accessEntries"]

@@ -1,4 +1,4 @@
-"""The commands of docs/guides/patch.md and the schedule of its example, against a sandbox with two clusters."""
+"""The wiring of the fleet's status, campaigns and freezes, mostly by the commands of docs/guides/patch.md."""
 
 import csv
 import json
@@ -6,12 +6,15 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 from samtranslator.yaml_helper import yaml_parse
 
 from tests.support.box import QUICK, running_box
+from tests.support.kube import Kube
 from tests.support.waiting import until
 from tests.unit.docs.pages import ROOT, blocks
 
@@ -27,7 +30,7 @@ def hurried(text):
 
 class Reader:
     def __init__(self, box, folder):
-        self.box, self.folder, self.campaign = box, folder, "ID"
+        self.box, self.folder, self.campaign, self.kubeconfigs = box, folder, "ID", {}
         (folder / "patch.yaml").write_text(hurried(*blocks(GUIDE, "yaml")))
 
     def types(self, line, code=0):
@@ -46,17 +49,29 @@ class Reader:
 
 
 @pytest.fixture(scope="module")
-def reader(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("patching")
-    with running_box(folder, ObserveSchedule="rate(1 minute)", ObserveSeconds=1) as box:
-        reader = Reader(box, folder)
-        for name, line in zip(("dev", "prod"), LABEL, strict=True):
-            box.control("POST", "/clusters", {"name": name})
-            reader.types(line)
-        pool = {"name": "web", "size": 1, "instanceType": "m5.large", "defaultOptions": QUICK}
-        for creation in [box.start("POST", path.removesuffix("/web"), pool) for path in POOLS]:
-            box.wait(creation)
-        yield reader
+def shared_box(tmp_path_factory):
+    """A release and an upgrade cannot be taken back, so these tests have their own."""
+    with running_box(tmp_path_factory.mktemp("sandbox"), ObserveSchedule="rate(1 minute)", ObserveSeconds=1) as box:
+        yield box
+
+
+@pytest.fixture(scope="module")
+def reader(shared_box, tmp_path_factory):
+    box, reader = shared_box, Reader(shared_box, tmp_path_factory.mktemp("patching"))
+    for name, line in zip(("dev", "prod"), LABEL, strict=True):
+        reader.kubeconfigs[name] = box.control("POST", "/clusters", {"name": name})["kubeconfig"]
+        reader.types(line)
+    pool = {"name": "web", "size": 1, "instanceType": "m5.large", "defaultOptions": QUICK}
+    for creation in [box.start("POST", path.removesuffix("/web"), pool) for path in POOLS]:
+        box.wait(creation)
+    return reader
+
+
+def observed(box, **expected):
+    def rows():
+        return [{key: row.get(key) for key in expected} for row in box.get("/v1/fleet/status?cluster=dev")["nodePools"]]
+
+    until(lambda: rows() == [expected], f"the status of development to be {expected}", lasting=True)
 
 
 def publish(box):
@@ -66,6 +81,7 @@ def publish(box):
 def test_a_release_reaches_development_and_after_an_approval_production(reader):
     [old, _], new = reader.releases(), publish(reader.box)
     until(lambda: len(reader.box.get("/v1/fleet/status?state=behind")["nodePools"]) == 2, lasting=True)
+    observed(reader.box, state="behind", newestRelease=new, health="HEALTHY")
     assert reader.types(LOOK[0]).count(new) >= 2
     reader.types(LOOK[1])
     [row] = csv.DictReader((reader.folder / "prod.csv").read_text().splitlines())
@@ -78,6 +94,7 @@ def test_a_release_reaches_development_and_after_an_approval_production(reader):
     assert reader.releases() == [new, old]
     assert "prod/web: SUCCEEDED" in reader.types(START[3])
     assert reader.releases() == [new, new]
+    observed(reader.box, state="current", release=new, outdatedNodes=0)
 
 
 def test_a_recalled_release_is_taken_off_again(reader):
@@ -91,6 +108,7 @@ def test_a_recalled_release_is_taken_off_again(reader):
     reader.box.fault("recall", release=bad)
     assert "recalled" in reader.types(START[3], code=3)
     assert reader.releases() == [bad, before[1]]
+    observed(reader.box, state="recalled")
     assert "CANCELLED" in reader.types(STEER[3])
     assert reader.releases() == before
 
@@ -122,3 +140,31 @@ def test_the_schedules_event_patches_both_stages(reader):
     [reader.campaign] = until(started, lasting=True)
     reader.types(START[2])
     assert reader.releases() == [new, new]
+
+
+def test_a_campaign_from_the_console_waits_for_a_freeze_and_brings_a_kubernetes_version(reader, published):
+    box, dev = reader.box, "/v1/clusters/dev"
+    metric = {"Namespace": "shop", "MetricName": "errors", "Statistic": "Sum", "Period": 60, "EvaluationPeriods": 1}
+    box.aws("cloudwatch").put_metric_alarm(
+        AlarmName="errors", Threshold=1, ComparisonOperator="GreaterThanThreshold", **metric
+    )
+    tomorrow = (datetime.now(UTC) + timedelta(days=1)).isoformat()
+    assert box.api("POST", f"{dev}/freeze", {"until": tomorrow, "reason": "Winter sale"})[0] == 200
+    stage = {"name": "dev", "clusters": {"env": "dev"}, "alarms": ["errors"], "soak": 1}
+    body = {"version": "1.35", "stages": [stage], "options": QUICK, "reason": "Upgrade"}
+
+    def started():
+        return [each["id"] for each in box.get("/v1/campaigns")["campaigns"] if each.get("reason") == "Upgrade"]
+
+    with closing(Kube(box.info["kubectl"], reader.kubeconfigs["dev"])) as kube:
+        shop, machine = kube.serve("shop", 2, 1, "web"), box.outputs["CampaignStateMachineArn"]
+        box.aws("stepfunctions").start_execution(stateMachineArn=machine, input=json.dumps(body))
+        [reader.campaign] = until(started)
+        path = f"/v1/campaigns/{reader.campaign}"
+        until(lambda: "Winter sale" in box.get(path)["stages"][0]["targets"][0].get("reason", ""), "the target to wait")
+        assert box.api("DELETE", f"{dev}/freeze")[0] == 204
+        reader.types(START[2])
+        assert [node["status"]["nodeInfo"]["kubeletVersion"][:5] for node in kube.nodes("web")] == ["v1.35"]
+        assert (box.get(dev)["version"], shop.fewest >= 1) == ("1.35", True)
+        kube.clear()
+    until(lambda: "SUCCEEDED" in [event["status"] for event in published("Campaign Status Change")], "the event")

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import uuid
 from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -123,105 +124,6 @@ def test_these_tests_run_on_the_version_that_eks_reports(box):
     assert not box.is_sandbox or served.startswith(f"v{KUBERNETES_VERSION}.")
 
 
-def test_a_detached_pod_gets_a_successor_and_a_restored_one_is_adopted_again(box, ours):
-    box.create("web", 1)
-    moved = Moved(box, "shop")
-    before = box.kube.call("GET", moved.path)["metadata"]
-    cordon(box, True)
-
-    assert moved.detach(ours).status == 200
-    until(lambda: moved.successors() and moved.owners() == ["Deployment"], "a successor")
-    # A step may run twice, and a later operation may take the pod over.
-    assert [moved.detach(ours).status, moved.detach(ours, operation="later").status] == [200, 200]
-
-    assert [moved.restore(ours).status, moved.restore(ours).status] == [200, 200]
-    until(lambda: not moved.successors(), "the ReplicaSet to drop the successor")
-    after = box.kube.call("GET", moved.path)
-    assert is_ready(after)
-    for field in ("labels", "annotations", "ownerReferences"):
-        assert after["metadata"].get(field) == before.get(field)
-    assert box.kube.call("GET", path_of("deployments", "shop"))["metadata"]["generation"] == 1
-
-
-@pytest.mark.parametrize("limit", [{"minAvailable": "100%"}, {"maxUnavailable": 0}, {"minAvailable": 1}], ids=str)
-def test_a_shut_budget_lets_the_detached_pod_go_only_once_its_successor_is_ready(box, ours, limit):
-    box.create("web", 1)
-    moved = Moved(box, "shop")
-    box.kube.create("poddisruptionbudgets", "shop", {**limit, "selector": {"matchLabels": {"app": "shop"}}})
-
-    def budget():
-        return box.kube.call("GET", path_of("poddisruptionbudgets", "shop"))["status"]
-
-    def budget_has_seen_the_successor():
-        events = box.kube.call("GET", "/api/v1/namespaces/default/events?fieldSelector=reason%3DFailedScheduling")
-        unscheduled = {event["involvedObject"]["uid"] for event in events["items"]}
-        assert moved.evict(ours) == 429
-        return unscheduled & {pod["metadata"]["uid"] for pod in moved.successors()} and budget()["desiredHealthy"] == 1
-
-    until(lambda: budget()["currentHealthy"] == 1, "the budget")
-    watch = box.kube.watch_pods("shop")
-    cordon(box, True)
-    assert moved.evict(ours) == 429
-
-    assert moved.detach(ours).status == 200
-    until(budget_has_seen_the_successor, "a Pending successor")
-    assert moved.evict(ours) == 429
-
-    cordon(box, False)
-    until(lambda: moved.evict(ours) == 201, "the eviction")
-    until(lambda: len(box.kube.pods("shop")) == 1, "the old pod to go")
-    assert (watch.fewest, watch.most) == (1, 2)
-
-
-def test_every_other_change_to_a_pod_is_refused_to_us_and_to_nobody_else(box, ours, admin):
-    box.create("web", 1)
-    moved = Moved(box, "shop", annotations={"note": "kept"})
-    stranger = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "other", "uid": "1"}
-    image = {"spec": {"containers": [{"name": "main", "image": "example.invalid/other"}]}}
-    forbidden = [
-        ("spec", image),
-        ("spec", {"spec": {"activeDeadlineSeconds": 1}}),
-        ("spec", detach_patch(moved.pod, moved.record) | image),
-        ("finalizers", {"metadata": {"finalizers": ["example.com/hold"]}}),
-        ("generateName", {"metadata": {"generateName": "other-"}}),
-        *(("a label", {"metadata": {"labels": each}}) for each in ({"app": "x"}, {"app": None}, {"new": ""})),
-        *(
-            ("an annotation", {"metadata": {"annotations": each}})
-            for each in ({"note": "x"}, {"note": None}, {"a": ""})
-        ),
-        ("an owner", {"metadata": {"ownerReferences": [stranger | {"kind": "StatefulSet"}]}}),
-        ("an owner", {"metadata": {"ownerReferences": [stranger | {"apiVersion": "example.com/v1"}]}}),
-        ("an owner", {"metadata": {"ownerReferences": [stranger | {"blockOwnerDeletion": True}]}}),
-        *((HASH, {"metadata": {"labels": {HASH: value}}}) for value in ("other", "", None)),
-        (HASH, {"metadata": {"labels": {HASH: DETACHED}, "annotations": {RECORD: None}}}),
-        (HASH, detach_patch(moved.pod, replace(moved.record, template_hash="other"))),
-        (HASH, detach_patch(moved.pod, replace(moved.record, template_hash=f"{moved.record.template_hash}x"))),
-        (HASH, restore_patch(moved.pod, replace(moved.record, template_hash="other"))),
-    ]
-
-    def assert_refused(words, reply):
-        assert (reply.status, "Poolkeeper may not" in reply.message, words in reply.message) == (403, True, True), reply
-
-    for words, patch in forbidden:
-        assert_refused(words, moved.patch(ours, patch))
-    assert_refused("an owner", moved.patch(ours, {"metadata": {"ownerReferences": None}}, MERGE_PATCH))
-
-    assert moved.detach(ours).status == 200
-    until(lambda: moved.owners() == ["Deployment"], "the ReplicaSet to release the pod")
-    for words, patch in forbidden:
-        assert_refused(words, moved.patch(ours, patch))
-    assert_refused("an owner", moved.patch(ours, {"metadata": {"ownerReferences": [stranger | {"controller": True}]}}))
-
-    box.kube.create("pods", "bare", {"containers": [{"name": "main", "image": "example.invalid/app"}]})
-    bare = path_of("pods", "bare")
-    patch = detach_patch(Pod("default", "bare"), moved.record)
-    assert_refused(HASH, ours.call("PATCH", bare, patch, content_type=STRATEGIC_MERGE, expect=[403]))
-
-    assert DOCUMENT_GROUP != KUBERNETES_GROUP
-    assert moved.patch(admin, image | {"metadata": {"labels": {"new": "label"}}}).status == 200
-    assert (moved.evict(ours), ours.call("DELETE", bare).status) == (201, 200)
-
-
 @pytest.mark.usefixtures("registered_again")
 def test_a_cluster_declines_the_right_until_it_asks_for_it_again(box, ours, admin):
     assert (present(admin), box.get(CLUSTER)["successorFirst"]) == (OPTIONAL_PARTS, True)
@@ -334,3 +236,123 @@ def test_the_right_is_not_granted_unless_the_policy_is_seen_to_refuse_us(box, ou
     without_policies = signed_in(box, "system:masters", unserved=ADMISSION)
     assert "serves no ValidatingAdmissionPolicy" in access_step(without_policies, may_borrow=True)
     assert not rbac.may_patch_pods(ours)
+
+
+class TestOnOneNode:
+    @pytest.fixture(scope="class")
+    def with_pool(self, shared_box):
+        try:
+            shared_box.create("web", 1)
+            yield shared_box
+        finally:
+            shared_box.reset()
+
+    @pytest.fixture
+    def box(self, with_pool):
+        yield with_pool
+        with_pool.kube.clear()
+        cordon(with_pool, False)
+
+    @pytest.fixture
+    def app(self):
+        """A name of the test's own, because the pods of the last test may still be going."""
+        return f"shop-{uuid.uuid4().hex[:8]}"
+
+    def test_a_detached_pod_gets_a_successor_and_a_restored_one_is_adopted_again(self, box, app, ours):
+        moved = Moved(box, app)
+        before = box.kube.call("GET", moved.path)["metadata"]
+        cordon(box, True)
+
+        assert moved.detach(ours).status == 200
+        until(lambda: moved.successors() and moved.owners() == ["Deployment"], "a successor")
+        # A step may run twice, and a later operation may take the pod over.
+        assert [moved.detach(ours).status, moved.detach(ours, operation="later").status] == [200, 200]
+
+        assert [moved.restore(ours).status, moved.restore(ours).status] == [200, 200]
+        until(lambda: not moved.successors(), "the ReplicaSet to drop the successor")
+        after = box.kube.call("GET", moved.path)
+        assert is_ready(after)
+        for field in ("labels", "annotations", "ownerReferences"):
+            assert after["metadata"].get(field) == before.get(field)
+        assert box.kube.call("GET", path_of("deployments", app))["metadata"]["generation"] == 1
+
+    @pytest.mark.parametrize("limit", [{"minAvailable": "100%"}, {"maxUnavailable": 0}, {"minAvailable": 1}], ids=str)
+    def test_a_shut_budget_lets_the_detached_pod_go_only_once_its_successor_is_ready(self, box, app, ours, limit):
+        moved = Moved(box, app)
+        box.kube.create("poddisruptionbudgets", app, {**limit, "selector": {"matchLabels": {"app": app}}})
+
+        def budget():
+            return box.kube.call("GET", path_of("poddisruptionbudgets", app))["status"]
+
+        def budget_has_seen_the_successor():
+            events = box.kube.call("GET", "/api/v1/namespaces/default/events?fieldSelector=reason%3DFailedScheduling")
+            unscheduled = {event["involvedObject"]["uid"] for event in events["items"]}
+            assert moved.evict(ours) == 429
+            return (
+                unscheduled & {pod["metadata"]["uid"] for pod in moved.successors()} and budget()["desiredHealthy"] == 1
+            )
+
+        until(lambda: budget()["currentHealthy"] == 1, "the budget")
+        watch = box.kube.watch_pods(app)
+        cordon(box, True)
+        assert moved.evict(ours) == 429
+
+        assert moved.detach(ours).status == 200
+        until(budget_has_seen_the_successor, "a Pending successor")
+        assert moved.evict(ours) == 429
+
+        cordon(box, False)
+        until(lambda: moved.evict(ours) == 201, "the eviction")
+        until(lambda: len(box.kube.pods(app)) == 1, "the old pod to go")
+        assert (watch.fewest, watch.most) == (1, 2)
+
+    def test_every_other_change_to_a_pod_is_refused_to_us_and_to_nobody_else(self, box, app, ours, admin):
+        moved = Moved(box, app, annotations={"note": "kept"})
+        stranger = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "other", "uid": "1"}
+        image = {"spec": {"containers": [{"name": "main", "image": "example.invalid/other"}]}}
+        forbidden = [
+            ("spec", image),
+            ("spec", {"spec": {"activeDeadlineSeconds": 1}}),
+            ("spec", detach_patch(moved.pod, moved.record) | image),
+            ("finalizers", {"metadata": {"finalizers": ["example.com/hold"]}}),
+            ("generateName", {"metadata": {"generateName": "other-"}}),
+            *(("a label", {"metadata": {"labels": each}}) for each in ({"app": "x"}, {"app": None}, {"new": ""})),
+            *(
+                ("an annotation", {"metadata": {"annotations": each}})
+                for each in ({"note": "x"}, {"note": None}, {"a": ""})
+            ),
+            ("an owner", {"metadata": {"ownerReferences": [stranger | {"kind": "StatefulSet"}]}}),
+            ("an owner", {"metadata": {"ownerReferences": [stranger | {"apiVersion": "example.com/v1"}]}}),
+            ("an owner", {"metadata": {"ownerReferences": [stranger | {"blockOwnerDeletion": True}]}}),
+            *((HASH, {"metadata": {"labels": {HASH: value}}}) for value in ("other", "", None)),
+            (HASH, {"metadata": {"labels": {HASH: DETACHED}, "annotations": {RECORD: None}}}),
+            (HASH, detach_patch(moved.pod, replace(moved.record, template_hash="other"))),
+            (HASH, detach_patch(moved.pod, replace(moved.record, template_hash=f"{moved.record.template_hash}x"))),
+            (HASH, restore_patch(moved.pod, replace(moved.record, template_hash="other"))),
+        ]
+
+        def assert_refused(words, reply):
+            assert (reply.status, "Poolkeeper may not" in reply.message, words in reply.message) == (403, True, True), (
+                reply
+            )
+
+        for words, patch in forbidden:
+            assert_refused(words, moved.patch(ours, patch))
+        assert_refused("an owner", moved.patch(ours, {"metadata": {"ownerReferences": None}}, MERGE_PATCH))
+
+        assert moved.detach(ours).status == 200
+        until(lambda: moved.owners() == ["Deployment"], "the ReplicaSet to release the pod")
+        for words, patch in forbidden:
+            assert_refused(words, moved.patch(ours, patch))
+        assert_refused(
+            "an owner", moved.patch(ours, {"metadata": {"ownerReferences": [stranger | {"controller": True}]}})
+        )
+
+        box.kube.create("pods", "bare", {"containers": [{"name": "main", "image": "example.invalid/app"}]})
+        bare = path_of("pods", "bare")
+        patch = detach_patch(Pod("default", "bare"), moved.record)
+        assert_refused(HASH, ours.call("PATCH", bare, patch, content_type=STRATEGIC_MERGE, expect=[403]))
+
+        assert DOCUMENT_GROUP != KUBERNETES_GROUP
+        assert moved.patch(admin, image | {"metadata": {"labels": {"new": "label"}}}).status == 200
+        assert (moved.evict(ours), ours.call("DELETE", bare).status) == (201, 200)

@@ -1,11 +1,9 @@
 """A document's service accounts and manifests."""
 
 import json
-from pathlib import Path
 
 import pytest
 import urllib3
-import yaml
 
 from tests.support.box import CLUSTER, running_box
 from tests.support.workloads import deployment
@@ -84,13 +82,46 @@ def test_both_sections_are_refused_until_the_deployment_opts_in(box):
     assert (status, "DecommissionClusters=true" in problem["detail"]) == (422, True)
 
 
-@pytest.fixture
-def admin_box(tmp_path):
+@pytest.fixture(scope="module")
+def admin_sandbox(tmp_path_factory):
     rights = {"DocumentRights": "cluster-admin", "WorkloadBoundary": "workloads", "DecommissionClusters": "true"}
-    with running_box(tmp_path, **rights) as box:
+    with running_box(tmp_path_factory.mktemp("sandbox"), **rights) as box:
         limit = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:Get*", "Resource": "*"}]}
         box.aws("iam").create_policy(PolicyName="workloads", PolicyDocument=json.dumps(limit))
         yield box
+
+
+@pytest.fixture
+def admin_box(admin_sandbox):
+    """With cluster demo registered, also after a test has decommissioned it."""
+    if admin_sandbox.api("GET", CLUSTER)[0] == 404:
+        admin_sandbox.do("PUT", CLUSTER, {"region": admin_sandbox.info["region"]})
+    return admin_sandbox
+
+
+def test_a_document_takes_nothing_away_that_it_did_not_put_there(admin_box):
+    box, kube, shop = admin_box, admin_box.kube.call, "/apis/apps/v1/namespaces/default/deployments/shop"
+    box.do("POST", f"{CLUSTER}/apply", document(manifests=[*MANIFESTS, deployment("shop", 6)]))
+    kube("POST", "/apis/example.com/v1/namespaces/tools/widgets", thing("example.com/v1", "Widget", "theirs"))
+
+    handed_over = deployment("shop", 6)
+    del handed_over["spec"]["replicas"]
+    pruning = document(manifests=[handed_over], prune=True)
+    kept = [warning["message"] for warning in plan(box, pruning)["warnings"] if warning["code"] == "ManifestKept"]
+    assert ["tools/theirs" in message for message in kept] == [True, True]
+    box.do("POST", f"{CLUSTER}/apply/prune", pruning)
+    assert kube("GET", shop)["spec"]["replicas"] == 6
+    widgets = kube("GET", "/apis/example.com/v1/namespaces/tools/widgets")["items"]
+    assert ([widget["metadata"]["name"] for widget in widgets], exists(box, SETTINGS)) == (["theirs"], False)
+
+    kube("PATCH", f"{shop}/scale", {"spec": {"replicas": 9}})
+    handed_over["metadata"]["labels"] = {"release": "2"}
+    box.do("POST", f"{CLUSTER}/apply", document(manifests=[handed_over]))
+    assert kube("GET", shop)["spec"]["replicas"] == 9
+
+    kube("DELETE", "/apis/example.com/v1/namespaces/tools/widgets/theirs")
+    box.do("POST", f"{CLUSTER}/apply/prune", document(manifests=[], prune=True))
+    assert [path for path in (shop, "/api/v1/namespaces/tools") if exists(box, path)] == []
 
 
 def test_they_are_made_changed_mended_pruned_and_decommissioned(admin_box):
@@ -169,37 +200,3 @@ def test_they_are_made_changed_mended_pruned_and_decommissioned(admin_box):
     assert iam.list_open_id_connect_providers()["OpenIDConnectProviderList"] == []
     assert iam.list_roles(PathPrefix="/poolkeeper-clusters/")["Roles"] == []
     assert not exists(box, "/api/v1/namespaces/default/serviceaccounts/broken")
-
-
-def test_a_document_takes_nothing_away_that_it_did_not_put_there(admin_box):
-    box, kube, shop = admin_box, admin_box.kube.call, "/apis/apps/v1/namespaces/default/deployments/shop"
-    box.do("POST", f"{CLUSTER}/apply", document(manifests=[*MANIFESTS, deployment("shop", 6)]))
-    kube("POST", "/apis/example.com/v1/namespaces/tools/widgets", thing("example.com/v1", "Widget", "theirs"))
-
-    handed_over = deployment("shop", 6)
-    del handed_over["spec"]["replicas"]
-    pruning = document(manifests=[handed_over], prune=True)
-    kept = [warning["message"] for warning in plan(box, pruning)["warnings"] if warning["code"] == "ManifestKept"]
-    assert ["tools/theirs" in message for message in kept] == [True, True]
-    box.do("POST", f"{CLUSTER}/apply/prune", pruning)
-    assert kube("GET", shop)["spec"]["replicas"] == 6
-    widgets = kube("GET", "/apis/example.com/v1/namespaces/tools/widgets")["items"]
-    assert ([widget["metadata"]["name"] for widget in widgets], exists(box, SETTINGS)) == (["theirs"], False)
-
-    kube("PATCH", f"{shop}/scale", {"spec": {"replicas": 9}})
-    handed_over["metadata"]["labels"] = {"release": "2"}
-    box.do("POST", f"{CLUSTER}/apply", document(manifests=[handed_over]))
-    assert kube("GET", shop)["spec"]["replicas"] == 9
-
-
-def test_with_granted_rights_a_document_can_do_only_what_the_cluster_allows(tmp_path):
-    with running_box(tmp_path, DocumentRights="granted") as box:
-        for manifest in yaml.safe_load_all((Path(__file__).parents[2] / "templates/document-role.yaml").read_text()):
-            box.kube.call("POST", f"/apis/{manifest['apiVersion']}/{manifest['kind'].lower()}s", manifest)
-        assert "WorkloadBoundary" in refusals(box, document(serviceAccounts=ACCOUNTS[:1]))["serviceAccounts[0]"]
-        theirs = ACCOUNTS[2] | {"namespace": "new"}
-        body = document(serviceAccounts=[theirs], manifests=[thing("v1", "ConfigMap", "settings")])
-        assert "Grant that to the group" in box.do("POST", f"{CLUSTER}/apply", body, expect="FAILED")["statusMessage"]
-        marks = box.kube.call("GET", "/api/v1/namespaces/new/serviceaccounts/theirs")["metadata"]
-        assert marks["annotations"] == {ROLE_ANNOTATION: theirs["roleArn"]}
-        assert [blocker["code"] for blocker in plan(box, body)["blockers"]] == ["ManifestRefused"]

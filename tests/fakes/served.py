@@ -21,6 +21,7 @@ from tests.fakes.triggers import TriggeredWorld
 
 URL = "https://api.example.invalid"
 _CALLER = {"userArn": "arn:aws:iam::111122223333:user/ada"}
+_WAITING_MODULES = client, fleet_calls, following, locks, operations
 _ENVIRONMENT = {
     "POOLKEEPER_API_URL": URL,
     "AWS_ACCESS_KEY_ID": "key",
@@ -75,10 +76,7 @@ class ServedWorld(TriggeredWorld):
             for change in (
                 patch.dict(os.environ, _ENVIRONMENT, clear=True),
                 patch.object(transport, "http_session", lambda url, read_timeout: connection),
-                *(
-                    patch.object(module, "time", clock)
-                    for module in (client, fleet_calls, following, locks, operations)
-                ),
+                *(patch.object(module, "time", clock) for module in _WAITING_MODULES),
                 patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode()))),
                 redirect_stdout(out),
                 redirect_stderr(err),

@@ -16,6 +16,7 @@ from poolkeeper.services.triggers.sweep import sweep
 from poolkeeper.store.items import OPERATIONS_PREFIX, read
 from poolkeeper.store.table import _encode
 from tests.fakes.world import FakeContext, World
+from tests.support.samples import image
 
 
 class FakeScheduler:
@@ -68,11 +69,19 @@ class TriggeredWorld(World):
         groups.launch = partial(self._launch_within_quota, groups.launch)
         groups.is_running = partial(lambda listed, one: listed(one) and one not in self.dead, groups.is_running)
         self._sweep_every_minute()
+        catalog = self.aws.catalog()
+        catalog.images = tuple(replace(one, public=True) if one.id == "ami-1" else one for one in catalog.images)
 
     def published(self, kind):
         """The details of one type of event on the bus, so far."""
         self._deliver()
         return [detail for its_kind, detail in self._events if its_kind == kind]
+
+    def publish_release(self):
+        """Its image, `ami-new`, is the recommended one from here on."""
+        catalog = self.aws.catalog()
+        release = replace(image("ami-new"), name=image("ami-new").name.replace("v20261201", "v20270101"), public=True)
+        catalog.images, catalog.recommended["x86_64/standard"] = (*catalog.images, release), release.id
 
     def fire(self, schedule):
         [name] = [name for name, payload in self.scheduler.timers.items() if payload["schedule"] == schedule]

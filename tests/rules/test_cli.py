@@ -169,6 +169,8 @@ def test_a_request_waits_for_a_window_until_a_resume_lets_it_leave(cli, world):
     assert "next maintenance window" in cli(f"operation get {started}")
     cli(f"operation pause {started}")
     assert "SUCCEEDED" in cli(f"operation resume {started} --no-in-window")
+    changes = cli("cluster register demo --region eu-west-1 --window '' --dry-run -o json")["changes"]
+    assert [(one["field"], one.get("to") or []) for one in changes] == [("maintenanceWindows", [])]
 
 
 def test_a_stuck_apply_is_understood_forced_and_undone_with_the_printed_commands(cli, world):

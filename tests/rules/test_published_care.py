@@ -1,4 +1,6 @@
-"""What node repair and hooks tell through the API and the bus."""
+"""What node repair, hooks and campaigns tell through the API and the bus."""
+
+from datetime import timedelta
 
 import pytest
 
@@ -38,3 +40,19 @@ def test_a_hooks_event_carries_all_that_its_answer_needs_and_a_hook_without_one_
     assert world.api("POST", f"{path}/resume")[0] == 202
     world.finish(roll)
     assert event["instanceId"] not in world.instances()
+
+
+def test_a_campaign_that_waits_for_a_freeze_says_why_and_then_leaves_its_pool_tidy(world):
+    world.create("web", 1)
+    world.publish_release()
+    world.aws.alarm_states["errors"] = "OK"
+    tomorrow = (world.clock.timestamp() + timedelta(days=1)).isoformat()
+    assert world.api("POST", f"{CLUSTER}/freeze", {"until": tomorrow, "reason": "Winter sale"})[0] == 200
+    body = {"image": "latest", "stages": [{"name": "all", "clusters": {}, "alarms": ["errors"], "soak": 1}]}
+    path = f"/v1/campaigns/{world.api('POST', '/v1/campaigns', body)[1]['campaign']['id']}"
+    world.wait(120)
+    assert "Winter sale" in world.get(path)["stages"][0]["targets"][0]["reason"]
+    assert world.api("DELETE", f"{CLUSTER}/freeze")[0] == 204
+    world.until(lambda: "SUCCEEDED" in [event["status"] for event in world.published("Campaign Status Change")])
+    world.assert_tidy("web", 1)
+    assert world.images("web") == ["ami-new"]

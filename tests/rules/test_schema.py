@@ -3,7 +3,6 @@
 import io
 import random
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -23,7 +22,7 @@ from schemathesis.specs.openapi.checks import (
 
 from tests.fakes.served import URL, ServedWorld
 from tests.support.box import CLUSTER
-from tests.support.samples import PLANE, image
+from tests.support.samples import PLANE
 
 SEED = 1
 EXAMPLES = 12  # for each route and mode; three times as many where there is a body
@@ -126,9 +125,7 @@ def world():
     world.groups.images["ami-2"] = "never-joins"
     roll = world.start("update", "held", image="ami-2")
     world.until(lambda: world.events(roll, "Launched"))
-    catalog = world.aws.catalog()
-    release = replace(image("ami-new"), name=image("ami-new").name.replace("v20261201", "v20270101"), public=True)
-    catalog.images, catalog.recommended["x86_64/standard"] = (*catalog.images, release), release.id
+    world.publish_release()
     return world
 
 

@@ -1,12 +1,45 @@
-"""Log collection, from the API to the archive that the command writes."""
+"""Nodes of every image family: how they join, and their logs, from the API to the archive that the command writes."""
 
 import json
 import subprocess
 import sys
 import tarfile
 
+import pytest
+
 from tests.support.box import POOLS
 from tests.support.waiting import until
+
+TAINT = {"key": "dedicated", "value": "shop", "effect": "NoSchedule"}
+SMALL = {"size": 1, "instanceType": "m5.large"}
+COMMON = SMALL | {
+    "labels": {"example.com/team": "shop"},
+    "taints": [TAINT],
+    "kubelet": {"kubeReserved": {"cpu": "500m"}, "evictionHard": {"memory.available": "5%"}},
+    "maxPods": 9,
+}
+COMMANDS = {"preBootstrapCommands": ["echo 'ready'"]}
+FAMILIES = {
+    "web": COMMANDS | {"imageFamily": "al2023", "instanceType": "g5.xlarge", "size": 2},
+    "br": {
+        "imageFamily": "bottlerocket",
+        "instanceType": "m6gd.large",
+        "useInstanceStore": True,
+        "bottlerocketSettings": {"motd": "hi"},
+    },
+    "ubuntu": COMMANDS | {"imageFamily": "ubuntu2404"},
+    "win": COMMANDS | {"imageFamily": "windows2022"},
+}
+
+
+@pytest.fixture(scope="module")
+def box(shared_box):
+    """It has a pool of each family."""
+    try:
+        shared_box.do("POST", POOLS, {"nodePools": {name: COMMON | own for name, own in FAMILIES.items()}})
+        yield shared_box
+    finally:
+        shared_box.reset()
 
 
 def download(box, path, *words):
@@ -18,15 +51,19 @@ def download(box, path, *words):
     return ran.returncode, json.loads(ran.stdout)["nodes"], files
 
 
+def test_nodes_of_every_family_join_with_their_labels_taints_and_settings(box):
+    nodes = {name: box.kube.nodes(name)[0] for name in FAMILIES}
+    for node in nodes.values():
+        assert node["metadata"]["labels"]["example.com/team"] == "shop"
+        assert TAINT in node["spec"]["taints"]
+        assert node["status"]["capacity"]["pods"] == "9"
+    assert nodes["web"]["status"]["capacity"]["nvidia.com/gpu"] == "1"
+    assert nodes["br"]["metadata"]["labels"]["kubernetes.io/arch"] == "arm64"
+    assert nodes["win"]["metadata"]["labels"]["kubernetes.io/os"] == "windows"
+
+
 def test_every_node_gets_a_folder_though_one_fails_and_one_never_joined(box, tmp_path, request):
-    one = {"instanceType": "m5.large", "size": 1}
-    pools = {
-        "web": one | {"size": 2},
-        "br": one | {"imageFamily": "bottlerocket"},
-        "win": one | {"imageFamily": "windows2022"},
-    }
-    box.do("POST", POOLS, {"nodePools": pools})
-    stuck = box.start("POST", POOLS, one | {"name": "stuck", "image": box.image("never-joins")})
+    stuck = box.start("POST", POOLS, SMALL | {"name": "stuck", "image": box.image("never-joins")})
     request.addfinalizer(lambda: box.api("POST", f"{stuck}/cancel"))
     [absent] = until(lambda: box.api("GET", f"{POOLS}/stuck/nodes")[1].get("nodes"), "the instance")
     until(
