@@ -141,7 +141,8 @@ def test_waking_a_closed_token_is_no_error(shared_box):
 
 class TestOnOnePoolOfTwoNodes:
     @pytest.fixture(scope="class")
-    def in_sandbox(self, shared_box):
+    @classmethod
+    def in_sandbox(cls, shared_box):
         side = InSandbox(shared_box)
         try:
             side.pool(2)

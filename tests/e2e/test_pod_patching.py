@@ -240,7 +240,8 @@ def test_the_right_is_not_granted_unless_the_policy_is_seen_to_refuse_us(box, ou
 
 class TestOnOneNode:
     @pytest.fixture(scope="class")
-    def with_pool(self, shared_box):
+    @classmethod
+    def with_pool(cls, shared_box):
         try:
             shared_box.create("web", 1)
             yield shared_box

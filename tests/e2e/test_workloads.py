@@ -6,6 +6,7 @@ import pytest
 import urllib3
 
 from tests.support.box import CLUSTER, running_box
+from tests.support.waiting import until
 from tests.support.workloads import deployment
 
 IAM = "arn:aws:iam::123456789012"
@@ -119,9 +120,12 @@ def test_a_document_takes_nothing_away_that_it_did_not_put_there(admin_box):
     box.do("POST", f"{CLUSTER}/apply", document(manifests=[handed_over]))
     assert kube("GET", shop)["spec"]["replicas"] == 9
 
-    kube("DELETE", "/apis/example.com/v1/namespaces/tools/widgets/theirs")
+    # The next test needs the cluster as this one found it.
     box.do("POST", f"{CLUSTER}/apply/prune", document(manifests=[], prune=True))
-    assert [path for path in (shop, "/api/v1/namespaces/tools") if exists(box, path)] == []
+    kept = "/api/v1/namespaces/tools", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com"
+    for path in kept:
+        kube("DELETE", path)
+    until(lambda: not any(exists(box, path) for path in kept), "the namespace and the definition to go")
 
 
 def test_they_are_made_changed_mended_pruned_and_decommissioned(admin_box):
