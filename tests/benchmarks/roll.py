@@ -25,9 +25,10 @@ def profile(events):
 
 def run():
     with fresh_box(**DEFAULT_INTERVALS) as box:
+        # The old nodes take as long, because a roll expects of new nodes what it sees of the old.
+        box.fault("slow-nodes", seconds=NODE_SECONDS)
         pool = box.create("web", NODES)
         app = serve_spread(box, "web", NODES, FLOOR, ready_after=POD_SECONDS)
-        box.fault("slow-nodes", seconds=NODE_SECONDS)
         change = {"image": box.image(), "options": QUICK | {"maxSurge": SURGE}}
         seconds = seconds_of(carry_out, box, "PATCH", pool, change)
         pods = f"at least {app.fewest} of {PODS} pods Ready, budget {FLOOR}; {len(app.seen) / PODS - 1:.2f} moves a pod"

@@ -3,7 +3,6 @@ import shlex
 import subprocess
 import sys
 import uuid
-from collections import Counter
 from contextlib import ExitStack
 
 import pytest
@@ -14,8 +13,7 @@ from tests.support.account.plugin import chosen_box
 
 def pytest_collection_modifyitems(items):
     """The longest files first, so that no worker is left alone with one at the end."""
-    counts = Counter(item.path for item in items if item.path.parent.name == "e2e")
-    items.sort(key=lambda item: -counts[item.path])
+    items.sort(key=lambda item: -item.path.stat().st_size if item.path.parent.name == "e2e" else 0)
 
 
 @pytest.fixture(scope="session")

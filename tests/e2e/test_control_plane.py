@@ -328,10 +328,19 @@ def test_an_addon_that_calls_aws_gets_a_role_and_the_apply_waits_for_its_health(
 
     asked = {DRIVER: {"rights": "elsewhere"}, "coredns": {"configuration": {"replicaCount": 3}}}
     document = {"name": "demo", "addons": asked, "nodePools": {"web": {"instanceType": "m5.large", "size": 1}}}
-    assert f"Add-on {DRIVER} is DEGRADED" in box.do("POST", f"{DEMO}/apply", document, expect="FAILED")["statusMessage"]
-    assert (
-        box.kube.call("GET", "/apis/apps/v1/namespaces/kube-system/deployments/coredns")["status"]["readyReplicas"] == 3
+    apply, coredns = (
+        box.start("POST", f"{DEMO}/apply", document),
+        "/apis/apps/v1/namespaces/kube-system/deployments/coredns",
     )
+
+    def last_task_says():
+        children = box.get(apply).get("children")
+        return box.get(f"{DEMO}/operations/{children[-1]['id']}")["statusMessage"] if children else ""
+
+    until(lambda: last_task_says() == f"Waiting for add-ons {DRIVER} to be healthy", seconds=240, lasting=True)
+    box.api("POST", f"{apply}/cancel")
+    box.wait(apply, "CANCELLED")
+    assert (addon(DRIVER)["status"], box.kube.call("GET", coredns)["status"]["readyReplicas"]) == ("DEGRADED", 3)
 
     asked[DRIVER] = {"rights": "recommended"}
     box.do("POST", f"{DEMO}/apply", document)

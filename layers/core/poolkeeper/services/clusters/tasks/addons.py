@@ -10,6 +10,7 @@ from poolkeeper.aws.errors import AwsError, message_of, refusals_failing
 from poolkeeper.domain.cluster.addons import Addon, AddonInput, role_part, role_parts, spelt_out
 from poolkeeper.domain.errors import OperationFailed
 from poolkeeper.domain.operation.cluster import AddonsState
+from poolkeeper.domain.operation.operation import Abort
 from poolkeeper.domain.parsing import Document
 from poolkeeper.kube.lifecycle import kubelet_versions
 from poolkeeper.services.execution.converge import deploy_extra_stack, remove_extra_stack
@@ -126,6 +127,10 @@ def _await_health(run: TaskRun, eks: Upgrades, names: list[str]) -> Outcome | No
         return None
     if not kubelet_versions(run.context.kube(run.cluster).api, None):
         run.note("AddonsAwaitNodes", f"Add-ons {', '.join(ailing)} cannot start until the cluster has nodes")
+        return None
+    # Other tasks finish after a cancel, so as to leave nothing half done. This one only looks.
+    if abort := run.context.require_operation(run.cluster.name, run.operation.parent or "").abort:
+        run.operation.abort = Abort(status="CANCELLED", message=abort.message)
         return None
     failed = any(addon.status.endswith("FAILED") for addon in ailing.values())
     if not failed and not has_waited(run, "the add-ons' health", _LOOKS_FOR_HEALTH):
