@@ -343,6 +343,7 @@ def test_an_addon_that_calls_aws_gets_a_role_and_the_apply_waits_for_its_health(
     assert (addon(DRIVER)["status"], box.kube.call("GET", coredns)["status"]["readyReplicas"]) == ("DEGRADED", 3)
 
     asked[DRIVER] = {"rights": "recommended"}
+    box.fault("slow-stacks", seconds=0)  # The role's stack is then complete before its task begins to wait.
     box.do("POST", f"{DEMO}/apply", document)
     [role] = made_roles()
     [policy] = iam.list_attached_role_policies(RoleName=role)["AttachedPolicies"]

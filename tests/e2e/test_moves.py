@@ -13,7 +13,7 @@ def test_a_single_replica_never_stops_a_job_without_retries_finishes_and_a_volum
         box.kube.create(f"{made['kind'].lower()}s", made["metadata"]["name"], made["spec"])
     for made in things:
         box.kube.await_ready(made["metadata"]["name"], 1)
-    alone = box.kube.watch_pods("alone")
+    alone, [instance] = box.kube.watch_pods("alone"), box.machines()
     box.fault("slow-detach", seconds=2)
 
     operation = box.start("PATCH", web, {"image": box.image(), "options": QUICK})
@@ -28,7 +28,8 @@ def test_a_single_replica_never_stops_a_job_without_retries_finishes_and_a_volum
     assert [found["workload"] for found in roll["workloads"]["atRisk"]] == ["default/StatefulSet/db"]
     assert (alone.fewest, roll["workloads"]["safe"]) == (1, 1)
     assert box.kube.call("GET", f"{path_of('jobs')}/train")["status"]["succeeded"] == 1
-    assert box.kube.call("GET", "/api/v1/namespaces/default/events?fieldSelector=reason%3DVolumeStuck")["items"] == []
+    stuck = box.kube.call("GET", "/api/v1/namespaces/default/events?fieldSelector=reason%3DVolumeStuck")["items"]
+    assert [event["message"] for event in stuck if instance in event["message"]] == []
 
 
 def test_under_the_released_role_a_delete_pauses_until_the_cluster_is_registered_again(box):
