@@ -286,3 +286,16 @@ def test_a_node_of_another_type_has_joined_only_once_it_has_the_pools_accelerato
     world.deploy(stateful_set("model", 1, requests={"nvidia.com/gpu": "1"}))
     roll = world.do_unjudged("update", "web", instanceType="g6.xlarge", expect="FAILED")
     assert ("it has no nvidia.com/gpu yet" in roll.status_message, world.kube.api.evicted) == (True, [])
+
+
+@pytest.mark.parametrize(("policy", "status"), [("Parallel", "SUCCEEDED"), ("OrderedReady", "PAUSED")])
+def test_only_a_parallel_stateful_set_restarts_a_pod_while_an_earlier_one_is_broken(world, policy, status):
+    world.create("web", 2)
+    database = stateful_set("db", 3)
+    database["spec"]["podManagementPolicy"] = policy
+    world.deploy(database)
+    world.kube.api.patch("pods", "db-0", {"status": {"conditions": []}})
+    world.wait(3600)
+    node = world.kube.pods["db-1"]["spec"]["nodeName"]
+    world.do_unjudged("delete-nodes", "web", nodes=[node], replace=True, expect=status)
+    assert ("db-1" in world.kube.api.evicted) == (policy == "Parallel")
