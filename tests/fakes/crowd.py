@@ -50,7 +50,7 @@ class Crowd:
             self._add("nodes", {"metadata": _meta(name, labels=labels), "spec": spec, "status": status})
         for number in range(nodes * pods_per_node // REPLICAS):
             # Seven has no factor in common with the number of zones, so the replicas go round them.
-            self._add_workload(number, [f"crowd-{(number + 7 * replica) % nodes}" for replica in range(REPLICAS)])
+            self.add_workload(number, [f"crowd-{(number + 7 * replica) % nodes}" for replica in range(REPLICAS)])
         for number in range(volumes):
             spec = {"claimRef": {"namespace": "team-0", "name": f"data-{number}"}, "accessModes": ["ReadWriteOnce"]}
             self._add(
@@ -62,9 +62,9 @@ class Crowd:
     def _add(self, resource, thing):
         self.objects[resource][thing["metadata"]["name"]] = thing
 
-    def _add_workload(self, number, nodes):
+    def add_workload(self, number, nodes, made=None):
         app, namespace = f"app-{number}", f"team-{number // _WORKLOADS_PER_NAMESPACE}"
-        made = deployment(app, REPLICAS, **_pod_fields(app, number)) | {"metadata": _meta(app, namespace)}
+        made = (made or deployment(app, REPLICAS, **_pod_fields(app, number))) | {"metadata": _meta(app, namespace)}
         self._add("deployments", made)
         meta = _meta(f"{app}-abc", namespace, ownerReferences=_owned_by("Deployment", app))
         self._add("replicasets", {"metadata": meta, "spec": made["spec"]})

@@ -2,7 +2,10 @@
 
 import pytest
 
-from tests.support.workloads import deployment, job, local_volume, mounts, outcomes, stateful_set
+from poolkeeper.domain.rollout.keepers import LocalVolumes
+from poolkeeper.kube.reading import LazyReading
+from tests.fakes.crowd import Crowd, surround
+from tests.support.workloads import HOST, deployment, job, local_volume, mounts, outcomes, stateful_set
 
 ELASTIC = {"enabled": True, "minSize": 0, "maxSize": 10}
 
@@ -176,3 +179,26 @@ def test_a_volume_that_is_bound_while_its_node_drains_keeps_the_node(world):
     world.kube.apply(local_volume("data", name))
     world.finish(roll, None)
     assert name in world.names()
+
+
+@pytest.mark.parametrize(
+    ("terms", "holders"),
+    [
+        ([[("disk", "In", ["a"])]], 1),
+        ([[("disk", "In", ["b"])], [("disk", "In", ["a", "b"]), (HOST, "Exists", [])]], 2),
+        ([[("disk", "Exists", [])]], 2),
+        ([[("disk", "NotIn", ["a"])]], 2),
+    ],
+)
+def test_a_local_volume_is_found_once_by_any_node_affinity(world, terms, holders):
+    crowd, volume = Crowd(3), local_volume("data", "")
+    for node, disk in zip(crowd.objects["nodes"].values(), "ab", strict=False):
+        node["metadata"]["labels"]["disk"] = disk
+    volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"] = [
+        {"matchExpressions": [{"key": key, "operator": how, "values": values} for key, how, values in term]}
+        for term in terms
+    ]
+    world.kube.apply(volume)
+    surround(world, crowd)
+    reading = LazyReading(world.context.kube(None), world.clock.now())
+    assert sum(len(LocalVolumes(reading).on(node)) for node in reading.nodes.values()) == holders

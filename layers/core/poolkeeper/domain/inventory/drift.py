@@ -1,5 +1,6 @@
 """Where a pool's resources and nodes differ from its spec. What other controllers add to them is no drift."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,10 +8,9 @@ from typing import Any
 from pydantic import Field
 
 from poolkeeper.domain.inventory.nodes import Group, Node
-from poolkeeper.domain.inventory.workloads import KubeNode
 from poolkeeper.domain.model import Model
 from poolkeeper.domain.names import POOL_LABEL
-from poolkeeper.domain.pool.spec import PoolSpec, Taint
+from poolkeeper.domain.pool.spec import PoolSpec
 from poolkeeper.domain.sizes import clipped, wire_bytes
 
 # A controller lifts such a taint once it has set the node up.
@@ -104,10 +104,16 @@ def drift_of_nodes(spec: PoolSpec, nodes: Sequence[Node], stack: str, now: float
     for _, kube in ready:
         if not (spec.traits.in_node_group and now < kube.created_at + _SETTLING_SECONDS):
             yield from differences(spec, f"node {kube.name}", labels, kube.labels, "labels.")
+    # A taint that no node as old keeps cannot be told from one that a controller lifts.
+    kept_since = [
+        (taint, min((kube.created_at for _, kube in current if taint in kube.taints), default=math.inf))
+        for taint in spec.taints
+        if not _FOR_STARTUP.search(taint.key)
+    ]
     for node, kube in current:
         # On a live node a taint could evict pods past their budgets, so these are mended by a new node.
-        others = [its for _, its in current if its.created_at <= kube.created_at + _SETTLING_SECONDS / 2]
-        lost = [one for one in spec.taints if one not in kube.taints and _is_meant_to_stay(one, others)]
+        as_old = kube.created_at + _SETTLING_SECONDS / 2
+        lost = [taint for taint, since in kept_since if since <= as_old and taint not in kube.taints]
         wanted = {f"taints.{taint.key}": str(taint) for taint in lost} | (
             {"image": spec.image} if node.instance else {}
         )
@@ -115,8 +121,3 @@ def drift_of_nodes(spec: PoolSpec, nodes: Sequence[Node], stack: str, now: float
             "image": node.instance and node.instance.image
         }
         yield from differences(spec, f"node {kube.name}", wanted, has, replaces=node.id)
-
-
-def _is_meant_to_stay(taint: Taint, nodes_as_old: Sequence[KubeNode]) -> bool:
-    """One that no node keeps cannot be told from one that a controller lifts."""
-    return not _FOR_STARTUP.search(taint.key) and any(taint in node.taints for node in nodes_as_old)

@@ -1,7 +1,7 @@
 """Matching pods and selectors by their labels, without trying every one against every other."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 from poolkeeper.domain.inventory.needs import PodTerm
@@ -62,6 +62,11 @@ class SelectorIndex(Generic[T]):
     def selecting(self, pod: Pod) -> Iterator[T]:
         entries = (entry for key in _keys_of_pod(pod) for entry in self._entries.get(key, ())) if self._entries else ()
         return (thing for selector, thing in entries if matches(selector, pod.labels))
+
+    def selecting_node(self, labels: Mapping[str, str]) -> Iterator[T]:
+        """A node has no namespace, so it is selected only by what was added for all namespaces."""
+        entries = (entry for label in (*labels.items(), None) for entry in self._entries.get((None, label), ()))
+        return (thing for selector, thing in entries if matches(selector, labels))
 
 
 class Repellers:

@@ -6,6 +6,7 @@ It may find no place where the scheduler would, but never one where the schedule
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from poolkeeper.domain.inventory.needs import HOST_LABEL, NODE_NAME, ZONE_LABEL, Needs, PodTerm, Spread
 from poolkeeper.domain.inventory.reading import NODES_OF_A_SMALL_CLUSTER, Reading
@@ -36,6 +37,15 @@ class _Search:
     topology: Topology | None = None
 
 
+@dataclass(frozen=True)
+class _Counted:
+    """The pods of a topology spread that were read, and have not moved."""
+
+    as_of: tuple[int, int]
+    domain_of: dict[str, str]  # By uid.
+    counts: Counter[str]
+
+
 class Placement(SupposedCluster):
     def __init__(
         self,
@@ -57,6 +67,7 @@ class Placement(SupposedCluster):
         self._all_open = Shortlist(self._nodes)
         self._shortlists: dict[Hashable, Shortlist] = {}
         self._domains: dict[Hashable, Domains] = {}
+        self._counted: dict[tuple[Domains, PodTerm], _Counted] = {}
 
     def copy(self) -> "Placement":
         other = super().copy()
@@ -181,7 +192,25 @@ class Placement(SupposedCluster):
         def selected_by(term: PodTerm) -> list[Pod]:
             return [other for other in self.pods_matching(term) if not other.finished and self._stays(other, search)]
 
-        return topology_of(search.pod, self.nodes, selected_by, self._domains_of)
+        return topology_of(search.pod, self.nodes, selected_by, partial(self._counts_of, search))
+
+    def _counts_of(self, search: _Search, spread: Spread) -> tuple[Domains, Counter[str]]:
+        """A drain asks hundreds of times and moves no pod meanwhile, so it counts a large workload only once."""
+        domains, term = self._domains_of(search.pod.needs, spread), spread.pods
+        as_of, known = (domains.changes, self._moves), self._counted.get((domains, term))
+        if not known or known.as_of != as_of:
+            read = self.reading.pods_matching(term.namespaces, term.selector)
+            domain_of = domains.of_pods(pod for pod in read if not self.has_moved(pod))
+            known = self._counted[domains, term] = _Counted(as_of, domain_of, Counter(domain_of.values()))
+        counts, added = known.counts.copy(), self._added_by_label.matching(term.namespaces, term.selector)
+        for pod in added:
+            if pod.active and pod.node in domains.of_node and self._stays(pod, search):
+                counts[domains.of_node[pod.node]] += 1
+        if not search.beside_itself and (own := known.domain_of.get(search.pod.uid)) is not None:
+            counts[own] -= 1
+            if not counts[own]:
+                del counts[own]
+        return domains, counts
 
     def _domains_of(self, needs: Needs, spread: Spread) -> Domains:
         if (key := Domains.key(needs, spread)) not in self._domains:

@@ -5,7 +5,7 @@ still fit there after every other successor that could go to that node has done 
 """
 
 from poolkeeper.domain.inventory.workloads import Owner, Pod
-from poolkeeper.domain.placement.filters import unsuited
+from poolkeeper.domain.placement.filters import lowest_priority_that_stays, unsuited
 from poolkeeper.domain.placement.placement import Placement
 
 
@@ -27,10 +27,14 @@ class Reservations:
         for name in self._nodes | {node}:
             if name != node and not self._could_take(name, pod):
                 continue
+            slots, lowest = self._placement.nodes[name].allocatable.get("pods", 0), lowest_priority_that_stays(pod)
             with self._placement.supposing():
                 for rival in self._pods:
                     if self._could_take(name, rival):
                         self._placement.add(rival, name)
+                        slots -= rival.needs.priority >= lowest
+                        if slots <= 0:
+                            return False  # Thousands may be pending, and the rest would only confirm it.
                 if not self._placement.find(pod, beside_itself, among=[name]).node:
                     return False
         return True

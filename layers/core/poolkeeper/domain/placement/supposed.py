@@ -23,6 +23,7 @@ class SupposedCluster:
         self._nodes = NodeSet()
         self._nodes.add_read(first.values())
         self._gone: set[str] = set()
+        self._moves = 0  # It rises whenever a pod leaves, or comes back.
         self._start_from({})
 
     def _start_from(self, added: Mapping[str, list[Pod]]) -> None:
@@ -116,10 +117,12 @@ class SupposedCluster:
     def move(self, pod: Pod, node: str | None) -> None:
         def undo() -> None:
             self._gone.remove(pod.uid)
+            self._moves += 1
             self._occupants.pop(pod.node or "", None)
 
         if pod.uid not in self._gone:
             self._gone.add(pod.uid)
+            self._moves += 1
             self._has_more_room(pod.node or "")
             self._on_undo(undo)
         if node:

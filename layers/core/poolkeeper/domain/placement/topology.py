@@ -23,6 +23,7 @@ class Domains:
         self._nodes, self._needs, self._spread, self._seen = nodes, needs, spread, 0
         self.of_node: dict[str, str] = {}
         self.sizes = Counter[str]()
+        self.changes = 0  # It rises whenever a node enters or leaves a domain.
 
     @staticmethod
     def key(needs: Needs, spread: Spread) -> Hashable:
@@ -46,6 +47,11 @@ class Domains:
             if (node := self._nodes.by_name.get(name)) and self._counts(node):
                 self.of_node[name] = node.labels[self._spread.pods.topology_key]
                 self.sizes[self.of_node[name]] += 1
+            self.changes += self.of_node.get(name) != earlier
+
+    def of_pods(self, pods: Iterable[Pod]) -> dict[str, str]:
+        """By uid, the domain of each pod that counts."""
+        return {pod.uid: self.of_node[pod.node] for pod in pods if pod.active and pod.node and pod.node in self.of_node}
 
     def _counts(self, node: KubeNode) -> bool:
         needs, spread = self._needs, self._spread
@@ -80,7 +86,7 @@ def topology_of(
     pod: Pod,
     nodes: Mapping[str, KubeNode],
     selected_by: Callable[[PodTerm], list[Pod]],
-    domains_of: Callable[[Needs, Spread], Domains],
+    counts_of: Callable[[Spread], tuple[Domains, Counter[str]]],
 ) -> Topology:
     def places(key: str, pods: Iterable[Pod]) -> set[str]:
         labels = (nodes[other.node].labels for other in pods if other.node and other.node in nodes)
@@ -96,15 +102,13 @@ def topology_of(
     shunned = [(term, selected_by(term)) for term in needs.anti_affinity]
     topology.apart = {(t.topology_key, place) for t, pods in shunned for place in places(t.topology_key, pods)}
     topology.spread_over = [
-        (spread.pods.topology_key, _open_domains(pod, spread, domains_of(needs, spread), selected_by(spread.pods)))
-        for spread in needs.spreads
+        (spread.pods.topology_key, _open_domains(pod, spread, *counts_of(spread))) for spread in needs.spreads
     ]
     return topology
 
 
-def _open_domains(pod: Pod, spread: Spread, domains: Domains, pods: list[Pod]) -> Callable[[str | None], bool]:
+def _open_domains(pod: Pod, spread: Spread, domains: Domains, counts: Counter[str]) -> Callable[[str | None], bool]:
     """A domain without any of the pods, such as an emptied node, holds the others' count down."""
-    counts = Counter(domains.of_node[p.node] for p in pods if p.active and p.node and p.node in domains.of_node)
     least = min(counts.values()) if len(counts) == len(domains.sizes) >= spread.min_domains else 0
     most = spread.max_skew + least - spread.pods.selects(pod.namespace, pod.labels)
     return lambda domain: domain is not None and domain in domains.sizes and counts[domain] <= most

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+from poolkeeper.domain.inventory.label_index import SelectorIndex
 from poolkeeper.domain.inventory.needs import HOST_LABEL
 from poolkeeper.domain.inventory.nodes import Node
 from poolkeeper.domain.inventory.reading import Reading
@@ -17,11 +18,18 @@ _REMEDY = "Move the data and delete the claim, or accept DataLoss"
 class LocalVolumes:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._on_disk = [volume for volume in reading.volumes.values() if volume.on_disk]
+        self._on_disk = SelectorIndex[BoundVolume]()
+        # By claim. A hostPath volume need not say where it is. Then its data is wherever its pod runs.
+        self._unbound: dict[str, BoundVolume] = {}
         self._by_place = defaultdict[str, list[BoundVolume]](list)
         for volume in reading.volumes.values():
             for place in volume.named_places:
                 self._by_place[place].append(volume)
+            if volume.on_disk and not all(volume.node_selectors):
+                self._unbound[volume.claim] = volume
+            elif volume.on_disk:
+                for selector in volume.node_selectors:
+                    self._on_disk.add(None, selector, volume)
 
     def on(self, node: KubeNode, but: Collection[str] = ()) -> list[BoundVolume]:
         """It does not matter whether a pod uses them now, or whether the node answers."""
@@ -33,10 +41,12 @@ class LocalVolumes:
     def with_scratch(self, node: KubeNode) -> list[BoundVolume]:
         places = (node.name, node.labels.get(HOST_LABEL, ""), node.instance_id)
         named = (volume for place in places for volume in self._by_place.get(place, []))
-        local = {volume.name: volume for volume in (*named, *self._on_disk) if volume.lives_on(node)}
-        # A hostPath volume need not say where it is. Then its data is wherever its pod runs.
-        unbound = (volume for volume in self._on_disk if not all(volume.node_selectors))
-        return [*local.values(), *(volume for volume in unbound if self._user(volume, node))]
+        on_disk = self._on_disk.selecting_node(node.selectable)
+        local = [volume for volume in (*named, *on_disk) if volume.lives_on(node)]
+        pods = self._reading.pods_on(node.name) if self._unbound else []
+        claims = (claim for pod in pods if pod.is_workload for claim in pod.claims)
+        local += [self._unbound[claim] for claim in claims if claim in self._unbound]
+        return list({volume.name: volume for volume in local}.values())
 
     def blocker(self, node: KubeNode, but: Collection[str] = ()) -> Blocker | None:
         if not (volumes := self.on(node, but)):

@@ -1,7 +1,7 @@
 """Whether a pod that is to be evicted may go now: its workload keeps its floor, and its successor has a place."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from poolkeeper.domain.inventory.workloads import (
     Workload,
 )
 from poolkeeper.domain.names import POOL_LABEL
+from poolkeeper.domain.placement.filters import demands_of
 from poolkeeper.domain.placement.placement import Place, Placement, successor_of
 from poolkeeper.domain.placement.reservations import Reservations
 from poolkeeper.domain.pool.options import Options
@@ -89,6 +90,7 @@ class Mover:
         self._reading, self._terms, self._stopping = reading, terms, stopping
         self._tallies: dict[str, Tally] = {}
         self._taken = Counter[str]()  # By budget.
+        self._waited_in_vain: dict[Hashable, bool] = {}  # By the kind of pod.
 
     def decide(self, pod: Pod, node_ready: bool, overdue: bool) -> Move:
         workload = self._reading.workload(pod)
@@ -263,10 +265,18 @@ class Mover:
         only_here = LabelRequirement(POOL_LABEL, "In", (terms.closed_pool or "",))
         if all(only_here in selector for selector in pod.needs.node_selectors):
             return True
-        waited = (p for p in self._reading.pending if p.unschedulable and terms.now > p.created_at + terms.patience)
+        kind = pod.owner, pod.needs.node_selectors, pod.needs.tolerations, frozenset(pod.needs.resources.items())
+        if kind not in self._waited_in_vain:
+            self._waited_in_vain[kind] = self._has_waited_in_vain(pod, terms.now - terms.patience)
+        return self._waited_in_vain[kind]
+
+    def _has_waited_in_vain(self, pod: Pod, since: float) -> bool:
+        """Whether a pod like this one has been pending since then, and no node is on its way."""
+        waited = (other for other in self._reading.pending if other.unschedulable and other.created_at < since)
         if not any(other.owner == pod.owner or _is_easier_to_place(other, pod) for other in waited):
             return False
-        return not any(not n.ready and terms.now < n.created_at + _BOOT_SECONDS for n in self._reading.nodes.values())
+        now = self._terms.now
+        return not any(not n.ready and now < n.created_at + _BOOT_SECONDS for n in self._reading.nodes.values())
 
     def _fits_on_replacement(self, pod: Pod, replacement: Callable[[KubeNode], KubeNode]) -> bool:
         self._placement.include([pod.node] if pod.node else [])
@@ -310,8 +320,13 @@ class Mover:
         """A StatefulSet makes a successor only when the old pod has stopped, so that one holds the place till then."""
         reservations, since = Reservations(self._placement), self._terms.now - _SCHEDULING_SECONDS
         pending = [pod for pod in self._reading.pending if pod.active and not pod.gated and pod.created_at > since]
+        # A reservation does not change the placement, so one search serves all of an owner's pods that are alike.
+        places: dict[Hashable, str | None] = {}
         for pod in (*pending, *(p for p in self._stopping if p.owner and p.owner.kind == "StatefulSet")):
-            if node := self._placement.find(pod).node:
+            rules = pod.needs.affinity, pod.needs.anti_affinity, pod.needs.spreads
+            if (kind := (pod.owner or pod.uid, pod.node, demands_of(pod, self._reading), rules)) not in places:
+                places[kind] = self._placement.find(pod).node
+            if node := places[kind]:
                 reservations.add(pod, node)
         return reservations
 

@@ -250,7 +250,8 @@ def _choose_surplus(plan: Plan, rehearsal: Rehearsal, kept: list[Node], surplus:
     local, keeps_data = LocalVolumes(rehearsal.reading), "DataLoss" not in rehearsal.options.accept
     protected = {node.id: blocker for node in kept if (blocker := protection_of(node, None))}
     with_data = [node for node in kept if keeps_data and node.kube and node.id not in protected and local.on(node.kube)]
-    free = [node for node in kept if node.id not in protected and node not in with_data]
+    held = protected.keys() | {node.id for node in with_data}
+    free = [node for node in kept if node.id not in held]
     chosen = likely_surplus(free, surplus, rehearsal.placement, rehearsal.options.drain)
     # The shrink will stop at these, so the plan has to speak of them.
     chosen += with_data[: surplus - len(chosen)]

@@ -6,7 +6,7 @@ from itertools import compress
 from poolkeeper.domain.inventory.needs import CORDON
 from poolkeeper.domain.inventory.workloads import Pod, workload_by_owner
 from poolkeeper.domain.rollout.drain import PodAction, blocker_for, pod_blocker
-from poolkeeper.domain.rollout.floor import count
+from poolkeeper.domain.rollout.floor import Tally, count
 from poolkeeper.domain.rollout.journal import MovedWorkload
 from poolkeeper.domain.rollout.moves import BudgetShut, Go, Stay
 from poolkeeper.domain.rollout.risks import forced_out
@@ -35,6 +35,7 @@ class DrainPass:
     nodes: list[Leaving]
     knocks: bool  # Whether it also sends the evictions that a budget is sure to refuse.
     _look: Look = field(init=False)
+    _forced: dict[str, Tally] = field(default_factory=dict)  # By uid, the workloads whose pods this pass forces.
 
     def run(self) -> bool:
         """Tries what can be tried now, and notes what cannot. Returns whether a pod was set moving."""
@@ -156,7 +157,8 @@ class DrainPass:
             return Go(workload, 0, 0, risk=forced_out(workload, "AWS is ending its node"))
         reading, timeout = self._look.reading, self.step.operation.options.health.timeout
         workload = reading.workload(pod)
-        tally = count(workload, reading.pods_of(workload), self.step.run.now, timeout)
+        if not (tally := self._forced.get(workload.uid)):
+            tally = self._forced[workload.uid] = count(workload, reading.pods_of(workload), self.step.run.now, timeout)
         risk = forced_out(workload, "it was forced") if pod.ready else None
         # Replicas that had no node before, or were not Ready when a pod had to be forced, are not the new nodes' doing.
         unplaced = (self.step.journal.unplaced or {}).get(pod.owner.uid if pod.owner else "", 0)

@@ -7,7 +7,7 @@ from functools import cache, partial
 from poolkeeper.domain.errors import MissingRight, OutOfTime
 from poolkeeper.domain.inventory.needs import GPU, HOST_LABEL, TYPE_LABEL, ZONE_LABEL, Needs
 from poolkeeper.domain.inventory.nodes import Node, PoolInventory
-from poolkeeper.domain.inventory.workloads import KubeNode, Pod
+from poolkeeper.domain.inventory.workloads import KubeNode
 from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.operation.pool import PoolOperation
 from poolkeeper.domain.pool.spec import PoolSpec
@@ -52,7 +52,11 @@ def look(
         memory.node_labels = {key: value for key, value in first.items() if all(o.get(key) == value for o in others)}
 
     kinds = _labels_of_new_nodes(spec, memory.node_labels) + [found.labels for _, found in serving]
-    waiting = [pod for pod in reading.pending if not pod.gated and _asks_for(pod, spec, kinds)]
+    # Each answer may go through all nodes, and a burst of pods has few different questions.
+    asks = cache(lambda selectors, bears: _asks_for(Needs(node_selectors=selectors, tolerations=bears), spec, kinds))
+    waiting = [
+        pod for pod in reading.pending if not pod.gated and asks(pod.needs.node_selectors, pod.needs.tolerations)
+    ]
     running = [pod for _, found in registered for pod in reading.pods_on(found.name)]
     demands = [Demand(_amounts(p.needs), p.node) for p in running + waiting if p.is_workload and not p.gone_by]
     coming = _owed(holder) + max(0, sum(group.desired for group in inventory.groups.values()) - len(hosts) - absent)
@@ -118,8 +122,8 @@ def _labels_of_new_nodes(spec: PoolSpec, last_seen: Mapping[str, str]) -> list[M
     ]
 
 
-def _asks_for(pod: Pod, spec: PoolSpec, kinds: list[Mapping[str, str]]) -> bool:
+def _asks_for(needs: Needs, spec: PoolSpec, kinds: list[Mapping[str, str]]) -> bool:
     """It must name one of the pool's own labels, or every pool would grow for every pod."""
     own = _own_labels(spec)
-    named = any(r.operator == "In" and own.get(r.key) in r.values for terms in pod.needs.node_selectors for r in terms)
-    return named and any(pod.needs.accepts(labels, spec.taints) for labels in kinds)
+    named = any(r.operator == "In" and own.get(r.key) in r.values for terms in needs.node_selectors for r in terms)
+    return named and any(needs.accepts(labels, spec.taints) for labels in kinds)

@@ -107,14 +107,16 @@ def _count_new_nodes(run: PoolRun, state: Growth) -> None:
 
 def _follow_replacements(step: Step, state: Growth) -> None:
     """The group replaces an instance that ends while it boots, and then the replacement is the one to wait for."""
-    joining, live = step.journal.joining, step.inventory.live
+    joining, live = step.journal.joining, {node.id: node for node in step.inventory.live}
+    ours = set(state.launched)
+    others = [node for node in live.values() if node.id not in ours]
     for instance, lost in list(joining.items()):
-        if lost.seen and instance not in {node.id for node in live}:
-            others = (node for node in live if node.id not in state.launched)
-            if found := next((n for n in others if n.instance and n.instance.launched_at >= int(lost.since)), None):
-                del joining[instance]
-                joining[found.id] = JoiningNode(zone=found.member.zone, since=lost.since, seen=True)
-                _count_new_nodes(step.run, state)
+        later = (node for node in others if node.instance and node.instance.launched_at >= int(lost.since))
+        if lost.seen and instance not in live and (found := next(later, None)):
+            del joining[instance]
+            others.remove(found)
+            joining[found.id] = JoiningNode(zone=found.member.zone, since=lost.since, seen=True)
+            _count_new_nodes(step.run, state)
 
 
 def _roll_back(step: Step, state: Growth) -> Outcome:
