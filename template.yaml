@@ -503,6 +503,9 @@ Resources:
         - !Ref KubernetesPolicy
         - Version: "2012-10-17"
           Statement:
+            - Effect: Allow
+              Action: dynamodb:BatchGetItem
+              Resource: !If [MakesTable, !GetAtt Table.Arn, !Select [0, !Split ["/stream/", !Ref ExistingTableStreamArn]]]
             - Sid: ExplainPools
               Effect: Allow
               Action: [autoscaling:DescribeScalingActivities, cloudtrail:LookupEvents]

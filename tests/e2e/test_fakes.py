@@ -92,6 +92,7 @@ def test_a_transaction_is_all_or_nothing_and_a_query_pages(side):
 
     assert [page("p", prefix="x#"), page("p", prefix="x#", after="b")] == [("ab", "b"), ("c", None)]
     assert page("on", index="active", descending=True) == ("cb", "b")
+    assert table.get_many([("p", f"x#{name}") for name in (*range(120), "c")]).keys() == {("p", "x#c")}
     cluster = SimpleNamespace(account="1", region="r")
     assert [take_slot(table, cluster, name, 2) for name in "abac"] == [True, True, True, False]
     free_slot(table, cluster, "a")

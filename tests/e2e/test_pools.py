@@ -14,6 +14,12 @@ def tags_of(resource):
     return {tag["Key"]: tag["Value"] for tag in resource["Tags"]}
 
 
+def calls_for_a_list(box):
+    box.control("DELETE", "/calls")
+    box.get(POOLS)
+    return sum(call["function"] == "ApiReadFunction" for call in box.control("GET", "/calls")["calls"])
+
+
 def test_a_pool_with_the_most_tags_is_created_read_and_deleted(box):
     taint = {"key": "dedicated", "value": "shop", "effect": "NoSchedule"}
     name, note = "Web_" + "x" * 59, "${AWS::Region} $(id)"
@@ -41,6 +47,8 @@ def test_a_pool_with_the_most_tags_is_created_read_and_deleted(box):
     }
     assert [found.get("nodePool") for found in box.get(f"{CLUSTER}/stacks")["stacks"]] == [None, name]
     box.assert_tidy(web, 1)
+
+    assert min(calls_for_a_list(box) for _ in range(3)) == 3  # One of them may also renew a session.
 
     box.do("DELETE", web)
     assert (box.machines(), box.pool_stacks()) == ({}, [])

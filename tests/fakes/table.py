@@ -33,6 +33,9 @@ class FakeTable(Table):
     def get(self, key):
         return self.items.get(key)
 
+    def get_many(self, keys):
+        return {key: self.items[key] for key in keys if key in self.items}
+
     def write(self, writes):
         assert len({write.key for write in writes}) == len(writes) <= 100, "DynamoDB refuses such a transaction"
         sizes = [item_bytes(write.item) for write in writes]

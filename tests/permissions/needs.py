@@ -51,6 +51,12 @@ def _item(action, given, facts, place):
     yield Need(action, place.arn("dynamodb", f"table/{given['TableName']}{index}"), keys)
 
 
+@rule("dynamodb", "BatchGetItem")
+def _batch(action, given, facts, place):
+    for table in given["RequestItems"]:
+        yield from _item(action, {"TableName": table}, facts, place)
+
+
 @rule("dynamodb", "TransactWriteItems")
 def _transaction(action, given, facts, place):
     for kind, write in (pair for item in given["TransactItems"] for pair in item.items()):

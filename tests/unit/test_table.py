@@ -77,3 +77,17 @@ def test_all_operations_are_listed_once_and_newest_first_whichever_release_store
     listed = all_pages(lambda after: store.operations(None, after, limit))
     assert [each.id for each in listed] == [each.id for each in reversed(made)]
     assert len(store.operations(None, None, limit).found) == min(limit, 10)
+
+
+def test_keys_that_a_batch_left_unread_are_asked_for_again():
+    def batch_get_item(**request):
+        keys = request["RequestItems"]["table"]["Keys"]
+        assert len(keys) <= 100
+        unread = {"table": {"Keys": keys[60:]}} if keys[60:] else {}
+        return {"Responses": {"table": keys[:60]}, "UnprocessedKeys": unread}
+
+    table, keys = (
+        Table(SimpleNamespace(batch_get_item=batch_get_item), "table", FakeClock()),
+        [("a", str(n)) for n in range(150)],
+    )
+    assert table.get_many(keys).keys() == set(keys)

@@ -144,7 +144,7 @@ class Context:
 
     def require_cluster(self, name: str) -> Cluster:
         if check_name(name) or not (cluster := self.store.cluster(name)):
-            raise NotFound("ClusterNotFound", f"No cluster {name[:100]} is registered.")
+            raise no_cluster(name)
         return cluster
 
     def require_pool(self, cluster: str, name: str) -> Pool:
@@ -162,6 +162,10 @@ class Context:
         if not OPERATION_ID.fullmatch(campaign_id) or not (campaign := read_campaign(self.store.table, campaign_id)):
             raise NotFound("CampaignNotFound", f"There is no campaign {campaign_id[:100]}.")
         return campaign
+
+
+def no_cluster(name: str) -> NotFound:
+    return NotFound("ClusterNotFound", f"No cluster {name[:100]} is registered.")
 
 
 def _transport(account: Account, plane: ControlPlane, relay_arn: str | None) -> Transport:

@@ -1,5 +1,8 @@
 """The last observation of each pool. They sort as the list of all pools does, so that pages of the two match."""
 
+from collections.abc import Iterable
+
+from poolkeeper.domain.cluster.records import Cluster
 from poolkeeper.domain.fleet.observation import Observation
 from poolkeeper.store import items
 from poolkeeper.store.items import Listing
@@ -14,6 +17,13 @@ def read_observation(table: Table, cluster: str, pool: str) -> Observation | Non
 
 def read_observations(table: Table, cluster: str | None, after: str | None, limit: int) -> Listing[Observation]:
     return items.page(table, Observation, PARTITION, prefix=f"{cluster} " if cluster else "", after=after, limit=limit)
+
+
+def read_with_cluster(table: Table, cluster: str, pools: Iterable[str]) -> tuple[Cluster | None, list[Observation]]:
+    """In one call, which keeps a page of a cluster's pools to three."""
+    found = table.get_many([items.cluster_key(cluster), *(_key(cluster, pool) for pool in pools)])
+    record = found.pop(items.cluster_key(cluster), None)
+    return items.read(Cluster, record) if record else None, [items.read(Observation, item) for item in found.values()]
 
 
 def write_observation(table: Table, seen: Observation, earlier: Observation | None) -> None:

@@ -20,6 +20,7 @@ _LOST_A_RACE = {
 }
 _THROTTLED = {"ThrottlingError", "ProvisionedThroughputExceeded", "RequestLimitExceeded"}
 _THROTTLED_PAUSES = (0.1, 0.4, 1.0)
+_KEYS_PER_READ = 100
 _INDEX_KEYS = {None: ("pk", "sk"), "list": ("listPk", "listSk"), "active": ("activePk", "activeSk")}
 
 
@@ -46,6 +47,19 @@ class Table:
     def get(self, key: Key) -> Item | None:
         found = self._client.get_item(TableName=self._name, Key=_key(key), ConsistentRead=True).get("Item")
         return decode(found) if found else None
+
+    def get_many(self, keys: Sequence[Key]) -> dict[Key, Item]:
+        """Leaves out those that do not exist."""
+        found: list[Item] = []
+        left = [_key(key) for key in keys]
+        while left:
+            asked = {self._name: {"Keys": left[:_KEYS_PER_READ], "ConsistentRead": True}}
+            reply = self._client.batch_get_item(RequestItems=asked)
+            found += map(decode, reply["Responses"].get(self._name, []))
+            # DynamoDB answers with an error, which botocore retries, unless it has read at least one item.
+            unread = reply.get("UnprocessedKeys", {}).get(self._name, {}).get("Keys", [])
+            left = unread + left[_KEYS_PER_READ:]
+        return {(item["pk"], item["sk"]): item for item in found}
 
     def write(self, writes: Sequence[Write]) -> None:
         """All or nothing. Raises WriteConflict if a condition does not hold."""

@@ -16,11 +16,12 @@ from poolkeeper.domain.names import POOL_LABEL
 from poolkeeper.domain.paging import Paging, token_for
 from poolkeeper.domain.plan.revisions import RevisionList, RevisionView
 from poolkeeper.domain.pool.spec import PoolConfig
-from poolkeeper.services.context import Context
+from poolkeeper.domain.syntax import check_name
+from poolkeeper.services.context import Context, no_cluster
 from poolkeeper.services.kinds.drivers import driver_for
 from poolkeeper.services.queries.fleet import observations_of, stale_before
 from poolkeeper.store.freezes import read_freeze
-from poolkeeper.store.observations import read_observation
+from poolkeeper.store.observations import read_observation, read_with_cluster
 from poolkeeper.store.revisions import read_revisions
 from poolkeeper.store.scaling import read_decisions
 
@@ -54,10 +55,17 @@ def list_clusters(context: Context, paging: Paging) -> views.ClusterList:
 
 def list_pools(context: Context, cluster_name: str | None, paging: Paging) -> views.PoolList:
     """The fleet-wide list comes from the table alone; a cluster's list has live sizes."""
-    cluster = context.require_cluster(cluster_name) if cluster_name else None
+    if cluster_name and check_name(cluster_name):
+        raise no_cluster(cluster_name)
     pools, after = context.store.pools(cluster_name, paging.after, paging.limit)
-    found = _live_views(context, cluster, pools) if cluster else [_view(pool, None, None) for pool in pools]
-    _add_health(context, found, observations_of(context, cluster_name, paging, pools))
+    if cluster_name:
+        cluster, observed = read_with_cluster(context.store.table, cluster_name, (pool.name for pool in pools))
+        if not cluster:
+            raise no_cluster(cluster_name)
+        found = _live_views(context, cluster, pools)
+    else:
+        found, observed = [_view(pool, None, None) for pool in pools], observations_of(context, None, paging, pools)
+    _add_health(context, found, observed)
     return views.PoolList(node_pools=found, next_token=token_for(after))
 
 
