@@ -142,13 +142,18 @@ def test_an_alarm_that_is_gone_does_not_stop_a_repair(world):
     world.until(lambda: dead not in world.names(), 900)
 
 
-def test_a_pause_does_not_keep_a_dead_node_and_its_pods_in_kubernetes(world):
+def roll_until_a_dead_node_is_held(world):
     world.create("web", 2)
     world.deploy(stateful_set("db", 1, zonal_volume=True))
     dead = world.node_of("db")
     world.kube.set_ready(dead, False)
     roll = world.start_unjudged("update", "web", image="ami-2")
     world.until(lambda: read_node(world.kube.nodes[dead]).finalizers)
+    return roll, dead
+
+
+def test_a_pause_does_not_keep_a_dead_node_and_its_pods_in_kubernetes(world):
+    roll, dead = roll_until_a_dead_node_is_held(world)
     world.finish(world.pause(roll), "PAUSED")
     world.wait(900)
     assert (dead in world.kube.nodes, world.kube.ready("db")) == (False, 1)
@@ -157,12 +162,7 @@ def test_a_pause_does_not_keep_a_dead_node_and_its_pods_in_kubernetes(world):
 
 
 def test_the_sweeper_lets_a_dead_node_go_that_a_pause_could_not_reach(world):
-    world.create("web", 2)
-    world.deploy(stateful_set("db", 1, zonal_volume=True))
-    dead = world.node_of("db")
-    world.kube.set_ready(dead, False)
-    roll = world.start_unjudged("update", "web", image="ami-2")
-    world.until(lambda: read_node(world.kube.nodes[dead]).finalizers)
+    roll, dead = roll_until_a_dead_node_is_held(world)
     world.kube.api.reachable = False
     world.finish(roll, "PAUSED")
     world.kube.api.reachable = True
