@@ -101,13 +101,16 @@ def test_a_managed_pool_is_drained_on_notices_and_sleeps_and_wakes(box):
     box.kube.await_ready("shop", 1)
     until(lambda: second not in box.machines(), "EKS's group, which rebalances, to end the node")
 
+    nights = len(operations(box, "schedule night"))
+    box.fault("clock", at="2099-07-04T18:00:00Z")  # A Saturday, which the schedules leave out.
+
     # The night finds the pool busy, so it is the sweep that starts it.
     box.fault("slow-stacks", seconds=600)
     update = box.start("PATCH", web, {"tags": {"a": "b"}})
     box.fault("clock", at="2099-07-06T18:00:00Z")  # Monday, 20:00 in Berlin
     night = next_operation(box, "schedule night", lambda: box.control("DELETE", "/faults"))
     assert box.wait(night)["createdAt"] > box.wait(update)["finishedAt"]
-    assert box.machines() == {}
+    assert (box.machines(), len(operations(box, "schedule night"))) == ({}, nights + 1)
     box.wait(next_operation(box, "schedule morning", lambda: box.fault("clock", at="2099-07-07T05:00:00Z")))
     box.kube.await_ready("shop", 1)
     assert (box.get(web)["size"], box.get(web)["readyNodes"], len(box.machines())) == (1, 1, 1)
